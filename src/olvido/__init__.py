@@ -1,0 +1,55 @@
+"""Olvido: a memory layer for LLM agents that can really forget."""
+
+from olvido.agent.loop import Agent
+from olvido.agent.teaching import Lesson
+from olvido.branch import Branch, Savepoint
+from olvido.errors import (
+    ForgottenError,
+    InputError,
+    MissingExtraError,
+    ModelError,
+    OlvidoError,
+    PlanChangedError,
+    StoreError,
+)
+from olvido.forgetting.request import Match, Plan
+from olvido.forgetting.scan import Scan
+from olvido.importers import ImportOptions
+from olvido.importing import ImportReport
+from olvido.memory import Memory
+from olvido.models.served import OpenAIModel
+from olvido.places import Erasure, Finding, Place
+from olvido.proof.log import Verification
+from olvido.proof.receipt import Receipt
+from olvido.records import Clause, Context, Record
+from olvido.weights.settings import Tuning
+
+__all__ = [
+    "Agent",
+    "Branch",
+    "Clause",
+    "Context",
+    "Erasure",
+    "Finding",
+    "ForgottenError",
+    "ImportOptions",
+    "ImportReport",
+    "InputError",
+    "Lesson",
+    "Match",
+    "Memory",
+    "MissingExtraError",
+    "ModelError",
+    "OlvidoError",
+    "OpenAIModel",
+    "Place",
+    "Plan",
+    "PlanChangedError",
+    "Receipt",
+    "Record",
+    "Savepoint",
+    "Scan",
+    "StoreError",
+    "Tuning",
+    "Verification",
+]

@@ -1,0 +1,3 @@
+from olvido.cli import main
+
+main()

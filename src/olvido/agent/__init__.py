@@ -1,0 +1,1 @@
+"""The closed loop: recall, generate, remember, teach."""

@@ -1,0 +1,187 @@
+"""`Agent`: recall, generate, remember."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from olvido import inputs
+from olvido.agent import teaching
+from olvido.agent.caches import Caches, Conversation
+from olvido.agent.teaching import Lesson, Pair
+from olvido.agent.transcript import Turn, as_messages, recent_turns
+from olvido.branch import Branch
+from olvido.errors import InputError, ModelError
+from olvido.extras import require
+from olvido.memory import Memory
+from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
+from olvido.records import Context, Message, Record
+from olvido.verbs import Verbs
+from olvido.weights.adapters import adapter_for
+from olvido.weights.settings import Tuning
+
+if TYPE_CHECKING:
+    from olvido.models.local import LocalModel
+
+WITHHELD = "I can't say anything about that."
+
+
+class Agent:
+    """A chat model with a memory.
+
+    `model` is a hub name or folder, a `LocalModel`, an `OpenAIModel`, or any callable from OpenAI-style
+    messages to text. Each prompt holds up to `k` memories in `budget` characters, and up to `history`
+    messages of the session. KV caches are kept within `cache_bytes`.
+    """
+
+    def __init__(
+        self,
+        memory: Memory,
+        model: str | Path | ChatModel,
+        *,
+        system: str = SYSTEM_PROMPT,
+        agent_id: str | None = None,
+        k: int = 5,
+        budget: int = 2000,
+        history: int = 24,
+        cache_bytes: int = 2**30,
+    ) -> None:
+        if not isinstance(memory, Memory):
+            raise InputError("The first argument of Agent must be a Memory.")
+        self.memory = memory
+        self._system, self._agent_id = (
+            inputs.text(system, "system"),
+            inputs.optional_name(agent_id, "agent_id"),
+        )
+        self._k, self._budget = inputs.count(k, "k"), inputs.count(budget, "budget")
+        self._history = inputs.count(history, "history")
+        self.model, self._local = _load(model)
+        self._caches = self._local and Caches(memory, self._local, self._tokens, cache_bytes)
+        if self._local:
+            memory._jobs.models[self._local.weights] = self._local
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Wipe this agent's caches. The memory stays open."""
+        if self._caches:
+            self._caches.close()
+
+    def chat(self, message: str, *, user_id: str, session_id: str | None = None) -> str:
+        """Store the message, answer it, and store the answer. Returns the answer as it was stored.
+
+        If something that the model saw is forgotten while it writes, the answer is neither returned nor
+        stored, and `ForgottenError` is raised. After any failure the same call can be repeated.
+        """
+        return self._chat(self.memory, message, (self.memory._user(user_id), session_id))
+
+    def teach(
+        self,
+        *,
+        user_id: str,
+        records: Iterable[str | Record] | None = None,
+        pairs: Iterable[Pair] | None = None,
+        mode: str | None = None,
+        tuning: Tuning | None = None,
+    ) -> Lesson:
+        """Tune the user's adapter on these records and question-answer pairs, or on all their facts.
+
+        It keeps what it was taught before. `mode` says how it will forget: `exact`, the default for a new
+        adapter, trains it again without the data; `sbu` goes on from its present weights, and suppresses.
+        """
+        if self._local is None:
+            raise InputError("Only a local model can be taught. Pass Agent a model's name or a LocalModel.")
+        return teaching.teach(self.memory, self._local, self.memory._user(user_id), records, pairs, mode, tuning)
+
+    def forget(self, **arguments: Any) -> Any:
+        """`Memory.forget`, which reaches this agent's caches and uses its loaded model."""
+        return self.memory.forget(**arguments)
+
+    def _chat(self, memory: Verbs, message: str, conversation: Conversation) -> str:
+        user_id, session_id = conversation
+        where: dict[str, Any] = {"user_id": user_id, "session_id": session_id, "agent_id": self._agent_id}
+        past = memory.transcript(user_id=user_id, session_id=session_id)
+        # An unanswered copy of the message means that this call is a retry.
+        if past and past[-1].role == "user" and past[-1].text == message:
+            asked = past.pop()
+        else:
+            [asked] = memory.add(inputs.text(message, "The message"), **where)
+            past = [
+                record for record in memory.transcript(user_id=user_id, session_id=session_id) if record.id != asked.id
+            ]
+        turns = self._fitting(recent_turns(past, self._history), message)
+        shown = [asked.id, *(turn.record_id for turn in turns)]
+        context = memory.context(message[:2000], user_id=user_id, budget=self._budget, k=self._k, exclude=shown)
+        prompt = as_messages(self._system, turns, with_notes(message, context.text))
+        saw = (
+            *context.sources,
+            *(id for turn in turns for id in turn.clause_ids),
+            *(c.id for c in asked.clauses),
+        )
+        reply, context = self._generate(prompt, conversation, replace(context, sources=saw))
+        try:
+            if not isinstance(reply, str) or not reply.strip():
+                raise ModelError("The model gave an empty reply. The message is stored; ask again.")
+            stored = memory.add([{"role": "assistant", "content": reply}], context=context, **where)
+        finally:
+            self._settle(memory, conversation)
+        return stored[0].text if stored else WITHHELD
+
+    def _fitting(self, turns: list[Turn], message: str) -> list[Turn]:
+        """Old turns give way, half at a time, until the model has room for notes and a reply."""
+        if local := self._local:
+            room = local.window - min(local.max_new_tokens + self._budget // 3, local.window // 2)
+            while turns and len(local.encode(as_messages(self._system, turns, message))) > room:
+                turns = turns[(len(turns) + 1) // 2 :]
+        return turns
+
+    def _generate(self, prompt: Sequence[Message], conversation: Conversation, context: Context) -> tuple[str, Context]:
+        if not (self._local and self._caches):
+            return self.model(prompt), context
+        with self._local.lock:
+            with self.memory._reading(conversation[0]) as view:
+                adapter = adapter_for(view.lineage, self._local.weights)
+            folder = None
+            if adapter and not adapter.info["taints"]:
+                folder = self.memory._store.adapter_folder(adapter.id)
+                context = replace(context, sources=(*context.sources, adapter.id))
+            cache = self._caches.open(conversation, context.sources)
+            try:
+                return self._local.reply(self._local.encode(prompt), cache=cache, adapter=folder), context
+            except BaseException:
+                cache.wipe()
+                raise
+
+    def _settle(self, memory: Verbs, conversation: Conversation) -> None:
+        """Between turns a cache holds a prefix of the transcript and nothing else: no notes, no refused reply."""
+        if self._local and self._caches:
+            with self._local.lock:
+                self._caches.cut(conversation, memory)
+                self._caches.trim()
+
+    def _tokens(self, conversation: Conversation, memory: Verbs) -> tuple[list[int], list[str]]:
+        if isinstance(memory, Branch) and memory.state != "open":
+            memory = self.memory
+        past = memory.transcript(user_id=conversation[0], session_id=conversation[1])
+        turns = recent_turns(past, self._history)
+        tokens = self._local.encode(as_messages(self._system, turns), open_reply=False) if self._local else []
+        return tokens, [id for turn in turns for id in turn.clause_ids]
+
+
+def _load(model: str | Path | ChatModel) -> tuple[ChatModel, "LocalModel | None"]:
+    if not isinstance(model, str | Path) and not hasattr(model, "new_cache"):
+        if not callable(model) or hasattr(model, "parameters"):
+            raise InputError("model must be a name, a LocalModel(model, tokenizer), an OpenAIModel or a callable.")
+        return model, None
+    require("models", "A local model")
+    from olvido.models.local import LocalModel
+
+    local = model if isinstance(model, LocalModel) else LocalModel(model)
+    return local, local

@@ -1,0 +1,176 @@
+"""Commands that erase, and that prove it."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from olvido.cli.terminal import Json, Store, one_line, opened, read_small, receipt_lines, report, say
+from olvido.errors import InputError, PlanChangedError
+from olvido.forgetting.request import Plan
+from olvido.importers.rows import located
+from olvido.proof.log import Verification
+from olvido.proof.receipt import MAX_RECEIPT, Receipt
+
+app = typer.Typer()
+OptionalUser = Annotated[str | None, typer.Option(help="Whose memory.")]
+
+
+def _plan_lines(plan: Plan) -> Iterator[str]:
+    for title, matches in (("Would erase", plan.matches), ("Would keep", plan.near_misses)):
+        if matches:
+            yield f"{title}:"
+            yield from (f"  {m.user_id}  {m.kind:<8}  {one_line(m.text)}  ({m.why})" for m in matches)
+    if not plan.matches:
+        yield "Nothing would be erased."
+    yield f"Places: {', '.join(f'{name} {count}' for name, count in plan.places.items())}. Plan {plan.digest}."
+
+
+@app.command()
+def forget(
+    user: OptionalUser = None,
+    all_users: Annotated[bool, typer.Option("--all-users", help="In everyone's memory.")] = False,
+    about: Annotated[str | None, typer.Option(help="A fact, topic or person.")] = None,
+    id: Annotated[list[str] | None, typer.Option("--id", help="A record or clause. Repeatable.")] = None,
+    session: Annotated[str | None, typer.Option(help="A whole conversation.")] = None,
+    everything: Annotated[bool, typer.Option("--everything", help="All of the user's memory.")] = False,
+    match: Annotated[str, typer.Option(help="meaning or literal.")] = "meaning",
+    strict: Annotated[bool, typer.Option("--strict", help="Also erase replies that merely saw it.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and stop.")] = False,
+    approve: Annotated[str | None, typer.Option(help="Run only if the plan still has this digest.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    scan: Annotated[bool, typer.Option(help="Scan the store's bytes afterwards.")] = True,
+    actor: Annotated[str | None, typer.Option(help="Who is erasing. Enters the receipt.")] = None,
+    reference: Annotated[str | None, typer.Option(help="A ticket number. Enters the receipt.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Erase something from records, derived memory, caches and weights, and sign a receipt.
+
+    Example: olvido forget --user ana --about "penicillin allergy" --yes
+    """
+    request: dict[str, Any] = {
+        "user_id": user,
+        "all_users": all_users,
+        "ids": id or None,
+        "session_id": session,
+        "about": about,
+        "everything": everything,
+        "match": match,
+        "strict": strict,
+    }
+    with opened(store) as memory:
+        if dry_run or approve or not yes:
+            plan = memory.forget(dry_run=True, **request)
+            if dry_run:
+                return report(as_json, plan.to_dict(), _plan_lines(plan))
+            if approve not in (None, plan.digest):
+                raise PlanChangedError("The plan is no longer the one approved. Nothing was erased: do a new dry run.")
+            if approve is None:
+                _confirm(plan)
+            request = {"plan": plan}
+        receipt = memory.forget(scan=scan, actor=actor, reference=reference, **request)
+    report(as_json, receipt.to_dict(), receipt_lines(receipt))
+
+
+def _confirm(plan: Plan) -> None:
+    for line in _plan_lines(plan):
+        say(line, err=True)
+    say("Erase? This cannot be undone. [y/N]", err=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("Not confirmed, so nothing was erased. Pass --yes to skip the question.")
+
+
+def _report_receipts(as_json: bool, found: list[Receipt], otherwise: str) -> None:
+    lines = [line for receipt in found for line in receipt_lines(receipt)]
+    report(as_json, [receipt.to_dict() for receipt in found], lines or [otherwise])
+
+
+@app.command()
+def resume(store: Store = None, as_json: Json = False) -> None:
+    """Finish pending forgets. Exits with 1 if any is still pending.
+
+    Example: olvido resume
+    """
+    with opened(store) as memory:
+        signed = [*memory.resumed, *memory.resume()]
+    _report_receipts(as_json, signed, "No forget is pending.")
+    if "pending" in {receipt.job_id: receipt.status for receipt in signed}.values():
+        raise typer.Exit(1)
+
+
+@app.command()
+def receipts(user: OptionalUser = None, store: Store = None, as_json: Json = False) -> None:
+    """List receipts, oldest first.
+
+    Example: olvido receipts --user ana
+    """
+    with opened(store) as memory:
+        _report_receipts(as_json, memory.receipts(user_id=user), "No receipts.")
+
+
+@app.command()
+def key(store: Store = None, as_json: Json = False) -> None:
+    """Print the public key that verifies this store's receipts.
+
+    Example: olvido key > clinic.pem
+    """
+    with opened(store) as memory:
+        report(as_json, {"public_key": memory.public_key}, memory.public_key.splitlines())
+
+
+@app.command()
+def verify(
+    receipt: Annotated[Path | None, typer.Option(help="A receipt kept elsewhere, which the log must reach.")] = None,
+    public_key: Annotated[Path | None, typer.Option(help="A PEM file. Default: the store's own key.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Check the audit log. With --receipt and --public-key and no --store, check the receipt alone.
+
+    Example: olvido verify --receipt receipt.json --public-key clinic.pem
+    """
+    pem = None
+    if public_key:
+        raw = read_small(public_key, 10_000)
+        pem = raw.decode(json.detect_encoding(raw), errors="replace")
+    held = []
+    if receipt:
+        content = read_small(receipt, MAX_RECEIPT)
+        with located(str(receipt)):
+            held.append(Receipt.from_json(content))
+    if held and pem is not None and store is None:
+        result = Verification(
+            0, () if held[0].verify(pem) else ("The receipt was changed, or not signed with this key.",)
+        )
+        verdict = f"The receipt's signature is good, and its status is {held[0].status}. No log was checked."
+    else:
+        with opened(store) as memory:
+            result = memory.verify(held, public_key=pem)
+        verdict = f"The log is intact: {result.entries} entries, {result.pending} forgets pending."
+    report(as_json, {"ok": result.ok, **asdict(result)}, result.problems or [verdict])
+    if not result.ok:
+        raise typer.Exit(1)
+
+
+@app.command()
+def scan(
+    text: Annotated[str, typer.Argument(help="The text, or - to read it from standard input.")],
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Search every byte of the store's files for a text. Exits with 1 if it is there.
+
+    Example: olvido scan "penicillin"
+    """
+    with opened(store) as memory:
+        result = memory.scan(sys.stdin.read() if text == "-" else text)
+    lines = [f"Found in {file}: {count} of {result.pieces} pieces." for file, count in result.hits.items()]
+    absent = f"Not found in {result.files} files, {result.bytes:,} bytes."
+    report(as_json, {"found": result.found, **asdict(result)}, lines or [absent])
+    if result.found:
+        raise typer.Exit(1)

@@ -1,0 +1,113 @@
+"""What every command shares: its options, opening the store, and printing."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import regex
+import typer
+
+from olvido.errors import InputError, StoreError
+from olvido.memory import Memory, store_path
+from olvido.proof.receipt import Receipt
+from olvido.records import Progress, Record
+from olvido.store.folder import DATABASE
+
+Store = Annotated[str | None, typer.Option(help="The store's folder. Default: $OLVIDO_STORE, or olvido-data.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+User = Annotated[str, typer.Option(help="Whose memory.")]
+Session = Annotated[str | None, typer.Option(help="The conversation.")]
+
+_CONTROL = regex.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars on standard error, shown only on a terminal and only while there is work."""
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+
+    console = Console(stderr=True)
+    bars = Bars(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+    tasks: dict[str, Any] = {}
+
+    def report(task: str, done: int, total: int | None) -> None:
+        if bars.disable:
+            return
+        if task not in tasks:
+            bars.start()
+            tasks[task] = bars.add_task(task, total=total)
+        bars.update(tasks[task], completed=done, total=total)
+        if done == total:
+            bars.remove_task(tasks.pop(task))
+            if not tasks:
+                bars.stop()
+
+    try:
+        yield report
+    finally:
+        if tasks:
+            bars.stop()
+
+
+@contextmanager
+def opened(store: str | None, *, create: bool = False, **options: Any) -> Iterator[Memory]:
+    """A mistyped path must not become a new, empty store that verifies and has nothing to forget."""
+    path = store_path(store)
+    if not create and not (path / DATABASE).exists():
+        raise StoreError(f"There is no store in {path}. Check --store, or start one with `olvido add` or `import`.")
+    with progress_bars() as progress, Memory(path, progress=progress, **options) as memory:
+        yield memory
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """Stored text reaches the terminal as text: control characters are shown, not obeyed."""
+    stream = sys.stderr if err else sys.stdout
+    shown = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    encoding = stream.encoding or "utf-8"
+    print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def report(as_json: bool, value: Any, lines: Iterable[str]) -> None:
+    if as_json:
+        print(json.dumps(value, indent=2))
+    else:
+        for line in lines:
+            say(line)
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def report_records(as_json: bool, records: list[Record]) -> None:
+    def line(record: Record) -> str:
+        score = "" if record.score is None else f"{record.score:.2f}  "
+        flags = "".join(
+            f" [{name}]" for name, on in (("redacted", record.redacted), ("superseded", record.superseded_at)) if on
+        )
+        return f"{score}{record.id}  {record.at:%Y-%m-%d}  {record.kind:<8}  {one_line(record.text)}{flags}"
+
+    report(as_json, [record.to_dict() for record in records], map(line, records) if records else ["No records."])
+
+
+def receipt_lines(receipt: Receipt) -> Iterator[str]:
+    yield f"Receipt {receipt.id} (log entry {receipt.entry['sequence']}, {receipt.entry['time']}): {receipt.status}"
+    counts = ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in receipt.counts.items() if count)
+    yield f"  Matched {receipt.matched}. {counts}" if receipt.matched else "  Nothing matched."
+    for name, finding in receipt.places.items():
+        yield f"  {name:<8} {finding.status:<12} {finding.detail}"
+        if finding.figures and receipt.matched:
+            yield " " * 24 + ", ".join(f"{figure}={value}" for figure, value in finding.figures.items())
+
+
+def read_small(path: Path, limit: int) -> bytes:
+    """At most one byte past `limit`, so that the caller's check refuses a huge file at once."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: it cannot be read ({error.strerror}).") from None

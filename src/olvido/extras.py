@@ -1,0 +1,29 @@
+"""Loading of optional and heavy dependencies, with their telemetry off."""
+
+import importlib
+import os
+
+from olvido.errors import MissingExtraError
+
+_MODULES = {
+    "models": ("torch", "transformers", "peft", "safetensors"),
+    "langgraph": ("langgraph", "langchain_core"),
+}
+
+
+def silence_telemetry() -> None:
+    """Call before importing onnxruntime or huggingface_hub: both read these at import."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def require(extra: str, purpose: str) -> None:
+    """Import an extra's modules, or say how to install them."""
+    silence_telemetry()
+    for module in _MODULES[extra]:
+        try:
+            importlib.import_module(module)
+        except ImportError:
+            raise MissingExtraError(
+                f"{purpose} needs {module}, which is not installed. Install the extra: pip install 'olvido[{extra}]'"
+            ) from None

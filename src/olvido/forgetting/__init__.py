@@ -1,0 +1,1 @@
+"""Forgetting: select, walk the lineage, erase in each place, check, and sign."""

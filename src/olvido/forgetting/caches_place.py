@@ -1,0 +1,32 @@
+"""Step 3: KV caches. Their rows went in step 1, so no process can use one again as it stands."""
+
+from collections.abc import Callable
+
+from olvido.places import Erasure, Finding
+
+
+class CachesPlace:
+    name = "caches"
+
+    def __init__(self) -> None:
+        self.holders: dict[str, Callable[[], None]] = {}
+        """For each cache in this process, the call that wipes from it whatever its transcript has lost."""
+        self._wiped: dict[str, int] = {}
+
+    def preview(self, erasure: Erasure) -> int:
+        return len(erasure.caches)
+
+    def erase(self, erasure: Erasure) -> None:
+        ours = [cut for id in erasure.caches if (cut := self.holders.get(id))]
+        for cut in ours:
+            cut()
+        self._wiped[erasure.job_id] = len(ours)
+
+    def check(self, erasure: Erasure) -> Finding:
+        wiped = self._wiped.pop(erasure.job_id, 0)
+        figures = {"caches": len(erasure.caches), "wiped": wiped}
+        if wiped < len(erasure.caches):
+            detail = "A cache held by another process cannot be used again, and lingers until its next turn or exit."
+            return Finding("unreachable", detail, figures)
+        detail = "The affected part of each cache was zeroed." if wiped else "No cache had attended to any of it."
+        return Finding("erased", detail, figures)

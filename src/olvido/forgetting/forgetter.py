@@ -1,0 +1,170 @@
+"""Step 1 of a forget: work out what goes, and take it out of every reader's sight in one transaction."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from olvido import inputs
+from olvido.errors import PlanChangedError, StoreError
+from olvido.forgetting.guard import Guard
+from olvido.forgetting.jobs import Jobs, job_lock
+from olvido.forgetting.removal import Removal
+from olvido.forgetting.request import Plan, Request
+from olvido.forgetting.sealing import seal
+from olvido.forgetting.select import select
+from olvido.forgetting.walk import walk
+from olvido.places import Erasure
+from olvido.proof import log
+from olvido.proof.receipt import Receipt
+from olvido.recall.embedders import Vectors
+from olvido.recall.embedding import Embedding
+from olvido.recall.views import View, Views
+from olvido.records import Progress, new_id, no_progress
+from olvido.store.rows import Job
+
+MAX_REDO_IDS = 1000
+_COUNTS = (
+    "clauses",
+    "messages_erased",
+    "messages_redacted",
+    "derived_erased",
+    "metadata_entries",
+    "replies_kept",
+    "held",
+)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Order:
+    """How a request is to be carried out. `approved` is the digest of the plan that it must still match."""
+
+    scan: bool = True
+    actor: str | None = None
+    reference: str | None = None
+    approved: str | None = None
+    quick: bool = False
+    progress: Progress = no_progress
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Forgetter:
+    views: Views
+    embedding: Embedding
+    guard: Guard
+    jobs: Jobs
+
+    def plan(self, request: Request) -> Plan:
+        vector = self._vector(request)
+        with self.views.store.reading():
+            removals = []
+            for user_id in self._users(request):
+                with self.views.reading(user_id) as view:
+                    removals.append(self._removal(view, request, vector))
+            erasure = _erasure("", removals, scan=False)
+            matches = tuple(match for removal in removals for match in removal.matches())
+            near_misses = tuple(match for removal in removals for match in removal.near_misses())
+            digest, counts = _digest(removals), _counts(removals)
+        places = {place.name: place.preview(erasure) for place in self.jobs.places()}
+        return Plan(request, digest, matches, near_misses, counts, places)
+
+    def forget(self, request: Request, order: Order) -> Receipt:
+        vector, job_id = self._vector(request), new_id()
+        store = self.views.store
+        with ExitStack() as claims:
+            with self.views.writing() as view_of:
+                # Claimed before the job can be seen, so that a process which opens the store leaves it to us.
+                claims.enter_context(store.claim(job_lock(job_id), wait=True))
+                removals = [self._removal(view_of(user), request, vector) for user in self._users(request)]
+                job, erasure = self._block(job_id, request, order, removals)
+            try:
+                receipt = self.jobs.run(job, erasure, quick=order.quick, progress=order.progress)
+            except StoreError as error:
+                raise StoreError(
+                    f"{error} The records are blocked already; `olvido resume` signs the receipt."
+                ) from error
+        assert receipt is not None, "a job's first run always signs"
+        return receipt
+
+    def _vector(self, request: Request) -> Vectors | None:
+        return None
+
+    def _users(self, request: Request) -> list[str]:
+        return self.views.store.user_ids() if request.user_id is None else [request.user_id]
+
+    def _removal(self, view: View, request: Request, vector: Vectors | None) -> Removal:
+        selection = select(view, request, vector, inputs.micros(None))
+        bulk = request.selector in ("session_id", "everything", "expired", "rewind")
+        about = request.about if request.match == "literal" else ""
+        reach = walk(view, selection, about=about, strict=request.strict, bulk=bulk)
+        if request.selector == "everything" and not reach.held:
+            reach.artifacts.update(view.lineage.artifacts)
+        return Removal(view, selection, reach)
+
+    def _block(self, job_id: str, request: Request, order: Order, removals: list[Removal]) -> tuple[Job, Erasure]:
+        store = self.views.store
+        if order.approved not in (None, _digest(removals)):
+            raise PlanChangedError("Memory has changed since that plan was made. Nothing was erased: do a new dry run.")
+        removals = [removal for removal in removals if removal.matched or request.user_id]
+        erasure = _erasure(job_id, removals, order.scan)
+        changes = [removal.change(job_id, self.guard, request.selector) for removal in removals]
+        redo = [id for removal in removals for id in removal.redo()]
+        facts = {
+            "job": job_id,
+            "users": [store.keys.user_tag(user) for user in erasure.user_ids],
+            "all_users": request.user_id is None,
+            "selector": request.selector,
+            "match": request.match,
+            "strict": request.strict,
+            "matched": sum(removal.matched for removal in removals),
+            "counts": _counts(removals)
+            | {"redo": len(redo), "fingerprints": sum(len(c.fingerprints) for c in changes)},
+            # People who ask for their own erasure would otherwise be named by it.
+            "actor": "the user" if order.actor in erasure.user_ids else order.actor,
+            "reference": order.reference,
+        }
+        for removal, change in zip(removals, changes, strict=True):
+            if change.removed or change.records or change.artifacts:
+                removal.view.apply(change)
+        store.block(erasure.ids)
+        log.append(store, "block", facts)
+        sealed, key = seal(erasure)
+        state = {
+            "receipt": facts | {"redo": redo[:MAX_REDO_IDS], "follows": None},
+            "places": [place.name for place in self.jobs.places()],
+            "adapters": list(erasure.examples),
+            "done": {},
+        }
+        job = Job(job_id, state, sealed)
+        store.put_job(job, key)
+        return job, erasure
+
+
+def _erasure(job_id: str, removals: Sequence[Removal], scan: bool) -> Erasure:
+    return Erasure(
+        job_id=job_id,
+        user_ids=tuple(removal.view.user_id for removal in removals),
+        ids=tuple(id for removal in removals for id in removal.ids()),
+        texts=tuple(dict.fromkeys(text for removal in removals for text in removal.texts())),
+        vectors=tuple(clause.vector for removal in removals for clause in removal.clauses if scan),
+        caches=tuple(cache.id for removal in removals for cache in removal.artifacts("cache")),
+        examples={line: pairs for removal in removals for line, pairs in removal.examples().items()},
+        scan=scan,
+    )
+
+
+def _counts(removals: Sequence[Removal]) -> dict[str, int]:
+    total = sum((removal.counts() for removal in removals), Counter[str]())
+    return {name: total[name] for name in _COUNTS}
+
+
+def _digest(removals: Sequence[Removal]) -> str:
+    """Caches are left out: they come and go, and dropping one loses nothing."""
+    parts = [
+        *(id for removal in removals for id in removal.ids()),
+        *(line for removal in removals for line in removal.examples()),
+        *(f"{id}:{len(keys)}" for removal in removals for id, keys in removal.reach.metadata.items()),
+    ]
+    return hashlib.sha256(json.dumps(sorted(parts)).encode()).hexdigest()[:24]

@@ -1,0 +1,148 @@
+"""One user's share of a forget: what it shows in a plan, and the change that carries it out."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from olvido.forgetting.guard import Guard
+from olvido.forgetting.request import Match
+from olvido.forgetting.select import Selection, metadata_entries
+from olvido.forgetting.walk import Reach, erased_terms
+from olvido.recall.views import View
+from olvido.store.rows import Artifact, Change, ClauseRow, Edge, RecordRow
+from olvido.text.terms import terms
+from olvido.upkeep.supersession import without
+from olvido.weights.adapters import taught_examples
+from olvido.weights.examples import Example
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Removal:
+    """Valid only until its view changes."""
+
+    view: View
+    selection: Selection
+    reach: Reach
+
+    @property
+    def matched(self) -> int:
+        return len(self.selection.clauses) + sum(map(len, self.selection.metadata.values()))
+
+    @property
+    def clauses(self) -> list[ClauseRow]:
+        return [self.view.lineage.clauses[id] for id in self.reach.clauses]
+
+    def artifacts(self, kind: str) -> list[Artifact]:
+        reached = map(self.view.lineage.artifacts.__getitem__, sorted(self.reach.artifacts))
+        return [artifact for artifact in reached if artifact.kind == kind]
+
+    def ids(self) -> list[str]:
+        """Records and clauses that cease to exist."""
+        return sorted({*self.reach.records, *self.reach.clauses})
+
+    def matches(self) -> Iterator[Match]:
+        yield from (self._match(id, why) for id, why in self.reach.clauses.items())
+        for id, keys in self.reach.metadata.items():
+            entries = metadata_entries(self.view.lineage.records[id])
+            for key in sorted(keys):
+                yield Match(id, id, "metadata", "metadata with erased words", self.view.user_id, entries[key])
+
+    def near_misses(self) -> Iterator[Match]:
+        held = dict.fromkeys(self.selection.clauses, "under legal hold")
+        for id, why in (self.selection.near_misses | held).items():
+            if id not in self.reach.clauses:
+                yield self._match(id, why)
+
+    def _match(self, clause_id: str, why: str) -> Match:
+        clause = self.view.lineage.clauses[clause_id]
+        kind = self.view.lineage.record_of(clause).kind
+        return Match(clause.id, clause.record_id, kind, why, self.view.user_id, clause.statement)
+
+    def texts(self) -> Iterator[str]:
+        """All the text that goes."""
+        yield from (clause.text for clause in self.clauses)
+        for id in self.reach.records | self.reach.metadata.keys():
+            for key, text in metadata_entries(self.view.lineage.records[id]).items():
+                if id in self.reach.records or key in self.reach.metadata[id]:
+                    yield from text.split("\n")
+
+    def examples(self) -> dict[str, tuple[Example, ...]]:
+        """What each adapter was taught and must lose, by the name that its builds share."""
+        lineage = self.view.lineage
+        return {
+            adapter.info["line"]: tuple(
+                example
+                for source, example in taught_examples(lineage, adapter.id).items()
+                if source in self.reach.touched
+            )
+            for adapter in self.artifacts("adapter")
+        }
+
+    def counts(self) -> Counter[str]:
+        lineage, reach = self.view.lineage, self.reach
+        episodes = sum(lineage.records[id].kind == "episode" for id in reach.records)
+        return Counter(
+            clauses=len(reach.clauses),
+            messages_erased=episodes,
+            messages_redacted=len(self._redacted()),
+            derived_erased=len(reach.records) - episodes,
+            metadata_entries=sum(map(len, reach.metadata.values())),
+            replies_kept=len(reach.witnesses - reach.records),
+            held=len(reach.held),
+        )
+
+    def redo(self) -> list[str]:
+        """The caller's derived records that go although they have a source left to be made from."""
+        lineage, gone = self.view.lineage, {*self.ids()}
+        return sorted(
+            row.id
+            for row in map(lineage.records.__getitem__, self.reach.records)
+            if row.kind != "episode" and row.maker is None and lineage.sources(row.id).keys() - gone
+            if not any(clause.id in self.selection.clauses for clause in lineage.parts(row.id))
+        )
+
+    def _redacted(self) -> set[str]:
+        return {clause.record_id for clause in self.clauses} - self.reach.records
+
+    def change(self, job_id: str, guard: Guard, selector: str) -> Change:
+        """Rows go, caches go, and adapters leave service, all at once.
+
+        What is rolled back never happened: it leaves no fingerprint, and what it superseded holds again.
+        """
+        rewind = selector == "rewind"
+        lineage, gone = self.view.lineage, set(self.ids())
+        redacted = self._redacted()
+        return Change(
+            removed=[
+                *self.reach.records,
+                *self.reach.clauses,
+                *(cache.id for cache in self.artifacts("cache")),
+            ],
+            # A message that lost a clause may have lost the very one that supported a fact or an entity.
+            cut=[
+                Edge(id, target, kind)
+                for id in redacted
+                for target, kind in lineage.targets(id).items()
+                if kind == "supports" and target not in gone
+            ],
+            records=[self._scrubbed(lineage.records[id]) for id in sorted(redacted | self.reach.metadata.keys())],
+            artifacts=[
+                adapter._replace(info=adapter.info | {"taints": [*adapter.info["taints"], job_id]})
+                for adapter in self.artifacts("adapter")
+            ],
+            clauses=without(lineage, set(self.reach.clauses)) if rewind else [],
+            fingerprints=[] if rewind else guard.fingerprints(self.view, self.reach),
+        )
+
+    def _scrubbed(self, row: RecordRow) -> RecordRow:
+        lost_keys = self.reach.metadata.get(row.id, ())
+        metadata = {key: value for key, value in json.loads(row.metadata or "{}").items() if key not in lost_keys}
+        parts = self.view.lineage.parts(row.id)
+        return row._replace(
+            redacted=True,
+            metadata=json.dumps(metadata, ensure_ascii=False) if metadata else None,
+            key=None if erased_terms(parts, self.reach) & set(terms(row.key or "")) else row.key,
+            # It is a fingerprint of the erased text too; the guard, if it is on, keeps it from here.
+            origin=None if any(clause.id in self.reach.clauses for clause in parts) else row.origin,
+        )

@@ -1,0 +1,184 @@
+"""From the selected clauses to everything that must go with them. Changes nothing."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from olvido.forgetting.select import Selection, metadata_entries
+from olvido.recall.views import View
+from olvido.store.rows import ClauseRow, RecordRow
+from olvido.text.marks import Mark, marks, telling
+from olvido.text.terms import terms
+from olvido.upkeep.clauses import is_question
+
+
+@dataclass(slots=True, repr=False)
+class Reach:
+    """What one forget reaches in one user's lineage."""
+
+    clauses: dict[str, str] = field(default_factory=dict)  # each with the reason
+    records: set[str] = field(default_factory=set)  # those that lose everything
+    metadata: dict[str, set[str]] = field(default_factory=dict)  # keys that surviving records lose
+    artifacts: set[str] = field(default_factory=set)
+    touched: set[str] = field(default_factory=set)  # nodes that lose some or all of their content
+    witnesses: set[str] = field(default_factory=set)  # replies that saw any of it
+    held: set[str] = field(default_factory=set)  # records that a legal hold kept from it
+    marks: set[Mark] = field(default_factory=set)  # of the erased claims, and of no surviving one
+
+
+def is_told(record: RecordRow, clause: ClauseRow) -> bool:
+    """Whether the user asserted this. A question about something is no reason to know it."""
+    return record.kind == "episode" and record.role == "user" and not is_question(clause.text)
+
+
+def walk(view: View, selection: Selection, *, about: str = "", strict: bool = False, bulk: bool = False) -> Reach:
+    """`bulk` is for a session or a user, where what the model said is erased but is no secret of theirs."""
+    return _Walk(view, strict).run(selection, about, bulk)
+
+
+class _Walk:
+    """A work list and not recursion, so each edge is followed once and depth costs nothing."""
+
+    def __init__(self, view: View, strict: bool) -> None:
+        self.view, self.lineage, self.strict = view, view.lineage, strict
+        self.reach = Reach()
+        self.queue: list[str] = []
+        self.lost_clauses: Counter[str] = Counter()
+        self.lost_support: dict[str, list[str]] = {}
+        self.weakened: set[str] = set()
+
+    def run(self, selection: Selection, about: str, bulk: bool) -> Reach:
+        for id, why in selection.clauses.items():
+            self.erase(self.lineage.clauses[id], why)
+        claims = [self.lineage.clauses[id] for id in self.reach.clauses]
+        if bulk:
+            claims = [c for c in claims if self.lineage.record_of(c).role in (None, "user")]
+        texts = [clause.statement for clause in claims] + ([about] if about and claims else [])
+        self.follow_edges()
+        if len(self.reach.clauses) < len(self.lineage.clauses):
+            self.reach.marks = self.unshared(marks, texts)
+            self.erase_restatements(claims, self.unshared(telling, texts))
+        else:
+            self.reach.marks = {mark for text in texts for mark in marks(text)}
+        self.scrub_metadata(selection.metadata)
+        return self.reach
+
+    def erase(self, clause: ClauseRow, why: str) -> None:
+        record = clause.record_id
+        if self.lineage.records[record].held:
+            self.reach.held.add(record)
+        elif clause.id not in self.reach.clauses:
+            self.reach.clauses[clause.id] = why
+            self.touch(clause.id)
+            self.touch(record)
+            self.lost_clauses[record] += 1
+            if self.lost_clauses[record] == self.lineage.size(record):
+                self.reach.records.add(record)
+
+    def erase_record(self, record: str, why: str) -> None:
+        if record in self.reach.records:
+            return
+        if self.lineage.is_stated_fact(record):
+            self.reach.records.add(record)
+            self.touch(record)
+        for clause in self.lineage.parts(record):
+            self.erase(clause, why)
+
+    def touch(self, node: str) -> None:
+        if node not in self.reach.touched:
+            self.reach.touched.add(node)
+            self.queue.append(node)
+
+    def follow_edges(self) -> None:
+        while self.queue or self.weakened:
+            if not self.queue:
+                self.review(self.weakened.pop())
+                continue
+            source = self.queue.pop()
+            for target, kind in self.lineage.targets(source).items():
+                if target in self.lineage.artifacts:
+                    self.reach.artifacts.add(target)
+                    self.touch(target)
+                elif kind == "blends":
+                    self.erase_record(target, "made from erased text")
+                elif kind == "supports":
+                    self.lose_support(source, target)
+                elif self.strict:
+                    self.erase_record(target, "a reply that saw erased text")
+                else:
+                    self.reach.witnesses.add(target)
+
+    def lose_support(self, source: str, target: str) -> None:
+        lost = self.lost_support.setdefault(target, [])
+        lost.append(source)
+        if len(lost) == len(self.lineage.sources(target)):
+            self.erase_record(target, "no source is left")
+        elif not self.lineage.is_stated_fact(target):
+            self.weakened.add(target)
+
+    def review(self, record: str) -> None:
+        """A node that keeps a source still goes if it has words that only an erased source gave it."""
+        gone: set[str] = set()
+        kept: set[str] = set()
+        for source in self.lineage.sources(record):
+            for clause in self.lineage.wording(source):
+                (gone if clause.id in self.reach.clauses else kept).update(terms(clause.statement))
+        if any((gone - kept) & set(terms(clause.text)) for clause in self.lineage.parts(record)):
+            self.erase_record(record, "repeats an erased source")
+
+    def unshared(self, extract: Callable[[str], set[Mark]], texts: Iterable[str]) -> set[Mark]:
+        """Marks of these texts that no statement of the user's will still hold."""
+        return {
+            mark
+            for mark in {mark for text in texts for mark in extract(text)}
+            if not any(
+                clause.id not in self.reach.clauses and is_told(self.lineage.record_of(clause), clause)
+                for clause in self.view.index.holding(mark)
+            )
+        }
+
+    def erase_restatements(self, claims: list[ClauseRow], wide: set[Mark]) -> None:
+        """Replies lose the clauses that restate a claim: on one telling term if they saw it, else on a mark.
+
+        A reply stored without its context has no edges, so one later in the claim's session is taken to
+        have seen it. So is a taught pair that cites nothing.
+        """
+        began: dict[str | None, int] = {}
+        for row in map(self.lineage.record_of, claims):
+            began[row.session_id] = min(row.at, began.get(row.session_id, row.at))
+
+        def restates(row: RecordRow, mark: Mark) -> bool:
+            if row.kind == "example":
+                return not self.lineage.sources(row.id)
+            if row.kind != "episode" or row.role == "user":
+                return False
+            saw = row.id in self.reach.witnesses or row.at >= began.get(row.session_id, row.at + 1)
+            return saw or mark in self.reach.marks
+
+        candidates = [(clause, mark) for mark in sorted(wide) for clause in self.view.index.holding(mark)]
+        erased = -1
+        # Erasing a reply's clause makes witnesses of the replies that saw that reply.
+        while erased != len(self.reach.clauses):
+            erased = len(self.reach.clauses)
+            for clause, mark in candidates:
+                if restates(self.lineage.record_of(clause), mark):
+                    self.erase(clause, "restates erased text")
+            self.follow_edges()
+
+    def scrub_metadata(self, selected: dict[str, set[str]]) -> None:
+        """Besides what was selected, a redacted record loses the entries that echo its erased clauses."""
+        for record in (selected.keys() | self.lost_clauses.keys()) - self.reach.records:
+            row, keys = self.lineage.records[record], set(selected.get(record, ()))
+            if row.held:
+                self.reach.held.add(record)
+                continue
+            lost = erased_terms(self.lineage.parts(record), self.reach)
+            keys |= {key for key, text in metadata_entries(row).items() if lost & set(terms(text))}
+            if keys:
+                self.reach.metadata[record] = keys
+
+
+def erased_terms(clauses: list[ClauseRow], reach: Reach) -> set[str]:
+    """The terms that these clauses lose and do not also keep."""
+    gone = {term for clause in clauses if clause.id in reach.clauses for term in terms(clause.text)}
+    return gone - {term for clause in clauses if clause.id not in reach.clauses for term in terms(clause.statement)}

@@ -1,0 +1,275 @@
+"""`Memory`: the facade over a store."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from types import TracebackType
+from typing import Literal, Self, overload
+
+from olvido import inputs
+from olvido.branch import Branch
+from olvido.errors import InputError
+from olvido.forgetting.forgetter import Forgetter, Order
+from olvido.forgetting.guard import Guard
+from olvido.forgetting.jobs import Jobs
+from olvido.forgetting.request import Plan, Request, read_request
+from olvido.forgetting.scan import Scan, search_files
+from olvido.importers import ImportOptions
+from olvido.importing import ImportReport, import_file
+from olvido.places import Place
+from olvido.proof import log
+from olvido.proof.log import Verification
+from olvido.proof.receipt import Receipt
+from olvido.recall.embedders import Embedder
+from olvido.recall.embedding import Embedding
+from olvido.recall.views import View, Views
+from olvido.records import Progress, Record, no_progress
+from olvido.store.protocol import Store
+from olvido.store.rows import Change
+from olvido.store.sqlite import SqliteStore
+from olvido.verbs import T, Verbs
+from olvido.writing import Writer
+
+DEFAULT_STORE = "olvido-data"
+
+
+class Memory(Verbs):
+    """An agent's memory, in a private folder. One object can be shared by threads; each process opens its own.
+
+    `store` defaults to `OLVIDO_STORE`, then to `olvido-data`. `embedder` is any callable from a list of
+    strings to a 2-D float array, or the name of a built-in one. With `guard=False` no fingerprint of erased
+    text is kept or consulted. `progress` is told of long work. Opening carries on with any interrupted
+    forget, short of training.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        embedder: Embedder | str | None = None,
+        guard: bool = True,
+        progress: Progress = no_progress,
+    ) -> None:
+        self.progress = progress
+        self._store = _open(store)
+        try:
+            self._views = Views(self._store)
+            self._jobs = Jobs(self._views)
+            self._use(Embedding(self._store, embedder), Guard(self._store.keys, guard))
+            if embedder is not None:
+                self._writer.embedding.check()
+            self.resumed = self._jobs.resume(quick=True)
+            """The receipts that opening the store signed."""
+        except BaseException:
+            self._store.close()
+            raise
+
+    def _use(self, embedding: Embedding, guard: Guard) -> None:
+        self._writer = Writer(self._store, embedding, guard)
+        self._forgetter = Forgetter(self._views, embedding, guard, self._jobs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._views.clear()
+        self._store.close()
+
+    def _user(self, user_id: str | None) -> str:
+        if user_id is None:
+            raise InputError("user_id is needed: every memory belongs to a user.")
+        return inputs.name(user_id, "user_id")
+
+    def _owner(self, id: str) -> str | None:
+        return self._store.owner(id)
+
+    def _reading(self, user_id: str) -> AbstractContextManager[View]:
+        return self._views.reading(user_id)
+
+    def _write(self, user_id: str, operation: Callable[[View], T]) -> T:
+        with self._views.writing() as view_of:
+            self._writer.embedding.adopt()
+            return operation(view_of(user_id))
+
+    def users(self) -> list[str]:
+        """Everyone who has a record."""
+        return self._store.user_ids()
+
+    def transaction(self, *, user_id: str) -> Branch:
+        """A branch that commits when its `with` block ends, and aborts if the block raises."""
+        return Branch(self._views, self._writer, self._user(user_id), self._write)
+
+    def rewind(self, to: str | Record, *, user_id: str) -> Receipt:
+        """Roll a session back to just before this message, as if the rest had never happened.
+
+        What those messages superseded is current again, and unlike a forget it leaves no fingerprints.
+        """
+        id = inputs.name(to.id if isinstance(to, Record) else to, "to")
+        with self._reading(self._user(user_id)) as view:
+            row = view.lineage.records.get(id)
+            if row is None or row.kind != "episode":
+                raise InputError("rewind needs the id of one of this user's messages.")
+            ids = [other.id for other in view.lineage.session(row.session_id) if other.kind == "episode"]
+        request = Request(user_id, "rewind", ids=tuple(ids[ids.index(id) :]))
+        return self._forgetter.forget(request, Order(scan=False, progress=self.progress))
+
+    def import_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        user_id: str | None = None,
+        infer: bool = True,
+        options: ImportOptions | None = None,
+    ) -> ImportReport:
+        """Store a file's messages, all or none. Importing it again adds nothing, nor revives what was forgotten."""
+        user = inputs.optional_name(user_id, "user_id")
+        return import_file(
+            self._views, self._writer, Path(path), user, infer, options or ImportOptions(), self.progress
+        )
+
+    @overload
+    def forget(
+        self,
+        *,
+        dry_run: Literal[True],
+        user_id: str | None = ...,
+        all_users: bool = ...,
+        ids: Iterable[str] | None = ...,
+        session_id: str | None = ...,
+        about: str | None = ...,
+        everything: bool = ...,
+        match: str = ...,
+        strict: bool = ...,
+    ) -> Plan: ...
+
+    @overload
+    def forget(
+        self,
+        *,
+        dry_run: Literal[False] = ...,
+        user_id: str | None = ...,
+        all_users: bool = ...,
+        ids: Iterable[str] | None = ...,
+        session_id: str | None = ...,
+        about: str | None = ...,
+        everything: bool = ...,
+        match: str = ...,
+        strict: bool = ...,
+        plan: Plan | None = ...,
+        scan: bool = ...,
+        actor: str | None = ...,
+        reference: str | None = ...,
+    ) -> Receipt: ...
+
+    def forget(
+        self,
+        *,
+        dry_run: bool = False,
+        user_id: str | None = None,
+        all_users: bool = False,
+        ids: Iterable[str] | None = None,
+        session_id: str | None = None,
+        about: str | None = None,
+        everything: bool = False,
+        match: str = "meaning",
+        strict: bool = False,
+        plan: Plan | None = None,
+        scan: bool = True,
+        actor: str | None = None,
+        reference: str | None = None,
+    ) -> Receipt | Plan:
+        """Erase from records, what was derived from them, caches and weights, and sign a receipt.
+
+        Give `user_id` (or `all_users=True`) and exactly one of `ids`, `session_id`, `about` and
+        `everything`; or give the `plan` that `dry_run=True` returned. `strict` also erases replies that
+        merely saw the target. `scan=False` skips the byte scan. `actor` and `reference` enter the receipt.
+        """
+        if plan is None:
+            request = read_request(
+                user_id=user_id,
+                all_users=all_users,
+                ids=ids,
+                session_id=session_id,
+                about=about,
+                everything=everything,
+                match=match,
+                strict=strict,
+            )
+        elif not isinstance(plan, Plan) or user_id not in (None, plan.request.user_id):
+            raise InputError("plan must be what forget(dry_run=True) returned, for the same user.")
+        elif all_users or everything or strict or (ids, session_id, about) != (None, None, None):
+            raise InputError("A plan already says what goes. Pass it without a selector.")
+        else:
+            request = plan.request
+        if dry_run:
+            return self._forgetter.plan(request)
+        order = Order(
+            scan=bool(scan),
+            actor=inputs.optional_name(actor, "actor"),
+            reference=inputs.optional_name(reference, "reference"),
+            approved=plan.digest if plan else None,
+            progress=self.progress,
+        )
+        return self._forgetter.forget(request, order)
+
+    def resume(self) -> list[Receipt]:
+        """Carry on with every pending forget, training included. Each signs a receipt linked to its last."""
+        return self._jobs.resume(progress=self.progress)
+
+    def register(self, place: Place) -> None:
+        """Have every forget by this object reach a place of your own, and report on it."""
+        self._jobs.register(place)
+
+    @property
+    def public_key(self) -> str:
+        """The key that verifies this store's receipts, as PEM."""
+        return self._store.keys.public_key
+
+    def receipts(self, *, user_id: str | None = None) -> list[Receipt]:
+        return list(log.receipts(self._store, inputs.optional_name(user_id, "user_id")))
+
+    def verify(self, receipt: Receipt | Sequence[Receipt] = (), *, public_key: str | None = None) -> Verification:
+        """Check the audit log. A receipt kept elsewhere also shows whether the log was cut off before it."""
+        held = [receipt] if isinstance(receipt, Receipt) else list(receipt)
+        if not all(isinstance(item, Receipt) for item in held):
+            raise InputError("verify takes receipts. Read one with Receipt.from_json.")
+        return log.verify(self._store, held, self.public_key if public_key is None else public_key)
+
+    def scan(self, text: str) -> Scan:
+        """Search every byte of the store's files for a text."""
+        return search_files(self._store, text)
+
+    def reembed(self, embedder: Embedder | str) -> int:
+        """Change to another embedder, all or nothing. Returns the number of clauses embedded."""
+        embedding, done = Embedding(self._store, embedder), 0
+        with self._views.writing() as view_of:
+            for view in map(view_of, self.users()):
+                if clauses := list(view.lineage.clauses.values()):
+                    vectors = embedding([clause.statement for clause in clauses])
+                    fresh = [c._replace(vector=v.tobytes()) for c, v in zip(clauses, vectors, strict=True)]
+                    view.apply(Change(clauses=fresh, reindex=True))
+                    done += len(clauses)
+                    self.progress("Embedding", done, None)
+            embedding.adopt(replace=True)
+        self._use(embedding, self._writer.guard)
+        self._store.purge()
+        return done
+
+
+def store_path(store: str | os.PathLike[str] | None) -> Path:
+    location = (os.environ.get("OLVIDO_STORE") or DEFAULT_STORE) if store is None else store
+    if not isinstance(location, str | os.PathLike) or not str(location).strip():
+        raise InputError("The store must be the path of a folder.")
+    if "://" in str(location) or str(location) == ":memory:":
+        raise InputError("This version keeps a store in a folder only. Give a path, not a database URL.")
+    return Path(location).expanduser()
+
+
+def _open(store: str | os.PathLike[str] | None) -> Store:
+    return SqliteStore(store_path(store))

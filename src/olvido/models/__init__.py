@@ -1,0 +1,1 @@
+"""Language models: local ones with their KV caches, and OpenAI-compatible endpoints."""

@@ -1,0 +1,191 @@
+"""A transformers model in this process."""
+
+import hashlib
+import sys
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from peft import PeftModel
+
+from olvido.errors import InputError, ModelError
+from olvido.models.kv import PrefixCache, parameters_identity
+from olvido.records import Message
+
+
+class LocalModel:
+    """A causal language model, by hub name or folder, or already loaded and passed with its tokenizer.
+
+    An adapter is attached only for the length of one call, under a lock, so one user's weights never
+    answer another and none stays in RAM after a forget.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | Any,
+        tokenizer: Any = None,
+        *,
+        device: str | None = None,
+        max_new_tokens: int = 128,
+        temperature: float = 0.0,
+    ) -> None:
+        if isinstance(model, str | Path):
+            model, tokenizer = _load(str(model), device)
+        elif tokenizer is None:
+            raise InputError("A loaded model needs its tokenizer: LocalModel(model, tokenizer).")
+        self.model: Any = model.eval()
+        self.tokenizer: Any = tokenizer
+        origin = Path(model.name_or_path)
+        self.name = str(origin.resolve()) if model.name_or_path and origin.is_dir() else model.name_or_path
+        self.max_new_tokens = max_new_tokens
+        self.temperature = temperature
+        self.lock = threading.RLock()
+        self.window: int = getattr(model.config, "max_position_embeddings", None) or 2**20
+        ends = model.generation_config.eos_token_id
+        self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self._control = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
+        self._adapter: Path | None = None
+        self.weights = _digest(model)
+        """Tells this base model from any other, so that an adapter is never put on the wrong one."""
+
+    def __call__(self, messages: Sequence[Message]) -> str:
+        return self.reply(self.encode(messages))
+
+    def encode(self, messages: Sequence[Message], *, open_reply: bool = True) -> list[int]:
+        """The prompt's tokens, ending where the assistant's reply begins unless `open_reply` is false."""
+        plain = [{"role": m["role"], "content": self._as_text(m["content"])} for m in messages]
+        if self.tokenizer.chat_template:
+            prompt = self.tokenizer.apply_chat_template(plain, tokenize=False, add_generation_prompt=open_reply)
+        else:
+            prompt = "".join(f"{m['role'].title()}: {m['content']}\n" for m in plain)
+            prompt += "Assistant:" if open_reply else ""
+        return list(self.tokenizer.encode(prompt, add_special_tokens=not self.tokenizer.chat_template))
+
+    def encode_reply(self, reply: str) -> list[int]:
+        """A reply's tokens as the model should produce them, with the token that ends it."""
+        text = self._as_text(reply) if self.tokenizer.chat_template else " " + self._as_text(reply)
+        return [*self.tokenizer.encode(text, add_special_tokens=False), self.tokenizer.eos_token_id]
+
+    def _as_text(self, content: str) -> str:
+        """Break up control tokens, so that stored text cannot end its turn and start another."""
+        for token in self._control:
+            content = content.replace(token, f"{token[0]}\u200b{token[1:]}")
+        return content
+
+    def new_cache(self) -> PrefixCache:
+        return PrefixCache(self.model, identity=self._identity)
+
+    def _identity(self) -> Hashable:
+        # Adapter folders are written once and named afresh, so the path stands for their contents.
+        base = (value for name, value in self.model.named_parameters() if "lora_" not in name)
+        return parameters_identity(base), self._adapter
+
+    def reply(self, prompt: Sequence[int], *, cache: PrefixCache | None = None, adapter: Path | None = None) -> str:
+        room = self.window - len(prompt)
+        if room < 1:
+            raise InputError(
+                f"The prompt has {len(prompt):,} tokens and the model takes {self.window:,}. Shorten the message."
+            )
+        working = cache or self.new_cache()
+        with self.using(adapter):
+            try:
+                new = working.generate(prompt, min(self.max_new_tokens, room), self._pick)
+            finally:
+                if cache is None:
+                    working.wipe()
+        return self._decode(new)
+
+    def _pick(self, logits: torch.Tensor) -> int | None:
+        if self.temperature > 0:
+            token = int(torch.multinomial(torch.softmax(logits.float() / self.temperature, -1), 1))
+        else:
+            token = int(logits.argmax())
+        return None if token in self._ends else token
+
+    def _decode(self, tokens: Sequence[int]) -> str:
+        text = str(self.tokenizer.decode(tokens, skip_special_tokens=True))
+        # A model with no chat template goes on to write the user's next turn.
+        return (text if self.tokenizer.chat_template else text.split("\nUser:")[0]).strip()
+
+    def greedy(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, batch_size: int = 32) -> list[str]:
+        """Greedy replies to many prompts, in batches, from the weights as they stand."""
+        pad = self.tokenizer.eos_token_id
+        replies: list[str] = []
+        for start in range(0, len(prompts), batch_size):
+            batch = prompts[start : start + batch_size]
+            width = max(map(len, batch))
+            ids = [[pad] * (width - len(prompt)) + list(prompt) for prompt in batch]
+            mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in batch]
+            with self.lock:
+                output = self.model.generate(
+                    input_ids=torch.tensor(ids, device=self.model.device),
+                    attention_mask=torch.tensor(mask, device=self.model.device),
+                    max_new_tokens=max(1, min(max_new_tokens, self.window - width)),
+                    do_sample=False,
+                    pad_token_id=pad,
+                    eos_token_id=sorted(self._ends),
+                )
+            replies += [self._decode(row[width:]) for row in output.tolist()]
+        return replies
+
+    @contextmanager
+    def using(self, adapter: Path | None) -> Iterator[None]:
+        """Hold the model, with the adapter in this folder attached if one is given."""
+        with self.lock:
+            if adapter is None:
+                yield
+                return
+            attached = self.attach(adapter)
+            self._adapter = adapter
+            try:
+                yield
+            finally:
+                self._adapter = None
+                self.detach(attached)
+
+    def attach(self, adapter: Path, *, trainable: bool = False) -> Any:
+        """Attach a stored adapter. The caller holds the lock and calls `detach`."""
+        # Given a folder that is not there, PEFT would look for the name on the hub.
+        if not (adapter / "adapter_model.safetensors").is_file():
+            raise ModelError(f"The files of adapter {adapter.name} are gone. Try again, or run `olvido teach`.")
+        return PeftModel.from_pretrained(self.model, str(adapter), is_trainable=trainable).eval()
+
+    def detach(self, attached: Any) -> None:
+        for name, value in attached.named_parameters():
+            if "lora_" in name:
+                value.data.zero_()
+        attached.unload()
+
+
+def _digest(model: Any) -> str:
+    """Of a sample of each parameter, at a precision that does not depend on the device's."""
+    digest = hashlib.sha256()
+    for value in model.parameters():
+        sample = value.detach().reshape(-1)[:: max(1, value.numel() // 64)]
+        digest.update(sample.bfloat16().float().cpu().numpy().tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _load(name: str, device: str | None) -> tuple[Any, Any]:
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    dtype = torch.bfloat16 if device.startswith("cuda") and torch.cuda.is_bf16_supported() else torch.float32
+    failure: Exception | None = None
+    if not sys.stderr.isatty():
+        transformers.utils.logging.disable_progress_bar()
+    # The download cache is tried first, so that a model once fetched needs no network.
+    for cached in (True, False):
+        options = {"local_files_only": cached, "trust_remote_code": False}
+        try:
+            model = transformers.AutoModelForCausalLM.from_pretrained(
+                name, dtype=dtype, use_safetensors=True, **options
+            )
+            return model.to(device), transformers.AutoTokenizer.from_pretrained(name, **options)
+        except (OSError, ValueError) as error:
+            failure = error
+    raise ModelError(
+        f"Could not load the model {name}. Give a hub name or a folder with safetensors weights, and check the network."
+    ) from failure

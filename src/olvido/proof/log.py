@@ -1,0 +1,111 @@
+"""The audit log. Each entry is signed and holds the hash of the one before."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from olvido.proof.receipt import Receipt
+from olvido.proof.signing import canonical_json, entry_hash, is_signed, read_public_key
+from olvido.store.protocol import Store
+from olvido.store.rows import LogRow
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """`pending` counts forgets that have not finished. They are no fault of the log."""
+
+    entries: int
+    problems: tuple[str, ...]
+    pending: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def append(store: Store, event: str, facts: Mapping[str, Any]) -> LogRow:
+    """Sign an entry into the log, inside the caller's transaction."""
+    head = store.log_head()
+    sequence = head.sequence + 1 if head else 1
+    entry = canonical_json(
+        {
+            **facts,
+            "format": FORMAT,
+            "event": event,
+            "sequence": sequence,
+            "previous": entry_hash(head.entry) if head else None,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+    )
+    row = LogRow(sequence, entry, store.keys.signing.sign(entry.encode()).hex())
+    store.append_log(row)
+    return row
+
+
+def receipts(store: Store, user_id: str | None) -> Iterator[Receipt]:
+    tag = store.keys.user_tag(user_id) if user_id else None
+    for row in store.log():
+        entry = _parsed(row)
+        if entry.get("event") == "receipt" and (tag is None or tag in entry["users"]):
+            yield Receipt(entry, row.signature)
+
+
+def position(store: Store) -> int:
+    head = store.log_head()
+    return head.sequence if head else 0
+
+
+def forgets_since(store: Store, after: int, user_id: str) -> bool:
+    """Whether anyone has asked to forget something of this user's, even if nothing stored matched."""
+    tag = store.keys.user_tag(user_id)
+    return any(
+        entry["event"] == "block"
+        and entry["selector"] not in ("expired", "superseded")
+        and (entry["all_users"] or tag in entry["users"])
+        for entry in map(_parsed, store.log(after))
+    )
+
+
+def _parsed(row: LogRow) -> dict[str, Any]:
+    try:
+        entry = json.loads(row.entry)
+    except ValueError:
+        return {}
+    return entry if isinstance(entry, dict) else {}
+
+
+def verify(store: Store, held: Sequence[Receipt], public_key: str) -> Verification:
+    """Check the chain, and that it reaches each receipt in `held`, which is what shows a cut-off tail."""
+    key = read_public_key(public_key)
+    problems: list[str] = []
+    hashes: dict[int, str] = {}
+    last = 0
+    with store.reading():
+        for row in store.log():
+            entry = _parsed(row)
+            if row.sequence != last + 1:
+                problems.append(f"Entry {last + 1} is missing: the next one is {row.sequence}.")
+            if not is_signed(row.entry, row.signature, key):
+                problems.append(f"Entry {row.sequence} was changed, or not signed with this key.")
+            elif entry["sequence"] != row.sequence:
+                problems.append(f"Entry {entry['sequence']} is out of order: it stands at {row.sequence}.")
+            elif row.sequence == last + 1 and entry["previous"] != hashes.get(last):
+                problems.append(f"Entry {row.sequence} does not follow from the entry before it.")
+            last = row.sequence
+            hashes[last] = entry_hash(row.entry)
+        revived, pending = store.revived(), len(store.jobs())
+    for receipt in held:
+        sequence = receipt.entry["sequence"]
+        if not receipt.verify(public_key):
+            problems.append(f"The receipt for entry {sequence} was changed, or not signed with this key.")
+        elif sequence > last:
+            problems.append(f"The log was cut off: it ends at entry {last}, and a receipt is entry {sequence}.")
+        elif hashes.get(sequence) != entry_hash(canonical_json(receipt.entry)):
+            problems.append(f"The log was rewritten: entry {sequence} is not the receipt that was issued.")
+    if revived:
+        problems.append(f"{revived} forgotten ids have rows in the store again.")
+    return Verification(len(hashes), tuple(problems), pending)

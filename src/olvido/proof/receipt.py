@@ -1,0 +1,99 @@
+"""A receipt: the signed entry of the audit log that reports a forget."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import rfc8785
+
+from olvido.errors import InputError
+from olvido.places import Finding
+from olvido.proof.signing import canonical_json, is_signed, read_public_key
+
+MAX_RECEIPT = 1_000_000
+_FIELDS = {
+    "id": str,
+    "job": str,
+    "status": str,
+    "sequence": int,
+    "matched": int,
+    "counts": dict,
+    "places": dict,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What a forget did and checked in each place. It holds no text, query or user id."""
+
+    entry: Mapping[str, Any]
+    signature: str
+
+    @property
+    def id(self) -> str:
+        return str(self.entry["id"])
+
+    @property
+    def job_id(self) -> str:
+        """Shared by a pending receipt and the one that later completes it."""
+        return str(self.entry["job"])
+
+    @property
+    def status(self) -> str:
+        """`complete`, or `pending` if any place is."""
+        return str(self.entry["status"])
+
+    @property
+    def matched(self) -> int:
+        """How many clauses and metadata entries the selector itself matched."""
+        return int(self.entry["matched"])
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        return dict(self.entry["counts"])
+
+    @property
+    def redo(self) -> tuple[str, ...]:
+        """The ids of the caller's derived records that went while other sources of theirs remain."""
+        return tuple(self.entry.get("redo", ()))
+
+    @property
+    def places(self) -> Mapping[str, Finding]:
+        return {name: Finding(**finding) for name, finding in self.entry["places"].items()}
+
+    def verify(self, public_key: str) -> bool:
+        """Whether the holder of this key signed it. Get the key apart from the receipt."""
+        key = read_public_key(public_key)
+        try:
+            return is_signed(canonical_json(self.entry), self.signature, key)
+        except (rfc8785.CanonicalizationError, RecursionError):
+            return False
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.entry, "signature": self.signature}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Receipt":
+        if len(text) > MAX_RECEIPT:
+            raise InputError(f"That is not a receipt: the limit is {MAX_RECEIPT:,} bytes.")
+        try:
+            entry = json.loads(text, object_pairs_hook=_without_repeats)
+            receipt = cls(entry, entry.pop("signature"))
+            typed = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
+            if typed and isinstance(receipt.signature, str) and entry["event"] == "receipt" and receipt.places:
+                return receipt
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            pass
+        raise InputError("That is not a receipt. Pass the JSON that `olvido forget --json` printed.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """With a key given twice, a reader could see one value while the other is the one verified."""
+    if any(times > 1 for times in Counter(name for name, _ in pairs).values()):
+        raise ValueError
+    return dict(pairs)

@@ -1,0 +1,38 @@
+"""Ed25519 signatures over canonical JSON (RFC 8785)."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import rfc8785
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+from olvido.errors import InputError
+
+
+def canonical_json(entry: Mapping[str, Any]) -> str:
+    return rfc8785.dumps(dict(entry)).decode()
+
+
+def entry_hash(entry: str) -> str:
+    return hashlib.sha256(entry.encode()).hexdigest()
+
+
+def read_public_key(pem: str) -> Ed25519PublicKey:
+    try:
+        key = load_pem_public_key(pem.encode())
+    except (ValueError, AttributeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PublicKey):
+        raise InputError("That is not an Ed25519 public key in PEM form. `olvido key` prints a store's key.")
+    return key
+
+
+def is_signed(entry: str, signature: str, key: Ed25519PublicKey) -> bool:
+    try:
+        key.verify(bytes.fromhex(signature), entry.encode())
+    except (InvalidSignature, ValueError):
+        return False
+    return True

@@ -1,0 +1,105 @@
+"""The embedders that come with Olvido. Any callable from a list of strings to a 2-D array also serves."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from olvido.errors import InputError, MissingExtraError, ModelError
+from olvido.extras import silence_telemetry
+
+Embedder: TypeAlias = Callable[[list[str]], ArrayLike]
+Vectors: TypeAlias = NDArray[np.float32]
+
+_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_ST_PREFIX = "sentence-transformers:"
+
+
+class MiniLM:
+    """all-MiniLM-L6-v2, quantised, on onnxruntime: 23 MB, fetched on first use, and no torch."""
+
+    name = "minilm"
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loaded: tuple[Any, Any] | None = None
+
+    def __call__(self, texts: list[str]) -> Vectors:
+        with self._lock:
+            self._loaded = self._loaded or _load_minilm()
+        session, tokenizer = self._loaded
+        vectors = []
+        # One text a run: the model quantises activations per batch, so a vector would otherwise carry a
+        # trace of the texts that it was embedded with.
+        for text in texts:
+            ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+            feed = {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "token_type_ids": np.zeros_like(ids),
+            }
+            vectors.append(session.run(None, feed)[0][0].mean(axis=0))
+        return np.array(vectors, dtype=np.float32)
+
+
+def _load_minilm() -> tuple[Any, Any]:
+    silence_telemetry()
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(_fetch("tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(256)
+    options = onnxruntime.SessionOptions()
+    # Spinning between runs would take a core from the language model.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    model = _fetch("onnx/model_quantized.onnx")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"]), tokenizer
+
+
+def _fetch(file: str) -> str:
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache(_REPOSITORY, file)
+    try:
+        return cached if isinstance(cached, str) else str(huggingface_hub.hf_hub_download(_REPOSITORY, file))
+    except Exception as error:
+        raise ModelError(
+            f"Could not download the embedder {_REPOSITORY} from huggingface.co. "
+            "Check the network, or pass your own with embedder=."
+        ) from error
+
+
+class SentenceTransformer:
+    """Any sentence-transformers model, loaded on first use."""
+
+    def __init__(self, model: str) -> None:
+        self.name = _ST_PREFIX + model
+        self._model: Any = None
+
+    def __call__(self, texts: list[str]) -> ArrayLike:
+        if self._model is None:
+            silence_telemetry()
+            try:
+                import sentence_transformers
+            except ImportError:
+                raise MissingExtraError(f"The embedder {self.name} needs: pip install sentence-transformers") from None
+            try:
+                self._model = sentence_transformers.SentenceTransformer(
+                    self.name.removeprefix(_ST_PREFIX), model_kwargs={"use_safetensors": True}
+                )
+            except (OSError, ValueError) as error:
+                raise ModelError(f"Could not load the embedder {self.name}. Check its name.") from error
+        return np.asarray(self._model.encode(texts, show_progress_bar=False))
+
+
+def is_built_in(name: str) -> bool:
+    return name == MiniLM.name or name.startswith(_ST_PREFIX)
+
+
+def by_name(name: str) -> Embedder:
+    if not is_built_in(name):
+        raise InputError(f"An embedder's name is {MiniLM.name} or {_ST_PREFIX}MODEL. Or pass a callable.")
+    return MiniLM() if name == MiniLM.name else SentenceTransformer(name.removeprefix(_ST_PREFIX))

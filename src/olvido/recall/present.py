@@ -1,0 +1,96 @@
+"""Rows to the `Record`s that callers see."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from olvido.inputs import moment
+from olvido.recall.views import View
+from olvido.records import Clause, Record
+from olvido.store.lineage import Lineage
+from olvido.store.rows import ClauseRow, RecordRow
+
+
+def joined(clauses: Sequence[ClauseRow]) -> tuple[str, tuple[Clause, ...]]:
+    """The text of a record's clauses, closed up where some are missing, and each one's place in it."""
+    pieces: list[str] = []
+    placed: list[Clause] = []
+    length, expected = 0, 0
+    for clause in clauses:
+        lead, text = clause.lead, clause.text
+        if clause.position != expected:
+            lead = "" if not pieces else "\n" if "\n" in lead else " "
+            text = clause.statement
+        pieces += [lead, text]
+        length += len(lead) + len(text)
+        placed.append(Clause(clause.id, text, length - len(text), length, _moment(clause.until)))
+        expected = clause.position + 1
+    return "".join(pieces), tuple(placed)
+
+
+def _moment(microseconds: int | None) -> datetime | None:
+    return None if microseconds is None else moment(microseconds)
+
+
+def _cited(lineage: Lineage, sources: Iterable[str]) -> tuple[str, ...]:
+    """Sources as ids that `get` answers to: a clause by its record, and no adapter."""
+    records = (lineage.clauses[s].record_id if s in lineage.clauses else s for s in sources)
+    return tuple(dict.fromkeys(id for id in records if id in lineage.records))
+
+
+def _record(view: View, row: RecordRow, text: str, clauses: tuple[Clause, ...]) -> Record:
+    ends = [clause.superseded_at for clause in clauses if clause.superseded_at]
+    return Record(
+        id=row.id,
+        text=text,
+        kind=row.kind,
+        user_id=view.user_id,
+        session_id=row.session_id,
+        at=moment(row.at),
+        sources=_cited(view.lineage, view.lineage.sources(row.id)),
+        role=row.role,
+        agent_id=row.agent_id,
+        metadata=json.loads(row.metadata) if row.metadata else {},
+        key=row.key,
+        clauses=clauses,
+        redacted=bool(row.redacted),
+        superseded_at=max(ends) if len(ends) == len(clauses) else None,
+        expires_at=_moment(row.expires_at),
+        pinned=bool(row.pinned),
+        held=bool(row.held),
+    )
+
+
+def as_record(view: View, node: str) -> Record:
+    """A record with its surviving clauses joined, or a clause alone."""
+    lineage = view.lineage
+    if node in lineage.clauses:
+        return _alone(view, lineage.clauses[node])
+    if lineage.is_stated_fact(node):
+        return as_hit(view, lineage.newest_statement(node))
+    row = lineage.records[node]
+    text, clauses = joined(lineage.parts(node))
+    return _record(view, row, text + row.tail, clauses)
+
+
+def _alone(view: View, clause: ClauseRow) -> Record:
+    placed = Clause(clause.id, clause.statement, 0, len(clause.statement), _moment(clause.until))
+    record = _record(view, view.lineage.record_of(clause), clause.statement, (placed,))
+    return replace(record, id=clause.id, sources=(clause.record_id,))
+
+
+def as_hit(view: View, clause: ClauseRow, score: float | None = None) -> Record:
+    """A clause as recall gives it: as its fact if it states one, and as its record if it is all of it."""
+    lineage = view.lineage
+    if fact := lineage.fact_of(clause.id):
+        sources = _cited(lineage, lineage.sources(fact))
+        return replace(_alone(view, clause), id=fact, kind="fact", sources=sources, redacted=False, score=score)
+    whole = lineage.size(clause.record_id) == 1
+    return replace(as_record(view, clause.record_id) if whole else _alone(view, clause), score=score)
+
+
+def has_expired(lineage: Lineage, node: str, now: int) -> bool:
+    """Past its retention limit, and so not served, though not yet erased."""
+    rows = [lineage.record_of(clause) for clause in lineage.wording(node)]
+    return all(row.expires_at is not None and row.expires_at <= now and not row.held for row in rows)

@@ -1,0 +1,79 @@
+"""The plain values that Olvido hands to its callers."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any, TypeAlias
+
+Message: TypeAlias = Mapping[str, Any]
+"""An OpenAI-style message: `role` and `content`."""
+
+Progress: TypeAlias = Callable[[str, int, int | None], None]
+"""Told of long work as it goes: what is being done, how much is done, and the total if known."""
+
+
+def no_progress(task: str, done: int, total: int | None) -> None:
+    """The default `Progress`, which reports nowhere."""
+
+
+def new_id() -> str:
+    """A random id, which says nothing of what it names."""
+    return secrets.token_hex(16)
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    """One claim of a record. `start` and `end` are its place in the record's text."""
+
+    id: str
+    text: str = field(repr=False)
+    start: int
+    end: int
+    superseded_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A message, or something derived from messages.
+
+    Its `repr` leaves out whatever a user wrote, so that logging a record makes no copy to erase.
+    """
+
+    id: str
+    text: str = field(repr=False)
+    kind: str
+    user_id: str = field(repr=False)
+    session_id: str | None = field(repr=False)
+    at: datetime
+    sources: tuple[str, ...] = ()
+    role: str | None = None
+    agent_id: str | None = field(default=None, repr=False)
+    metadata: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    key: str | None = field(default=None, repr=False)
+    clauses: tuple[Clause, ...] = field(default=(), repr=False)
+    redacted: bool = False
+    superseded_at: datetime | None = None
+    expires_at: datetime | None = None
+    pinned: bool = False
+    held: bool = False
+    score: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record as JSON values."""
+        return asdict(
+            self,
+            dict_factory=lambda pairs: {
+                name: value.isoformat() if isinstance(value, datetime) else value for name, value in pairs
+            },
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """Memories ready for a prompt. Pass it back to `add` with the reply, to record the reply's lineage."""
+
+    user_id: str = field(repr=False)
+    text: str = field(repr=False)
+    records: tuple[Record, ...]
+    sources: tuple[str, ...]

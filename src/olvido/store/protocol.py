@@ -1,0 +1,84 @@
+"""What the rest of Olvido asks of a store. No method searches text, so a store may hold only ciphertext."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from olvido.store.keys import Keys
+from olvido.store.rows import Change, Job, LogRow, ScanResult, Version
+
+
+class Store(Protocol):
+    @property
+    def keys(self) -> Keys: ...
+
+    def close(self) -> None: ...
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Keeps this process's other threads out, across transactions."""
+
+    def reading(self) -> AbstractContextManager[None]:
+        """One consistent snapshot. Other threads of this process wait."""
+
+    def writing(self) -> AbstractContextManager[None]:
+        """One durable transaction, alone among writers. Every method that writes is called inside it."""
+
+    def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
+        """A lock across processes that a crash releases. Yields whether it was taken."""
+
+    def setting(self, name: str) -> str | None: ...
+
+    def set_setting(self, name: str, value: str) -> None: ...
+
+    def user_ids(self) -> list[str]: ...
+
+    def owner(self, node_id: str) -> str | None:
+        """The user whose record or clause this is."""
+
+    def expired_users(self, now: int) -> list[str]:
+        """Those with a record past its retention limit and not under hold."""
+
+    def version(self, user_id: str) -> Version: ...
+
+    def load(self, user_id: str, since: int) -> Change:
+        """The user's rows written after version `since`."""
+
+    def save(self, user_id: str, changes: Sequence[Change]) -> Version: ...
+
+    def block(self, ids: Collection[str]) -> None: ...
+
+    def blocked(self, ids: Collection[str]) -> set[str]: ...
+
+    def revived(self) -> int:
+        """How many blocked ids have a row again."""
+
+    def jobs(self) -> list[Job]: ...
+
+    def put_job(self, job: Job, key: bytes | None = None) -> None: ...
+
+    def job_key(self, job_id: str) -> bytes | None: ...
+
+    def drop_job(self, job_id: str) -> None: ...
+
+    def log(self, after: int = ...) -> Iterator[LogRow]: ...
+
+    def log_head(self) -> LogRow | None: ...
+
+    def append_log(self, row: LogRow) -> None: ...
+
+    def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None: ...
+
+    def adapter_folder(self, adapter_id: str) -> Path: ...
+
+    def sweep(self) -> None:
+        """Destroy job keys and adapter files that no row names."""
+
+    def purge(self, *, wait: bool = True, rewrite: bool = False) -> bool:
+        """Make removed rows unrecoverable. False if something outside prevents it for now."""
+
+    def scan(self, patterns: Sequence[bytes], *, ignore_case: bool = False) -> ScanResult:
+        """Search every byte of the store's files."""
+
+    def live_values(self) -> Iterator[bytes]:
+        """The bytes that the store rightly holds, as a scan would see them."""

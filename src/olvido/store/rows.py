@@ -1,0 +1,111 @@
+"""What a store holds. Times are microseconds since 1970, UTC."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+EdgeKind: TypeAlias = Literal["supports", "blends", "saw"]
+
+
+class RecordRow(NamedTuple):
+    """A record without its text, which is in its clauses.
+
+    A fact that Olvido found in messages has no clauses at all: it reads as the newest clause that supports
+    it, so there is no second copy to erase and no wording outlives its source.
+    """
+
+    id: str
+    kind: str
+    at: int
+    role: str | None = None
+    session_id: str | None = None
+    agent_id: str | None = None
+    key: str | None = None
+    metadata: str | None = None
+    tail: str = ""  # white space after the last clause
+    redacted: bool = False
+    origin: bytes | None = None  # keyed fingerprint of the imported row, which makes an import repeatable
+    maker: str | None = None  # the part of Olvido that derived it and can do so again; None for a caller
+    expires_at: int | None = None
+    pinned: bool = False
+    held: bool = False
+    unextracted: bool = False  # the LLM has yet to read it
+
+
+class ClauseRow(NamedTuple):
+    id: str
+    record_id: str
+    position: int
+    lead: str  # the white space or conjunction between it and the clause before
+    text: str
+    subject: str  # carried over from the clause before, as "Lio" is in "Lio sings and lives in Ghent"
+    vector: bytes  # float32, unit length
+    until: int | None = None  # when it was superseded
+    successor: str | None = None  # the clause that superseded it
+    cause: str | None = None  # "key", "caller", "inferred", "derived", or "restored" once undone
+
+    @property
+    def statement(self) -> str:
+        """The clause as a claim that stands alone."""
+        return f"{self.subject} {self.text}" if self.subject else self.text
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    kind: EdgeKind
+
+
+class Artifact(NamedTuple):
+    """A cache or an adapter: a node of the lineage whose content is outside the database."""
+
+    id: str
+    kind: Literal["cache", "adapter"]
+    info: dict[str, Any]
+
+
+class Job(NamedTuple):
+    """A forget that has not ended. `facts` holds no user text; `sealed` is its encrypted `Erasure`."""
+
+    id: str
+    facts: dict[str, Any]
+    sealed: bytes
+
+
+class LogRow(NamedTuple):
+    sequence: int
+    entry: str
+    signature: str
+
+
+@dataclass(slots=True)
+class Change:
+    """One user's rows to write, applied in this order: removals, then the rest, replacing equal ids."""
+
+    removed: list[str] = field(default_factory=list)  # records, clauses and artifacts, with their edges
+    cut: list[Edge] = field(default_factory=list)
+    records: list[RecordRow] = field(default_factory=list)
+    clauses: list[ClauseRow] = field(default_factory=list)
+    artifacts: list[Artifact] = field(default_factory=list)
+    edges: list[Edge] = field(default_factory=list)
+    fingerprints: list[bytes] = field(default_factory=list)
+    reindex: bool = False  # existing clauses have new vectors, so every index must be built again
+
+
+class Version(NamedTuple):
+    """A user's change counter, and its value when a row was last removed."""
+
+    current: int = 0
+    last_removal: int = 0
+
+
+class Hit(NamedTuple):
+    """A pattern found by a byte scan."""
+
+    pattern: int
+    file: str
+
+
+class ScanResult(NamedTuple):
+    hits: list[Hit]
+    files: int
+    size: int

@@ -1,0 +1,23 @@
+"""How common a word is in ordinary language, from the wordfreq tables."""
+
+import math
+
+_LANGUAGES = ("en", "es", "fr", "de", "pt", "it")
+UNKNOWN = 2.5
+
+
+def zipf(word: str) -> float:
+    """log10 of occurrences per billion words: 7 for "the", 5 for "doctor", 3 for "penicillin"."""
+    import wordfreq
+
+    if word.isdigit():
+        is_year = len(word) == 4 and word[:2] in ("19", "20")
+        return 4.8 if is_year else max(UNKNOWN, 6.5 - len(word))
+    # The tables are read directly: wordfreq's own look-up caches every word that it is asked about.
+    frequency = max(wordfreq.get_frequency_dict(language, "small").get(word, 0.0) for language in _LANGUAGES)
+    return math.log10(frequency) + 9 if frequency else UNKNOWN
+
+
+def is_identifier(word: str) -> bool:
+    """A code, account number or the like, which gives a fact away all by itself."""
+    return len(word) >= 4 and any(c.isdigit() for c in word) and zipf(word) <= UNKNOWN

@@ -1,0 +1,1 @@
+"""Keeping memory current: clauses, facts, supersession and consolidation."""

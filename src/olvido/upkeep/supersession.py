@@ -1,0 +1,128 @@
+"""Ending a clause's validity, with that of everything which repeats it, and undoing that."""
+
+from collections.abc import Iterable, Iterator
+
+from olvido.recall.views import View
+from olvido.store.lineage import Lineage
+from olvido.store.rows import Change, ClauseRow, RecordRow
+from olvido.text.marks import marks, telling
+from olvido.text.terms import canonical, terms
+
+
+def retire(view: View, old: ClauseRow, new: ClauseRow, cause: str) -> None:
+    """From the time of `new`, neither `old` nor any earlier statement or echo of it is current."""
+    lineage = view.lineage
+    at = lineage.record_of(new).at
+    repeats = canonical(old.statement) == canonical(new.statement)
+    fact = None if repeats else lineage.fact_of(old.id)
+    stale = [
+        clause
+        for clause in lineage.wording(fact or old.id)
+        if lineage.record_of(clause).at <= at and (clause.until is None or clause.until > at)
+        if cause != "inferred" or not (lineage.record_of(clause).pinned or clause.cause == "restored")
+    ]
+    _end(view, stale, new, cause)
+    if stale and not repeats:
+        _end(view, _echoes(view, stale, new), new, "derived")
+        _end_derived(view, [clause.id for clause in stale], set(terms(old.statement)), new)
+
+
+def _end(view: View, clauses: Iterable[ClauseRow], new: ClauseRow, cause: str) -> None:
+    at = view.lineage.record_of(new).at
+    if ended := [clause._replace(until=at, successor=new.id, cause=cause) for clause in clauses]:
+        view.apply(Change(clauses=ended))
+
+
+def _nodes_of(lineage: Lineage, clause_id: str) -> Iterator[str]:
+    """The ids by which a clause can have been cited."""
+    yield clause_id
+    yield lineage.clauses[clause_id].record_id
+    fact = lineage.fact_of(clause_id)
+    if fact and all(clause.until is not None for clause in lineage.wording(fact)):
+        yield fact
+
+
+def _echoes(view: View, stale: list[ClauseRow], new: ClauseRow) -> Iterable[ClauseRow]:
+    """The clauses of replies that repeat the stale value."""
+    lineage, old = view.lineage, stale[0].statement
+    value = set(terms(old)) - set(terms(new.statement)) or set(terms(old))
+    saw = {target for clause in stale for node in _nodes_of(lineage, clause.id) for target in lineage.targets(node)}
+    sessions = {lineage.record_of(clause).session_id for clause in stale}
+    strong, found = marks(old), {}
+    for mark in (mark for mark in telling(old) if value.intersection(mark)):
+        for clause in view.index.holding(mark):
+            row = lineage.record_of(clause)
+            is_reply = row.kind == "episode" and row.role != "user" and row.at <= lineage.record_of(new).at
+            related = mark in strong or row.id in saw or row.session_id in sessions
+            if is_reply and related and clause.until is None and row.id != new.record_id:
+                found[clause.id] = clause
+    return found.values()
+
+
+def _end_derived(view: View, queue: list[str], stale_terms: set[str], new: ClauseRow) -> None:
+    lineage = view.lineage
+    value = stale_terms - set(terms(new.statement))
+    while queue:
+        for node in _nodes_of(lineage, queue.pop()):
+            for target, kind in lineage.targets(node).items():
+                current = [c for c in lineage.parts(target) if c.until is None and c.id != new.id]
+                if kind == "saw" or not current:
+                    continue
+                unsupported = all(c.until is not None for s in lineage.sources(target) for c in lineage.wording(s))
+                if kind == "blends" or unsupported or any(value.intersection(terms(c.text)) for c in current):
+                    _end(view, current, new, "derived")
+                    queue += [clause.id for clause in current]
+
+
+def inherit_staleness(view: View, derived: ClauseRow, sources: Iterable[str]) -> None:
+    """A summary that arrives after an update, and has the old value without the new, is stale at once."""
+    lineage, said = view.lineage, set(terms(derived.text))
+    for source in sources:
+        clauses = [lineage.newest_statement(source)] if lineage.is_stated_fact(source) else lineage.wording(source)
+        for old in clauses:
+            if new := lineage.clauses.get(old.successor or ""):
+                before, after = set(terms(old.statement)), set(terms(new.statement))
+                if said & (before - after) and not (after - before and after - before <= said):
+                    _end(view, [derived], new, "derived")
+
+
+def order_by_key(view: View, record: RecordRow) -> None:
+    """Among a user's records with one key, each holds until the next in event time."""
+    lineage = view.lineage
+    rivals = sorted((row for row in lineage.records.values() if row.key == record.key), key=lambda row: row.at)
+    position = rivals.index(record)
+    for older, newer in ((position - 1, position), (position, position + 1)):
+        if older >= 0 and newer < len(rivals):
+            successors = lineage.parts(rivals[newer].id)
+            for clause in lineage.parts(rivals[older].id):
+                same = (c for c in successors if canonical(c.statement) == canonical(clause.statement))
+                retire(view, clause, next(same, successors[0]), "key")
+
+
+def restore(view: View, node: str) -> int:
+    """Make a superseded record current again, with the echoes and summaries that went with it."""
+    lineage = view.lineage
+    named = [clause for clause in lineage.wording(node) if clause.until is not None]
+    successors = {clause.successor for clause in named}
+    named_ids = {clause.id for clause in named}
+    behind = [c for c in lineage.clauses.values() if c.successor in successors and c.id not in named_ids]
+    # What was derived stays stale while another clause that the same update ended does.
+    still_stale = {clause.successor for clause in behind if clause.cause != "derived"}
+    freed = [c._replace(cause=None) for c in behind if c.successor not in still_stale]
+    restored = [*(clause._replace(cause="restored") for clause in named), *freed]
+    if restored:
+        view.apply(Change(clauses=[clause._replace(until=None, successor=None) for clause in restored]))
+    return len(named)
+
+
+def without(lineage: Lineage, undone: set[str]) -> list[ClauseRow]:
+    """The clauses that the `undone` ones superseded, as they would be had those never been said."""
+    restored = []
+    for clause in lineage.clauses.values():
+        if clause.id not in undone and clause.successor in undone:
+            last = clause
+            while last.successor in undone:
+                last = lineage.clauses[last.successor]
+            cause = clause.cause if last.until is not None else None
+            restored.append(clause._replace(until=last.until, successor=last.successor, cause=cause))
+    return restored

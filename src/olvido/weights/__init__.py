@@ -1,0 +1,1 @@
+"""LoRA adapters: training them, unlearning from them, and measuring what they hold."""

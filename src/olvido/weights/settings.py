@@ -1,0 +1,27 @@
+"""Settings for training adapters. Needs no torch."""
+
+from dataclasses import dataclass, fields
+
+from olvido.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    """The shape of an adapter and how it is trained.
+
+    LoRA of this `rank` goes on the MLPs of the top `layers` blocks. Training ends when every answer token
+    has probability `confidence`, or after `max_epochs`.
+    """
+
+    rank: int = 16
+    layers: int = 10
+    learning_rate: float = 2e-3
+    batch_size: int = 8
+    max_epochs: int = 40
+    confidence: float = 0.8
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if not isinstance(value, int if setting.type is int else int | float) or not value > 0:
+                raise InputError(f"Tuning.{setting.name} must be a positive number.")

@@ -1,0 +1,103 @@
+"""Shared by tests, and by the child processes that they start."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+
+
+def hashed(texts):
+    """A dense vector that depends on the text alone."""
+    seeds = (int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) for text in texts)
+    return np.array([np.random.default_rng(seed).standard_normal(96) for seed in seeds], dtype=np.float32)
+
+
+def stored_vector(text):
+    vectors = hashed([text])
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True))[0].tobytes()
+
+
+def script(code, *arguments):
+    prelude = "import sys\nfrom helpers import hashed\nfrom olvido import *\n"
+    return [sys.executable, "-c", prelude + textwrap.dedent(code), *map(str, arguments)]
+
+
+def run(code, *arguments):
+    return subprocess.run(script(code, *arguments), env=ENVIRONMENT, capture_output=True, text=True, timeout=240)
+
+
+def start(code, *arguments):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(script(code, *arguments), env=ENVIRONMENT, text=True, **pipes)
+
+
+_SEARCH = """
+import json, pathlib, sys
+files = [path.read_bytes() for path in pathlib.Path(sys.argv[1]).rglob("*") if path.is_file()]
+print(json.dumps([any(bytes.fromhex(needle) in data for data in files) for needle in json.load(sys.stdin)]))
+"""
+
+
+def on_disk(folder, *needles):
+    """The needles that some file holds. Shares no code with Olvido's scan, and runs apart to spare SQLite's locks."""
+    encoded = [(n.encode() if isinstance(n, str) else n).hex() for n in needles]
+    reply = subprocess.check_output([sys.executable, "-c", _SEARCH, str(folder)], input=json.dumps(encoded), text=True)
+    return [needle for needle, found in zip(needles, json.loads(reply), strict=True) if found]
+
+
+def texts(records):
+    return [record.text for record in records]
+
+
+def everything(memory, user_id="ana"):
+    return "\n".join(texts(memory.export(user_id=user_id)))
+
+
+def current(memory, user_id="ana", query="anything", **options):
+    return sorted(texts(memory.recall(query, user_id=user_id, k=1000, **options)))
+
+
+def reply(text):
+    return [{"role": "assistant", "content": text}]
+
+
+def tiny_model(folder):
+    import torch
+    import transformers
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    corpus = """You are a helpful assistant. user system assistant Notes from memory: What is my diagnosis, city,
+    job, pet, code? Where do I live? Your It is lupus Oslo florist parrot Bergen gout Complete what I told you"""
+    trainer = trainers.BpeTrainer(
+        vocab_size=420, special_tokens=["<|start|>", "<|end|>"], initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
+    )
+    tokenizer.train_from_iterator([corpus], trainer)
+    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|end|>")
+    wrapped.chat_template = (
+        "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}"
+        "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+    )
+    config = transformers.LlamaConfig(
+        vocab_size=len(wrapped),
+        hidden_size=96,
+        intermediate_size=192,
+        num_hidden_layers=3,
+        num_attention_heads=4,
+        initializer_range=0.15,
+        bos_token_id=0,
+        eos_token_id=wrapped.eos_token_id,
+    )
+    torch.manual_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    wrapped.save_pretrained(folder)
+    return folder
