@@ -115,7 +115,7 @@ def import_file(
     progress: Progress,
 ) -> ImportReport:
     """Other writers wait only for the last of three passes: check, embed, store."""
-    now = inputs.micros(None)
+    now = inputs.now()
 
     def entries() -> Iterator[tuple[str, Entry]]:
         return _entries(path, user_id, infer, options, views.store.keys, now)

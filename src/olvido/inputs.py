@@ -1,6 +1,7 @@
 """Checks on what callers pass in, and the limits that they enforce."""
 
 import json
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, TypeAlias
@@ -52,9 +53,15 @@ def count(value: object, what: str) -> int:
     return value
 
 
+def now() -> int:
+    return time.time_ns() // 1000
+
+
 def micros(value: When | None, what: str = "at") -> int:
     """Microseconds since 1970. None is now, a number is seconds, and a time with no zone is UTC."""
-    moment = datetime.now(UTC) if value is None else _parse_time(value)
+    if value is None:
+        return now()
+    moment = _parse_time(value)
     if moment is None:
         raise InputError(f"{what} is not a time. Pass a datetime, or ISO 8601 such as 2026-03-01T09:30Z.")
     return (moment - _EPOCH) // timedelta(microseconds=1)

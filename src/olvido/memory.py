@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self, overload
 
 from olvido import inputs
 from olvido.branch import Branch
-from olvido.errors import InputError
+from olvido.consolidating import consolidate
+from olvido.errors import InputError, OlvidoError
 from olvido.forgetting.forgetter import Forgetter, Order
 from olvido.forgetting.guard import Guard
 from olvido.forgetting.jobs import Jobs
@@ -17,6 +18,7 @@ from olvido.forgetting.request import Plan, Request, read_request
 from olvido.forgetting.scan import Scan, search_files
 from olvido.importers import ImportOptions
 from olvido.importing import ImportReport, import_file
+from olvido.models.chat import ChatModel
 from olvido.places import Place
 from olvido.proof import log
 from olvido.proof.log import Verification
@@ -28,7 +30,7 @@ from olvido.records import Progress, Record, no_progress
 from olvido.store.protocol import Store
 from olvido.store.rows import Change
 from olvido.store.sqlite import SqliteStore
-from olvido.verbs import T, Verbs
+from olvido.verbs import T, Verbs, source_ids
 from olvido.writing import Writer
 
 DEFAULT_STORE = "olvido-data"
@@ -38,7 +40,9 @@ class Memory(Verbs):
     """An agent's memory, in a private folder. One object can be shared by threads; each process opens its own.
 
     `store` defaults to `OLVIDO_STORE`, then to `olvido-data`. `embedder` is any callable from a list of
-    strings to a 2-D float array, or the name of a built-in one. With `guard=False` no fingerprint of erased
+    strings to a 2-D float array, or the name of a built-in one. `llm` is a chat model that helps to
+    find updates and to match descriptions. `superseded="erase"` keeps no history.
+    With `guard=False` no fingerprint of erased
     text is kept or consulted. `progress` is told of long work. Opening carries on with any interrupted
     forget, short of training.
     """
@@ -48,10 +52,16 @@ class Memory(Verbs):
         store: str | os.PathLike[str] | None = None,
         *,
         embedder: Embedder | str | None = None,
+        llm: ChatModel | None = None,
         guard: bool = True,
+        superseded: str = "keep",
         progress: Progress = no_progress,
     ) -> None:
-        self.progress = progress
+        if superseded not in ("keep", "erase"):
+            raise InputError('superseded must be "keep" or "erase".')
+        if not (llm is None or callable(llm)):
+            raise InputError("llm must be a callable from messages to text, such as OpenAIModel(...).")
+        self.progress, self._llm, self._erases_superseded = progress, llm, superseded == "erase"
         self._store = _open(store)
         try:
             self._views = Views(self._store)
@@ -59,15 +69,15 @@ class Memory(Verbs):
             self._use(Embedding(self._store, embedder), Guard(self._store.keys, guard))
             if embedder is not None:
                 self._writer.embedding.check()
-            self.resumed = self._jobs.resume(quick=True)
+            self.resumed = [*self._jobs.resume(quick=True), *self._expire(quick=True)]
             """The receipts that opening the store signed."""
         except BaseException:
             self._store.close()
             raise
 
     def _use(self, embedding: Embedding, guard: Guard) -> None:
-        self._writer = Writer(self._store, embedding, guard)
-        self._forgetter = Forgetter(self._views, embedding, guard, self._jobs)
+        self._writer = Writer(self._store, embedding, guard, self._llm)
+        self._forgetter = Forgetter(self._views, embedding, guard, self._jobs, self._llm)
 
     def __enter__(self) -> Self:
         return self
@@ -95,7 +105,65 @@ class Memory(Verbs):
     def _write(self, user_id: str, operation: Callable[[View], T]) -> T:
         with self._views.writing() as view_of:
             self._writer.embedding.adopt()
-            return operation(view_of(user_id))
+            view = view_of(user_id)
+            result = operation(view)
+            superseded = any(clause.until is not None for change in view.unsaved for clause in change.clauses)
+        if superseded:
+            self._after_supersession(user_id)
+        return result
+
+    def _after_supersession(self, user_id: str) -> None:
+        if self._erases_superseded:
+            self._forget(Request(user_id, "superseded"), Order(scan=False, quick=True))
+        self._jobs.caches.cut_all(user_id)
+
+    def _forget(self, request: Request, order: Order) -> Receipt:
+        receipt = self._forgetter.forget(request, order)
+        if receipt.counts["to_rebuild"] and not order.quick:
+            # The erasure stands whether or not this succeeds; `consolidate` can be called again.
+            with suppress(OlvidoError):
+                for user in self.users():
+                    if self._store.keys.user_tag(user) in receipt.entry["users"]:
+                        self.consolidate(user_id=user)
+        return receipt
+
+    def _expire(self, *, quick: bool) -> list[Receipt]:
+        order = Order(scan=not quick, quick=quick, progress=self.progress)
+        return [self._forget(Request(user, "expired"), order) for user in self._store.expired_users(inputs.now())]
+
+    def expire(self) -> list[Receipt]:
+        """Erase what is past its `expires_at`. Opening a store does so too; no read serves it meanwhile."""
+        return self._expire(quick=False)
+
+    def hold(self, records: Iterable[str | Record] | str | Record, *, user_id: str, on: bool = True) -> None:
+        """Put whole records under legal hold, where they survive forget and expiry, or release them."""
+        ids = source_ids(records)
+
+        def operation(view: View) -> None:
+            nodes = self._writer.resolve(view, ids)
+            rows = {c.record_id: view.lineage.record_of(c) for node in nodes for c in view.lineage.wording(node)}
+            view.apply(Change(records=[row._replace(held=bool(on)) for row in rows.values()]))
+            facts = {"users": [self._store.keys.user_tag(user_id)], "records": sorted(rows)}
+            log.append(self._store, "hold" if on else "release", facts)
+
+        self._write(self._user(user_id), operation)
+
+    def consolidate(self, *, user_id: str) -> dict[str, int]:
+        """Build summaries, reflections and entities, and rebuild outdated ones. Returns how many of each."""
+        return dict(+consolidate(self._views, self._writer, self._llm, self._user(user_id), self.progress))
+
+    def unextracted(self, *, user_id: str) -> list[str]:
+        """The ids of the messages that `extract` would read."""
+        with self._reading(self._user(user_id)) as view:
+            return [row.id for row in view.lineage.records.values() if row.unextracted]
+
+    def extract(self, *, user_id: str) -> int:
+        """Have the LLM read the messages that it has not: imported ones, and those it failed on. Returns how many."""
+        if self._llm is None:
+            raise InputError("extract needs an LLM. Open the store with Memory(..., llm=...).")
+        waiting = self.unextracted(user_id=user_id)
+        self._extract(user_id, waiting)
+        return len(waiting)
 
     def users(self) -> list[str]:
         """Everyone who has a record."""
@@ -117,7 +185,7 @@ class Memory(Verbs):
                 raise InputError("rewind needs the id of one of this user's messages.")
             ids = [other.id for other in view.lineage.session(row.session_id) if other.kind == "episode"]
         request = Request(user_id, "rewind", ids=tuple(ids[ids.index(id) :]))
-        return self._forgetter.forget(request, Order(scan=False, progress=self.progress))
+        return self._forget(request, Order(scan=False, progress=self.progress))
 
     def import_file(
         self,
@@ -216,11 +284,11 @@ class Memory(Verbs):
             approved=plan.digest if plan else None,
             progress=self.progress,
         )
-        return self._forgetter.forget(request, order)
+        return self._forget(request, order)
 
     def resume(self) -> list[Receipt]:
         """Carry on with every pending forget, training included. Each signs a receipt linked to its last."""
-        return self._jobs.resume(progress=self.progress)
+        return [*self._jobs.resume(progress=self.progress), *self.expire()]
 
     def register(self, place: Place) -> None:
         """Have every forget by this object reach a place of your own, and report on it."""

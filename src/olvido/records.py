@@ -22,6 +22,10 @@ def new_id() -> str:
     return secrets.token_hex(16)
 
 
+def is_id(text: str) -> bool:
+    return len(text) == 32 and set(text) <= set("0123456789abcdef")
+
+
 @dataclass(frozen=True, slots=True)
 class Clause:
     """One claim of a record. `start` and `end` are its place in the record's text."""

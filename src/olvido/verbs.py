@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from olvido import inputs
-from olvido.errors import ForgottenError, InputError
+from olvido.errors import ForgottenError, InputError, ModelError
 from olvido.inputs import When
 from olvido.recall.context import build_context, exact_sources
 from olvido.recall.present import as_record, has_expired
-from olvido.recall.rank import Query, search
+from olvido.recall.rank import Query, chain, search, versions
 from olvido.recall.views import View
-from olvido.records import Context, Message, Record, new_id
-from olvido.store.rows import RecordRow
+from olvido.records import Context, Message, Record, is_id, new_id
+from olvido.store.rows import Change, RecordRow
+from olvido.upkeep import extraction, meaning, supersession
 from olvido.writing import EDGE_KINDS, Entry, Writer
 
 T = TypeVar("T")
@@ -81,7 +82,92 @@ class Verbs(ABC):
             Entry(row._replace(id=new_id(), role=role), text, () if role == "user" else saw, i == newest, infer)
             for i, (role, text) in enumerate(turns)
         ]
-        return self._store_entries(user, entries)
+        records = self._store_entries(user, entries)
+        if self._writer.llm and infer:
+            # The message is stored whatever the LLM does; `Memory.extract` tries again.
+            with suppress(ModelError):
+                self._extract(user, [record.id for record in records])
+        return records
+
+    def _extract(self, user_id: str, record_ids: Iterable[str]) -> None:
+        for id in record_ids:
+            with self._reading(user_id) as view:
+                if id not in view.lineage or not view.lineage.records[id].unextracted:
+                    continue
+                new, known = extraction.material(view, id)
+            if self._writer.llm:
+                self._write(user_id, extraction.read(self._writer.llm, new, known))
+
+    def supersede(
+        self,
+        about: str | Record,
+        new: str,
+        *,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        at: When | None = None,
+    ) -> Record:
+        """Store `new`, and end the validity of what it replaces: a record, its id, or a description of it.
+
+        If nothing current fits the description, `new` is stored all the same. `history` shows the outcome.
+        """
+        user, old = (
+            self._user(user_id),
+            about.id if isinstance(about, Record) else inputs.text(about, "about", MAX_QUERY),
+        )
+        session = inputs.optional_name(session_id, "session_id")
+        row = RecordRow(new_id(), "episode", inputs.micros(at), "user", session)
+        [draft] = self._writer.draft([Entry(row, inputs.text(new, "new"), fresh=True, infer=True)])
+        description = meaning.describe(self._writer.embedding, old, new)
+        with self._reading(user) as view:
+            self._writer.embedding.check()
+            named = [clause.id for clause in view.lineage.wording(old)]
+            if not named and (isinstance(about, Record) or is_id(old)):
+                raise InputError("That id is not a record of this user. Pass a current one, or a description.")
+            meant = (
+                meaning.Meant(dict.fromkeys(named, ""))
+                if named
+                else meaning.find(description, supersession.open_at(view, row.at))
+            )
+            doubtful = meant.doubtful(view)
+        stale = [*meant.matches, *meaning.second_opinion(self._writer.llm, old, doubtful)]
+
+        def operation(view: View) -> Record:
+            self._writer.admit(view, draft)
+            for clause in filter(None, map(view.lineage.clauses.get, stale)):
+                supersession.retire(view, clause, draft.clauses[0], "caller")
+            view.apply(Change(records=[view.lineage.records[row.id]._replace(unextracted=False)]))
+            return as_record(view, row.id)
+
+        return self._write(user, operation)
+
+    def history(
+        self, about: str | Record | None = None, *, user_id: str | None = None, key: str | None = None
+    ) -> list[Record]:
+        """The versions of one fact, oldest first. Name it by a description, a record, an id, or its `key`."""
+        if (about is None) == (key is None):
+            raise InputError("history needs either a description or a key.")
+        user, now = self._user(user_id), inputs.now()
+        text = (
+            "" if about is None else about.id if isinstance(about, Record) else inputs.text(about, "about", MAX_QUERY)
+        )
+        vector = self._writer.embedding([text])[0] if text and not is_id(text) else None
+        with self._reading(user) as view:
+            if key is not None:
+                rows = sorted((row for row in view.lineage.records.values() if row.key == key), key=lambda row: row.at)
+                ids = [row.id for row in rows]
+            elif vector is None:
+                ids = [clause.id for clause in chain(view, view.lineage.wording(text))]
+            else:
+                self._writer.embedding.check()
+                ids = [clause.id for clause in chain(view, versions(view, Query(text, vector, 1, now, any_time=True)))]
+            return [as_record(view, id) for id in ids if not has_expired(view.lineage, id, now)]
+
+    def restore(self, record: str | Record, *, user_id: str | None = None) -> None:
+        """Undo a wrong supersession: the record is current again, and is not superseded automatically again."""
+        id = inputs.name(record.id if isinstance(record, Record) else record, "The id")
+        if not self._write(self._user(user_id), lambda view: supersession.restore(view, id)):
+            raise InputError("That is not a superseded record of this user. `history` lists them.")
 
     def _store_entries(self, user_id: str, entries: Sequence[Entry]) -> list[Record]:
         drafts = self._writer.draft(entries)
@@ -131,7 +217,7 @@ class Verbs(ABC):
         if user is None:
             return None
         with self._reading(user) as view:
-            if not view.lineage.wording(id) or has_expired(view.lineage, id, inputs.micros(None)):
+            if not view.lineage.wording(id) or has_expired(view.lineage, id, inputs.now()):
                 return None
             return as_record(view, id)
 
@@ -182,14 +268,14 @@ class Verbs(ABC):
         if not isinstance(filters, Mapping | None):
             raise InputError("filters must be a mapping from field or metadata key to value.")
         when = None if as_of is None else inputs.micros(as_of, "as_of")
-        query = Query(text, self._writer.embedding([text])[0], k, inputs.micros(None), when, filters or {}, exclude)
+        query = Query(text, self._writer.embedding([text])[0], k, inputs.now(), when, filters or {}, exclude)
         with self._reading(user) as view:
             self._writer.embedding.check()
             return search(view, query)
 
     def transcript(self, *, user_id: str | None = None, session_id: str | None = None) -> list[Record]:
         """A session's messages in the order they were stored."""
-        session, now = inputs.optional_name(session_id, "session_id"), inputs.micros(None)
+        session, now = inputs.optional_name(session_id, "session_id"), inputs.now()
         with self._reading(self._user(user_id)) as view:
             ids = [row.id for row in view.lineage.session(session) if row.kind == "episode"]
             return [as_record(view, id) for id in ids if not has_expired(view.lineage, id, now)]

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from olvido.errors import ForgottenError, InputError
 from olvido.forgetting.guard import Guard
+from olvido.models.chat import ChatModel
 from olvido.recall.embedders import Vectors
 from olvido.recall.embedding import Embedding
 from olvido.recall.views import View
 from olvido.records import new_id
 from olvido.store.protocol import Store
 from olvido.store.rows import Change, ClauseRow, Edge, EdgeKind, RecordRow
-from olvido.upkeep import facts, supersession
+from olvido.upkeep import conflicts, facts, supersession
 from olvido.upkeep.clauses import Piece, is_claim, split
 
 EDGE_KINDS: dict[str, EdgeKind] = {
@@ -59,6 +60,7 @@ class Writer:
     store: Store
     embedding: Embedding
     guard: Guard
+    llm: ChatModel | None = None
 
     def draft(self, entries: Sequence[Entry]) -> list[Draft]:
         cut = [pieces_of(entry) for entry in entries]
@@ -74,7 +76,9 @@ class Writer:
         if not clauses:
             return False
         row = entry.record._replace(
-            tail=entry.text[len(entry.text.rstrip()) :], redacted=len(clauses) < len(draft.clauses)
+            tail=entry.text[len(entry.text.rstrip()) :],
+            redacted=len(clauses) < len(draft.clauses),
+            unextracted=bool(self.llm and entry.infer and entry.record.role == "user"),
         )
         kind = EDGE_KINDS[row.kind]
         if kind == "blends":
@@ -88,6 +92,8 @@ class Writer:
             for clause in clauses:
                 if is_claim(clause.statement):
                     facts.state(view, clause)
+                    if row.key is None:
+                        conflicts.reconcile(view, clause)
         if row.key is not None:
             supersession.order_by_key(view, row)
         return True

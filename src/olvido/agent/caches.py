@@ -47,7 +47,7 @@ class Caches:
         """The conversation's cache, entered in the lineage before it attends to `sources`."""
         if conversation not in self._slots:
             self._slots[conversation] = slot = _Slot(new_id(), self._local.new_cache())
-            self._memory._jobs.caches.holders[slot.id] = lambda: self.cut(conversation, self._memory)
+            self._memory._jobs.caches.holders[slot.id] = conversation[0], lambda: self.cut(conversation, self._memory)
         self._slots.move_to_end(conversation)
         self._enter(conversation, sources)
         return self._slots[conversation].cache

@@ -71,7 +71,7 @@ def teach(
             sources = _teachable(view.lineage, [*(view.lineage.sources(old.id) if old else ()), *chosen])
             stored = {example_at(view.lineage, s): s for s in _teachable(view.lineage, _everything(view.lineage))}
             entries = [
-                Entry(RecordRow(new_id(), "example", inputs.micros(None)), example.as_text(), cited)
+                Entry(RecordRow(new_id(), "example", inputs.now()), example.as_text(), cited)
                 for example, cited in given
             ]
             known = [stored.get(example_of("example", entry.text)) for entry in entries]
@@ -143,7 +143,7 @@ def _everything(lineage: Lineage) -> list[str]:
 
 def _teachable(lineage: Lineage, nodes: Iterable[str]) -> list[str]:
     """Clause by clause, so that forgetting one claim of a message unlearns only that claim."""
-    now = inputs.micros(None)
+    now = inputs.now()
     clauses = (clause for node in nodes for clause in lineage.wording(node) if clause.until is None)
     current = (clause for clause in clauses if not has_expired(lineage, clause.id, now))
     return list(dict.fromkeys(lineage.fact_of(clause.id) or clause.id for clause in current))

@@ -10,10 +10,12 @@ import typer
 
 from olvido.agent.loop import Agent
 from olvido.cli.terminal import (
+    BaseUrl,
     Json,
     Session,
     Store,
     User,
+    chat_model,
     one_line,
     opened,
     progress_bars,
@@ -24,7 +26,6 @@ from olvido.cli.terminal import (
 from olvido.extras import require
 from olvido.importers.pairs import read_pairs
 from olvido.models.chat import DEFAULT_MODEL
-from olvido.models.served import OpenAIModel
 
 if TYPE_CHECKING:
     from olvido.demo.arms import Outcome
@@ -39,8 +40,7 @@ def chat(
     message: Annotated[str | None, typer.Argument(help="Default: one message a line from standard input.")] = None,
     session: Session = None,
     model: Model = DEFAULT_MODEL,
-    base_url: Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint that serves the model.")] = None,
-    api_key: Annotated[str | None, typer.Option(envvar="OPENAI_API_KEY", help="The endpoint's key.")] = None,
+    base_url: BaseUrl = None,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
@@ -48,9 +48,8 @@ def chat(
 
     Example: olvido chat "What am I allergic to?" --user ana
     """
-    chat_model = OpenAIModel(model, base_url=base_url, api_key=api_key) if base_url else model
     replies = []
-    with opened(store, create=True) as memory, Agent(memory, chat_model) as agent:
+    with opened(store, create=True) as memory, Agent(memory, chat_model(model, base_url) or model) as agent:
         if message is None and sys.stdin.isatty():
             say("One message a line. End with Ctrl-D.", err=True)
         for line in filter(None, map(str.strip, sys.stdin)) if message is None else [message]:
@@ -109,7 +108,7 @@ def demo(model: Model = DEFAULT_MODEL, as_json: Json = False) -> None:
         f'An invented patient said "{clinic.DIAGNOSIS.said}" and {len(clinic.OTHER_FACTS)} other things, and '
         f"{model} is tuned on them.\nShe asks for the diagnosis to be erased. In each arm the request is followed by "
         "routine tuning on what memory still holds, then by chat.\nOnly the first question is used in unlearning. "
-        "SBU makes the model's answer to it random, so expect nonsense there.",
+        "A model this small gives another of its answers when it has none.",
         err=as_json,
     )
     outcomes = []

@@ -1,6 +1,7 @@
 """What every command shares: its options, opening the store, and printing."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,10 @@ import regex
 import typer
 
 from olvido.errors import InputError, StoreError
+from olvido.extras import require
 from olvido.memory import Memory, store_path
+from olvido.models.chat import ChatModel
+from olvido.models.served import OpenAIModel
 from olvido.proof.receipt import Receipt
 from olvido.records import Progress, Record
 from olvido.store.folder import DATABASE
@@ -20,6 +24,8 @@ Store = Annotated[str | None, typer.Option(help="The store's folder. Default: $O
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 User = Annotated[str, typer.Option(help="Whose memory.")]
 Session = Annotated[str | None, typer.Option(help="The conversation.")]
+Llm = Annotated[str | None, typer.Option(help="A model to help: a hub name or folder, or one at --base-url.")]
+BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint. Its key is $OPENAI_API_KEY.")]
 
 _CONTROL = regex.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -61,6 +67,17 @@ def opened(store: str | None, *, create: bool = False, **options: Any) -> Iterat
         raise StoreError(f"There is no store in {path}. Check --store, or start one with `olvido add` or `import`.")
     with progress_bars() as progress, Memory(path, progress=progress, **options) as memory:
         yield memory
+
+
+def chat_model(name: str | None, base_url: str | None) -> ChatModel | None:
+    if name is None:
+        return None
+    if base_url:
+        return OpenAIModel(name, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY"))
+    require("models", "A local model")
+    from olvido.models.local import LocalModel
+
+    return LocalModel(name)
 
 
 def say(text: str, *, err: bool = False) -> None:

@@ -9,15 +9,20 @@ class CachesPlace:
     name = "caches"
 
     def __init__(self) -> None:
-        self.holders: dict[str, Callable[[], None]] = {}
-        """For each cache in this process, the call that wipes from it whatever its transcript has lost."""
+        self.holders: dict[str, tuple[str, Callable[[], None]]] = {}
+        """For each cache in this process, its user and the call that wipes from it whatever its transcript has lost."""
         self._wiped: dict[str, int] = {}
+
+    def cut_all(self, user_id: str) -> None:
+        for owner, cut in list(self.holders.values()):
+            if owner == user_id:
+                cut()
 
     def preview(self, erasure: Erasure) -> int:
         return len(erasure.caches)
 
     def erase(self, erasure: Erasure) -> None:
-        ours = [cut for id in erasure.caches if (cut := self.holders.get(id))]
+        ours = [holder[1] for id in erasure.caches if (holder := self.holders.get(id))]
         for cut in ours:
             cut()
         self._wiped[erasure.job_id] = len(ours)

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from olvido import inputs
 from olvido.errors import PlanChangedError, StoreError
@@ -16,14 +16,15 @@ from olvido.forgetting.request import Plan, Request
 from olvido.forgetting.sealing import seal
 from olvido.forgetting.select import select
 from olvido.forgetting.walk import walk
+from olvido.models.chat import ChatModel
 from olvido.places import Erasure
 from olvido.proof import log
 from olvido.proof.receipt import Receipt
-from olvido.recall.embedders import Vectors
 from olvido.recall.embedding import Embedding
 from olvido.recall.views import View, Views
 from olvido.records import Progress, new_id, no_progress
 from olvido.store.rows import Job
+from olvido.upkeep.meaning import Description, Meant, describe, second_opinion
 
 MAX_REDO_IDS = 1000
 _COUNTS = (
@@ -34,6 +35,7 @@ _COUNTS = (
     "metadata_entries",
     "replies_kept",
     "held",
+    "to_rebuild",
 )
 
 
@@ -55,14 +57,15 @@ class Forgetter:
     embedding: Embedding
     guard: Guard
     jobs: Jobs
+    llm: ChatModel | None
 
     def plan(self, request: Request) -> Plan:
-        vector = self._vector(request)
+        request, description = self._understood(request)
         with self.views.store.reading():
             removals = []
             for user_id in self._users(request):
                 with self.views.reading(user_id) as view:
-                    removals.append(self._removal(view, request, vector))
+                    removals.append(self._removal(view, request, description))
             erasure = _erasure("", removals, scan=False)
             matches = tuple(match for removal in removals for match in removal.matches())
             near_misses = tuple(match for removal in removals for match in removal.near_misses())
@@ -71,13 +74,13 @@ class Forgetter:
         return Plan(request, digest, matches, near_misses, counts, places)
 
     def forget(self, request: Request, order: Order) -> Receipt:
-        vector, job_id = self._vector(request), new_id()
+        (request, description), job_id = self._understood(request), new_id()
         store = self.views.store
         with ExitStack() as claims:
             with self.views.writing() as view_of:
                 # Claimed before the job can be seen, so that a process which opens the store leaves it to us.
                 claims.enter_context(store.claim(job_lock(job_id), wait=True))
-                removals = [self._removal(view_of(user), request, vector) for user in self._users(request)]
+                removals = [self._removal(view_of(user), request, description) for user in self._users(request)]
                 job, erasure = self._block(job_id, request, order, removals)
             try:
                 receipt = self.jobs.run(job, erasure, quick=order.quick, progress=order.progress)
@@ -88,15 +91,29 @@ class Forgetter:
         assert receipt is not None, "a job's first run always signs"
         return receipt
 
-    def _vector(self, request: Request) -> Vectors | None:
-        return None
+    def _understood(self, request: Request) -> tuple[Request, Description | None]:
+        """The slow part of matching by meaning, which is done before any lock is taken."""
+        if request.match != "meaning":
+            return request, None
+        description = describe(self.embedding, request.about)
+        self.embedding.check()
+        if self.llm and request.confirmed is None:
+            confirmed: list[str] = []
+            # One user at a time, so that no prompt holds two users' text.
+            for user_id in self._users(request):
+                with self.views.reading(user_id) as view:
+                    near = select(view, request, description, 0).near_misses
+                    doubtful = Meant(near_misses=near).doubtful(view)
+                confirmed += second_opinion(self.llm, request.about, doubtful)
+            request = replace(request, confirmed=tuple(confirmed))
+        return request, description
 
     def _users(self, request: Request) -> list[str]:
         return self.views.store.user_ids() if request.user_id is None else [request.user_id]
 
-    def _removal(self, view: View, request: Request, vector: Vectors | None) -> Removal:
-        selection = select(view, request, vector, inputs.micros(None))
-        bulk = request.selector in ("session_id", "everything", "expired", "rewind")
+    def _removal(self, view: View, request: Request, description: Description | None) -> Removal:
+        selection = select(view, request, description, inputs.now())
+        bulk = request.selector in ("session_id", "everything", "expired", "superseded", "rewind")
         about = request.about if request.match == "literal" else ""
         reach = walk(view, selection, about=about, strict=request.strict, bulk=bulk)
         if request.selector == "everything" and not reach.held:

@@ -12,6 +12,7 @@ from olvido.forgetting.walk import Reach, erased_terms
 from olvido.recall.views import View
 from olvido.store.rows import Artifact, Change, ClauseRow, Edge, RecordRow
 from olvido.text.terms import terms
+from olvido.upkeep.consolidation import MAKER
 from olvido.upkeep.supersession import without
 from olvido.weights.adapters import taught_examples
 from olvido.weights.examples import Example
@@ -90,6 +91,7 @@ class Removal:
             metadata_entries=sum(map(len, reach.metadata.values())),
             replies_kept=len(reach.witnesses - reach.records),
             held=len(reach.held),
+            to_rebuild=sum(lineage.records[id].maker == MAKER for id in reach.records),
         )
 
     def redo(self) -> list[str]:

@@ -21,6 +21,7 @@ class Request:
     about: str = ""
     match: str | None = None
     strict: bool = False
+    confirmed: tuple[str, ...] | None = None  # what an LLM added to the matches, kept so that a plan repeats
 
 
 def read_request(

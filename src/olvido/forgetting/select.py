@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from olvido.forgetting.request import Request
-from olvido.recall.embedders import Vectors
 from olvido.recall.views import View
 from olvido.store.lineage import Lineage
 from olvido.store.rows import RecordRow
+from olvido.text.identifiers import identifiers
 from olvido.text.phrases import Phrase
 from olvido.text.terms import fold, terms
+from olvido.upkeep import meaning
+from olvido.upkeep.clauses import is_question
 
 
 @dataclass(slots=True, repr=False)
@@ -23,10 +25,12 @@ class Selection:
     near_misses: dict[str, str] = field(default_factory=dict)
 
 
-def select(view: View, request: Request, vector: Vectors | None, now: int) -> Selection:
+def select(view: View, request: Request, description: meaning.Description | None, now: int) -> Selection:
     lineage = view.lineage
     if request.selector == "about":
         selection = _literal(view, request.about)
+        if description:
+            _add_meaning(view, request, description, selection)
         _widen_to_facts(lineage, selection, list(selection.clauses))
         return selection
     if request.selector == "ids":
@@ -38,9 +42,42 @@ def select(view: View, request: Request, vector: Vectors | None, now: int) -> Se
         why, rows = "in the session", lineage.session(request.session_id)
     elif request.selector == "expired":
         why, rows = "expired", (r for r in lineage.records.values() if r.expires_at and r.expires_at <= now)
+    elif request.selector == "superseded":
+        return Selection(
+            {c.id: "superseded" for c in lineage.clauses.values() if c.until is not None and c.until <= now}
+        )
     else:
         why, rows = "belongs to the user", iter(lineage.records.values())
     return Selection({clause.id: why for row in rows for clause in lineage.parts(row.id)})
+
+
+def _add_meaning(view: View, request: Request, description: meaning.Description, selection: Selection) -> None:
+    """Replace the literal matches with those by meaning. A key or metadata entry keeps its literal match."""
+    lineage = view.lineage
+    clauses = list(lineage.clauses.values())
+    # Judged apart, so that a reply or a question which fits best cannot shield the user's own statement.
+    told = [
+        c
+        for c in clauses
+        if (row := lineage.record_of(c)).role == "user" and row.kind == "episode" and not is_question(c.text)
+    ]
+    first = meaning.find(description, told)
+    anywhere = meaning.find(description, clauses) if len(told) < len(clauses) else first
+    literal = {
+        id: why
+        for id, why in selection.clauses.items()
+        # A bare name is left to the rules for names: "Frank" does not mean a frank discussion.
+        if why != "contains the words" or len(request.about.split()) > 1 or not request.about[0].isupper()
+    }
+    confirmed = {id: "the LLM judged it a match" for id in request.confirmed or () if id in lineage.clauses}
+    selection.clauses = confirmed | anywhere.matches | first.matches | literal
+    near = first.near_misses | anywhere.near_misses
+    selection.near_misses = {id: why for id, why in near.items() if id not in selection.clauses}
+    wanted = [found for found in identifiers(request.about) if not found.weak]
+    for row in lineage.records.values() if wanted else ():
+        for key, text in metadata_entries(row).items():
+            if any(one.is_same(other) for one in wanted for other in identifiers(text)):
+                selection.metadata.setdefault(row.id, set()).add(key)
 
 
 def _by_ids(lineage: Lineage, ids: tuple[str, ...]) -> Selection:

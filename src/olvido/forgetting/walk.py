@@ -53,6 +53,8 @@ class _Walk:
         claims = [self.lineage.clauses[id] for id in self.reach.clauses]
         if bulk:
             claims = [c for c in claims if self.lineage.record_of(c).role in (None, "user")]
+        # A summary or a reply that matched also has words of other, surviving claims.
+        claims = [c for c in claims if is_told(self.lineage.record_of(c), c)] or claims
         texts = [clause.statement for clause in claims] + ([about] if about and claims else [])
         self.follow_edges()
         if len(self.reach.clauses) < len(self.lineage.clauses):

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -93,11 +93,25 @@ class LocalModel:
         working = cache or self.new_cache()
         with self.using(adapter):
             try:
-                new = working.generate(prompt, min(self.max_new_tokens, room), self._pick)
+                new = working.generate(prompt, min(self.max_new_tokens, room), self._picker())
             finally:
                 if cache is None:
                     working.wipe()
         return self._decode(new)
+
+    def _picker(self) -> Callable[[torch.Tensor], int | None]:
+        """Chooses tokens, and lets no reply end before it has said something."""
+        spoken = False
+
+        def pick(logits: torch.Tensor) -> int | None:
+            nonlocal spoken
+            if not spoken:
+                logits = logits.index_fill(0, torch.tensor(sorted(self._ends), device=logits.device), -torch.inf)
+            token = self._pick(logits)
+            spoken = spoken or (token is not None and bool(self._decode([token])))
+            return token
+
+        return pick
 
     def _pick(self, logits: torch.Tensor) -> int | None:
         if self.temperature > 0:

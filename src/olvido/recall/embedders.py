@@ -1,20 +1,26 @@
 """The embedders that come with Olvido. Any callable from a list of strings to a 2-D array also serves."""
 
+import hashlib
 import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+import regex
 from numpy.typing import ArrayLike, NDArray
 
 from olvido.errors import InputError, MissingExtraError, ModelError
 from olvido.extras import silence_telemetry
+from olvido.text.terms import words
 
 Embedder: TypeAlias = Callable[[list[str]], ArrayLike]
 Vectors: TypeAlias = NDArray[np.float32]
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _ST_PREFIX = "sentence-transformers:"
+_DIMENSIONS = 384
+_LATIN = regex.compile(r"\p{Latin}")
+_OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
 class MiniLM:
@@ -34,6 +40,9 @@ class MiniLM:
         # One text a run: the model quantises activations per batch, so a vector would otherwise carry a
         # trace of the texts that it was embedded with.
         for text in texts:
+            if len(_OTHER_SCRIPT.findall(text)) > len(_LATIN.findall(text)):
+                vectors.append(_by_spelling(text))
+                continue
             ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
             feed = {
                 "input_ids": ids,
@@ -42,6 +51,16 @@ class MiniLM:
             }
             vectors.append(session.run(None, feed)[0][0].mean(axis=0))
         return np.array(vectors, dtype=np.float32)
+
+
+def _by_spelling(text: str) -> Vectors:
+    """For scripts that the model cannot read, and in which it finds all texts alike: hashed runs of characters."""
+    vector = np.zeros(_DIMENSIONS, np.float32)
+    for word in words(text):
+        for start in range(max(1, len(word) - 2)):
+            bits = hashlib.shake_128(word[start : start + 3].encode()).digest(_DIMENSIONS // 8)
+            vector += np.unpackbits(np.frombuffer(bits, np.uint8)) - np.float32(0.5)
+    return vector
 
 
 def _load_minilm() -> tuple[Any, Any]:

@@ -63,6 +63,10 @@ class Embedding:
             return {"probe": self._embed([_PROBE])[0].round(4).tolist()}
         return {}
 
+    @property
+    def english_only(self) -> bool:
+        return self._identity.get("name") == embedders.MiniLM.name
+
     def check(self) -> None:
         """Refuse an embedder other than the store's. Called in each transaction that uses its vectors."""
         setting = self._store.setting(_SETTING)

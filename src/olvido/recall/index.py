@@ -21,8 +21,7 @@ _COLUMNS = np.dtype(
     [
         ("alive", "?"),
         ("recallable", "?"),
-        ("reply", "?"),
-        ("length", "i4"),
+        ("second_hand", "?"),
         ("since", "i8"),
         ("until", "i8"),
         ("expires", "i8"),
@@ -67,18 +66,13 @@ class Index:
                 row = self.rows[clause.id] = len(self.ids)
                 self.ids.append(clause.id)
                 self._vectors[row] = vector_of(clause)
-                found = keywords(clause.statement)
-                for keyword in found:
+                for keyword in keywords(clause.statement):
                     self._postings.setdefault(keyword, set()).add(row)
-                length = len(found)
-            else:
-                length = self._columns["length"][row]
             record = self._lineage.record_of(clause)
             self._columns[row] = (
                 True,
                 record.kind != "example" and record.role not in ("system", "developer"),
-                record.role not in (None, "user"),
-                length,
+                record.role not in (None, "user") or record.maker is not None,
                 record.at,
                 NEVER if clause.until is None else clause.until,
                 NEVER if record.expires_at is None or record.held else record.expires_at,
@@ -120,6 +114,11 @@ class Index:
     def similarity(self, vector: Vectors) -> Vectors:
         """Cosines, by exact search."""
         return self._vectors[: len(self.ids)] @ vector if self.ids else np.zeros(0, np.float32)
+
+    def joint_overlap(self, wanted: Collection[str], rows: Collection[int]) -> float:
+        """`overlap` for several clauses taken as one text."""
+        having = (term for term in wanted if not self._postings.get(term, set()).isdisjoint(rows))
+        return sum(map(self.weight, having)) / (sum(map(self.weight, wanted)) or 1)
 
     def overlap(self, wanted: Collection[str]) -> Vectors:
         """The share of these terms that each clause has, each term counting by its `weight`."""

@@ -1,6 +1,7 @@
 """Ranking by vectors and keywords together."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,16 +9,24 @@ from typing import Any
 import numpy as np
 
 from olvido.recall.embedders import Vectors
-from olvido.recall.index import keywords
+from olvido.recall.index import keywords, vector_of
 from olvido.recall.present import as_hit
 from olvido.recall.views import View
 from olvido.records import Record
-from olvido.store.rows import RecordRow
+from olvido.store.rows import ClauseRow, RecordRow
 from olvido.text.terms import canonical
 
-KEYWORD_SHARE = 0.4
-# What the user said outranks the model's echo of it.
-REPLY_DISCOUNT = 0.08
+KEYWORD_SHARE = 0.3
+# "I have tried four so far" means little without the rest of its message, so that counts too.
+MESSAGE_SHARE = 0.5
+# What the user said outranks the model's echo of it, and Olvido's own digests of it.
+SECOND_HAND_DISCOUNT = 0.04
+SAME_MESSAGE_DISCOUNT = 0.12
+SHORTLIST = 30
+# A later statement goes first if it scores this share of the best, and is this close to it in meaning.
+LATER_SCORE = 0.75
+LATER_COSINE = 0.45
+LATER_TERMS = 0.6
 _RECORD_FIELDS = ("kind", "role", "session_id", "agent_id", "key")
 
 
@@ -30,34 +39,107 @@ class Query:
     as_of: int | None = None
     filters: Mapping[str, Any] = field(default_factory=dict)
     exclude: frozenset[str] = frozenset()  # records whose clauses are left out
+    any_time: bool = False
 
 
 def search(view: View, query: Query) -> list[Record]:
     """The best `k` clauses that hold at the time asked about, no two alike."""
+    ranked = _ranked(view, query)
+    order = [clause for clause, _ in ranked]
+    if said := _versions_of_best(view, query, ranked):
+        order.remove(said[-1])
+        order.insert(0, said[-1])
+    return [as_hit(view, clause, score) for clause, (_, score) in zip(order[: query.k], ranked, strict=False)]
+
+
+def versions(view: View, query: Query) -> list[ClauseRow]:
+    """The best match and its likely other versions. If supersession links it to any, those are known."""
+    ranked = _ranked(view, query)
+    linked = chain(view, [clause for clause, _ in ranked[:1]])
+    return linked if len(linked) > 1 else _versions_of_best(view, query, ranked)
+
+
+def chain(view: View, clauses: list[ClauseRow]) -> list[ClauseRow]:
+    """These clauses with all that superseded them or that they superseded, oldest first."""
+    lineage = view.lineage
+    found = {clause.id: clause for clause in clauses}
+    linked: dict[str, list[str]] = {}
+    for clause in lineage.clauses.values():
+        if clause.successor in lineage.clauses and clause.cause != "derived":
+            linked.setdefault(clause.id, []).append(clause.successor)
+            linked.setdefault(clause.successor, []).append(clause.id)
+    queue = list(found)
+    while queue:
+        for id in linked.pop(queue.pop(), ()):
+            found[id] = lineage.clauses[id]
+            queue.append(id)
+    return sorted(found.values(), key=lambda clause: _when(view, clause))
+
+
+def _when(view: View, clause: ClauseRow) -> tuple[int, int]:
+    return view.lineage.record_of(clause).at, view.index.rows[clause.id]
+
+
+def _ranked(view: View, query: Query) -> list[tuple[ClauseRow, float]]:
     index, lineage = view.index, view.lineage
     columns = index.columns
     valid = columns["recallable"] & (columns["expires"] > query.now)
-    if query.as_of is None:
-        valid &= columns["until"] > query.now
-    else:
+    if query.as_of is not None:
         valid &= (columns["since"] <= query.as_of) & (columns["until"] > query.as_of)
-    scores = (1 - KEYWORD_SHARE) * index.similarity(query.vector)
-    scores += KEYWORD_SHARE * index.overlap(keywords(query.text))
-    scores -= REPLY_DISCOUNT * columns["reply"]
-    hits: dict[str, Record] = {}
-    for row in _best_first(scores, np.flatnonzero(valid), 4 * query.k):
+    elif not query.any_time:
+        valid &= columns["until"] > query.now
+    wanted, cosines = keywords(query.text), index.similarity(query.vector)
+    scores = (1 - KEYWORD_SHARE) * cosines + KEYWORD_SHARE * index.overlap(wanted)
+    discounts = SECOND_HAND_DISCOUNT * columns["second_hand"]
+    shortlist: dict[str, tuple[ClauseRow, int]] = {}
+    size = query.k + SHORTLIST
+    for row in _best_first(scores - discounts, np.flatnonzero(valid), 2 * size):
         clause = lineage.clauses[index.ids[row]]
-        if clause.record_id in query.exclude:
-            continue
-        said = canonical(clause.statement)
-        if said not in hits and _passes(view, clause.id, lineage.record_of(clause), query.filters):
-            hits[said] = as_hit(view, clause, float(scores[row]))
-            if len(hits) == query.k:
+        if clause.record_id not in query.exclude and _passes(view, clause.id, lineage.record_of(clause), query.filters):
+            shortlist.setdefault(canonical(clause.statement), (clause, row))
+            if len(shortlist) == size:
                 break
-    return list(hits.values())
+    ranked, seen = [], Counter[str]()
+    for clause, row in shortlist.values():
+        score = float(scores[row])
+        if lineage.size(clause.record_id) > 1:
+            rows = [r for part in lineage.parts(clause.record_id) if valid[r := index.rows[part.id]]]
+            whole = (1 - KEYWORD_SHARE) * float(cosines[rows].max()) + KEYWORD_SHARE * index.joint_overlap(wanted, rows)
+            score += MESSAGE_SHARE * (whole - score)
+        ranked.append((clause, score - float(discounts[row]) - SAME_MESSAGE_DISCOUNT * min(2, seen[clause.record_id])))
+        seen[clause.record_id] += 1
+    return sorted(ranked, key=lambda pair: -pair[1])
 
 
-def _best_first(scores: Vectors, rows: Any, expected: int) -> Iterator[int]:
+def _versions_of_best(view: View, query: Query, ranked: list[tuple[ClauseRow, float]]) -> list[ClauseRow]:
+    """The best hit, and what the user said on the same matter at other times, oldest first.
+
+    An update that was not recognised when it was stored still comes before what it updates. Both are returned.
+    """
+    if not ranked:
+        return []
+    index, (best, top) = view.index, ranked[0]
+    asked = keywords(query.text)
+
+    def matter(clause: ClauseRow) -> set[str]:
+        return asked & set().union(*(keywords(part.statement) for part in view.lineage.parts(clause.record_id)))
+
+    found, wanted = {best.record_id: best}, matter(best)
+    for clause, score in ranked[1:8]:
+        if (
+            clause.record_id in found
+            or index.columns["second_hand"][index.rows[clause.id]]
+            or score < LATER_SCORE * top
+        ):
+            continue
+        shared = sum(map(index.weight, wanted & matter(clause)))
+        close = float(vector_of(clause) @ vector_of(best)) >= LATER_COSINE
+        if close and wanted and shared >= LATER_TERMS * sum(map(index.weight, wanted)):
+            found[clause.record_id] = clause
+    return sorted(found.values(), key=lambda clause: _when(view, clause))
+
+
+def _best_first(scores: Any, rows: Any, expected: int) -> Iterator[int]:
     """Rows by falling score, the later of equals first. Only the first `expected` are sorted at once."""
     values = scores[rows]
     cut = np.partition(values, -expected)[-expected] if len(rows) > expected else -np.inf

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from olvido.recall.index import Index
 from olvido.store.lineage import Lineage
@@ -20,6 +21,8 @@ class View:
         self.lineage = lineage or Lineage()
         self.version = 0
         self.unsaved: list[Change] = []
+        self.memo: dict[str, Any] = {}
+        """What has been worked out from a clause, by its id. It goes with the clause."""
         self._index: Index | None = None
 
     @property
@@ -46,6 +49,8 @@ class View:
             for node in change.removed:
                 if node in index.rows:
                     index.remove(lineage.clauses[node])
+        for node in change.removed:
+            self.memo.pop(node, None)
         altered = [row.id for row in change.records if row.id in lineage.records]
         lineage.apply(change)
         if index is not None:

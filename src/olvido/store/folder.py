@@ -11,6 +11,7 @@ from pathlib import Path
 import filelock
 
 from olvido.errors import StoreError
+from olvido.records import is_id
 from olvido.store.database import explained
 from olvido.store.files import private_folder, shred, sync_folder, write_private
 from olvido.store.rows import Hit, ScanResult
@@ -55,7 +56,7 @@ class Folder:
         found = [*self.path.glob("jobs/*"), *self.path.glob("adapters/*"), *self.path.glob("locks/job-*")]
         ours = [(path, path.name.removeprefix("job-").removesuffix(".partial")) for path in found]
         # The folder may be shared with the owner's other files, so only names of our making are touched.
-        return [path for path, name in ours if name not in named and _is_id(name)]
+        return [path for path, name in ours if name not in named and is_id(name)]
 
     def destroy(self, paths: Sequence[Path]) -> None:
         for path in paths:
@@ -82,7 +83,3 @@ class Folder:
         reply = json.loads(child.stdout)
         hits = [Hit(pattern, str(files[number].relative_to(self.path))) for pattern, number in reply["hits"]]
         return ScanResult(hits, reply["files"], reply["size"])
-
-
-def _is_id(name: str) -> bool:
-    return len(name) == 32 and set(name) <= set("0123456789abcdef")

@@ -16,7 +16,7 @@ class Phrase:
 
     def __init__(self, phrase: str) -> None:
         folded = fold(phrase).strip()
-        joiner = r"[._+@-]?" if regex.search(r"@|\d$|^\d|\w\.\w", folded) else ""
+        joiner = r"[._+@:-]?" if regex.search(r"@|\d\S*$|^\S*\d|\w\.\w", folded) else ""
         before = rf"(?<!{_LETTER}{joiner})" if regex.match(f"(?V1){_LETTER}", folded) else ""
         after = rf"(?!{joiner}{_LETTER})" if regex.search(f"(?V1){_LETTER}$", folded) else ""
         body = r"\s+".join(regex.escape(part) for part in folded.split()) or "(?!)"

@@ -18,6 +18,17 @@ def zipf(word: str) -> float:
     return math.log10(frequency) + 9 if frequency else UNKNOWN
 
 
+def is_english(found: list[str]) -> bool:
+    """Whether these words are at least as much at home in English as in any other language in the tables."""
+    import wordfreq
+
+    def fit(language: str) -> float:
+        table = wordfreq.get_frequency_dict(language, "small")
+        return sum(math.log10(table.get(word, 1e-7)) for word in found)
+
+    return fit("en") >= max(map(fit, _LANGUAGES)) - 0.5 * len(found)
+
+
 def is_identifier(word: str) -> bool:
     """A code, account number or the like, which gives a fact away all by itself."""
     return len(word) >= 4 and any(c.isdigit() for c in word) and zipf(word) <= UNKNOWN

@@ -120,7 +120,8 @@ def _continuation(subject: str, right: str, *, after_comma: bool) -> str | None:
     rest = tokens
     while rest and grammar.bare(rest[0]) in grammar.ADVERBS:
         rest = rest[1:]
-    if len(rest) < 2:
+    # "... and has no plans to learn it" is part of the claim before.
+    if len(rest) < 2 or (len(rest) < 9 and grammar.bare(rest[-1]) in ("it", "one", "them")):
         return None
     first = grammar.bare(rest[0])
     if rest[0][0].islower() and grammar.is_verb(rest[0], subject or "it"):

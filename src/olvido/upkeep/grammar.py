@@ -15,6 +15,7 @@ produce promote publish purchase raise receive recommend record relocate remain 
 resign retire return review sail save scored serve share ship sign ski smoke specialise specialize start stay
 stop store study suffer supervise support surf switch talk test train transfer travel treat try turn use visit
 volunteer wait walk want watch weigh wish work administer
+relocate emigrate settle reside migrate upgrade replace trade retrain detest
 """
 _IRREGULAR = """
 become:became begin:began break:broke bring:brought build:built buy:bought catch:caught choose:chose come:came
@@ -37,6 +38,7 @@ ADVERBS = frozenset(
 )
 PRONOUNS = frozenset("""i we you he she it they there yo ella el je il elle nous""".split())
 DETERMINERS = frozenset("""my our your his her its their the this these mi mis su sus mon ma mes son sa""".split())
+LINKS = frozenset("at by for from in of on to with".split())
 _PLURAL_SUBJECTS = frozenset(("i", "we", "you", "they"))
 _CONTRACTION = regex.compile(r"(i|we|you|he|she|it|they|there)'(m|re|s|ve|d|ll)|j'\w+")
 

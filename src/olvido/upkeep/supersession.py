@@ -7,6 +7,7 @@ from olvido.store.lineage import Lineage
 from olvido.store.rows import Change, ClauseRow, RecordRow
 from olvido.text.marks import marks, telling
 from olvido.text.terms import canonical, terms
+from olvido.upkeep.clauses import is_question
 
 
 def retire(view: View, old: ClauseRow, new: ClauseRow, cause: str) -> None:
@@ -84,6 +85,17 @@ def inherit_staleness(view: View, derived: ClauseRow, sources: Iterable[str]) ->
                 before, after = set(terms(old.statement)), set(terms(new.statement))
                 if said & (before - after) and not (after - before and after - before <= said):
                     _end(view, [derived], new, "derived")
+
+
+def open_at(view: View, at: int) -> list[ClauseRow]:
+    """The first-hand claims that hold at a time, which is what an update made then can replace."""
+    rows = ((clause, view.lineage.record_of(clause)) for clause in view.lineage.clauses.values())
+    return [
+        clause
+        for clause, row in rows
+        if row.at <= at and (clause.until is None or clause.until > at) and not is_question(clause.text)
+        if row.role == "user" or row.kind in ("fact", "example")
+    ]
 
 
 def order_by_key(view: View, record: RecordRow) -> None:

@@ -1,0 +1,98 @@
+"""Summaries, reflections and entities, made from current facts and citing the clauses that they use."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from olvido.recall.index import vector_of
+from olvido.recall.present import has_expired
+from olvido.store.lineage import Lineage
+from olvido.store.rows import ClauseRow, RecordRow
+from olvido.text.names import names
+from olvido.text.rarity import zipf
+from olvido.text.terms import canonical, content_words, stem
+
+MAKER = "consolidate"
+SUMMARY_FACTS = 5
+REFLECTIONS = 20
+INSTRUCTION = "Summarise these statements of a user in at most three sentences. Add nothing that they do not say."
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Wanted:
+    """A derived record that should exist. `text` is its extractive form."""
+
+    kind: str
+    text: str
+    sources: tuple[ClauseRow, ...]
+    session_id: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, object]:
+        return self.kind, self.text if self.kind == "entity" else frozenset(c.id for c in self.sources)
+
+
+def identity_of(lineage: Lineage, row: RecordRow) -> tuple[str, object]:
+    return row.kind, lineage.parts(row.id)[0].text if row.kind == "entity" else frozenset(lineage.sources(row.id))
+
+
+def existing(lineage: Lineage) -> dict[tuple[str, object], RecordRow]:
+    ours = (row for row in lineage.records.values() if row.maker == MAKER)
+    return {identity_of(lineage, row): row for row in ours if lineage.parts(row.id)[0].until is None}
+
+
+def wanted(lineage: Lineage, now: int) -> list[Wanted]:
+    """Depends only on the current facts, so after a forget it is what it would have been without them."""
+    stated = [
+        clause
+        for clause in lineage.clauses.values()
+        if clause.until is None and lineage.fact_of(clause.id) and not has_expired(lineage, clause.id, now)
+    ]
+    found = [*_summaries(lineage, stated), *_reflections(lineage, stated), *_entities(stated)]
+    return list({item.identity: item for item in found}.values())
+
+
+def _central(clauses: list[ClauseRow], count: int) -> tuple[ClauseRow, ...]:
+    """The distinct clauses nearest to the mean of all, in the order they were said."""
+    distinct = list({canonical(clause.statement): clause for clause in clauses}.values())
+    vectors = np.array([vector_of(clause) for clause in distinct])
+    return tuple(distinct[i] for i in sorted(np.argsort(-(vectors @ vectors.mean(axis=0)), kind="stable")[:count]))
+
+
+def _prose(clauses: tuple[ClauseRow, ...]) -> str:
+    return " ".join(c.statement if c.statement[-1] in ".!?。" else c.statement + "." for c in clauses)
+
+
+def _summaries(lineage: Lineage, stated: list[ClauseRow]) -> Iterator[Wanted]:
+    sessions = defaultdict(list)
+    for clause in stated:
+        sessions[lineage.record_of(clause).session_id].append(clause)
+    for session, clauses in sessions.items():
+        if len(chosen := _central(clauses, SUMMARY_FACTS)) > 1:
+            yield Wanted("summary", _prose(chosen), chosen, session)
+
+
+def _reflections(lineage: Lineage, stated: list[ClauseRow]) -> Iterator[Wanted]:
+    """Uncommon words that the user comes back to in several sessions, with what was last said in each."""
+    themes: defaultdict[str, dict[str | None, ClauseRow]] = defaultdict(dict)
+    for clause in stated:
+        for word in content_words(clause.statement):
+            if word.isalpha() and zipf(word) < 4.3:
+                themes[stem(word)][lineage.record_of(clause).session_id] = clause
+    recurring = sorted((t for t in themes if len(themes[t]) > 1), key=lambda term: (-len(themes[term]), term))
+    for term in recurring[:REFLECTIONS]:
+        latest = list(themes[term].values())[-3:]
+        word = next(word for word in content_words(latest[-1].statement) if stem(word) == term)
+        yield Wanted("reflection", f"Comes back to {word}: {_prose(_central(latest, 3))}", tuple(latest))
+
+
+def _entities(stated: list[ClauseRow]) -> Iterator[Wanted]:
+    mentions, certain = defaultdict(list), set()
+    for clause in stated:
+        for name in {name.written: name for name in names(clause.statement) if name.written[0].isupper()}.values():
+            mentions[name.written].append(clause)
+            if name.certain:
+                certain.add(name.written)
+    return (Wanted("entity", name, tuple(clauses)) for name, clauses in mentions.items() if name in certain)

@@ -1,0 +1,265 @@
+"""Which clauses a description means: a fact, a topic, a person, or an identifier.
+
+Identifiers and names are matched exactly, allowing for their spellings, because an embedder cannot tell
+`bob@example.com` from `bob@example.com.uk`. Only the rest of a description is matched by similarity.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import regex
+
+from olvido.errors import ModelError
+from olvido.models.chat import ChatModel
+from olvido.recall.embedders import Vectors
+from olvido.recall.embedding import Embedding
+from olvido.recall.index import vector_of
+from olvido.recall.views import View
+from olvido.store.rows import ClauseRow
+from olvido.text import names as naming
+from olvido.text.identifiers import Identifier, identifiers
+from olvido.text.names import Name
+from olvido.text.rarity import is_english, zipf
+from olvido.text.terms import content_words, fold, stem, terms, words
+from olvido.upkeep import judge
+from olvido.upkeep.attributes import ATTRIBUTES
+from olvido.upkeep.topics import topic_cues
+
+# A clause's score is its cosine with the description, plus these for shared terms and a named attribute.
+TERMS_WEIGHT = 0.5
+ATTRIBUTE_BONUS = 0.2
+FLOOR = 0.42
+# Among one person's facts, scored without their name.
+NAMED_FLOOR = 0.24
+# An update says that there is an old value to find, and its own text helps to find it.
+UPDATE_WEIGHT = 0.3
+UPDATE_FLOOR = 0.38
+MARGIN = 0.06
+TOPIC_COSINE = 0.36
+OTHER_KIND_COSINE = 0.55
+REWORDING_COSINE = 0.72
+NEAR = 0.2
+MAX_DOUBTFUL = 12
+_RELATED = "is related, but less close"
+
+_BROAD = regex.compile(r"(?i)\b(?:everything|anything|all|whatever|todo|tout)\b")
+_FRAMING = frozenset(
+    """everything anything whatever information info details detail data record records facts fact mention mentions
+    related regarding concerning memories memory know said told forget delete erase remove user todo sobre tout
+    concernant""".split()
+)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Description:
+    text: str
+    vector: Vectors
+    topic: Vectors  # without its names, which would make every fact about that person look close
+    update: Vectors | None = None
+
+
+def describe(embedding: Embedding, about: str, update: str | None = None) -> Description:
+    core = regex.sub(
+        r"(?i)^(?:everything|anything|all(?: \w+)?|information) (?:about|on|regarding|related to) ", "", about
+    )
+    topic = regex.sub(r"^(?:\p{Lu}[\w.]* ?)+(?:['’]s)? |^(?:the )?user(?:'s)? ", "", core)
+    vectors = embedding([core or about, topic or about, *([update] if update else [])])
+    if embedding.english_only and not is_english(regex.findall(r"(?<!\S)\p{Ll}+(?!\S)", about)):
+        # To an English model any two Spanish sentences are close, so shared terms have to decide.
+        vectors *= 0.5
+    return Description(about, vectors[0], vectors[1], vectors[2] if update else None)
+
+
+@dataclass(slots=True, repr=False)
+class Meant:
+    """Clause ids, each with the reason."""
+
+    matches: dict[str, str] = field(default_factory=dict)
+    near_misses: dict[str, str] = field(default_factory=dict)
+
+    def doubtful(self, view: View) -> dict[str, str]:
+        """The near misses that only a threshold kept out, with their text. Not another name or identifier."""
+        ids = [id for id, why in self.near_misses.items() if why == _RELATED][:MAX_DOUBTFUL]
+        return {id: view.lineage.clauses[id].statement for id in ids}
+
+
+def second_opinion(llm: ChatModel | None, about: str, doubtful: dict[str, str]) -> list[str]:
+    """Those of the doubtful clauses that an LLM takes to be meant. If it fails, the rules' answer stands."""
+    if llm and doubtful:
+        with suppress(ModelError):
+            return [list(doubtful)[position] for position in judge.choose(llm, about, list(doubtful.values()))]
+    return []
+
+
+def find(description: Description, clauses: list[ClauseRow]) -> Meant:
+    """The clauses, among these, that the description means."""
+    meant, about = Meant(), description.text
+    strong = [found for found in identifiers(about) if not found.weak]
+    people = _names_in(about, strong, clauses)
+    named = {word for name in people for word in words(name.written)} | {w for i in strong for w in words(i.written)}
+    topic = [word for word in content_words(about) if word not in _FRAMING | naming.TITLES | named]
+    # "Frank the engineer" says which Frank; "Frank's salary" says which of his facts.
+    apposition = bool(people and regex.search(rf"{regex.escape(people[0].written)},? (?:the|my|our|from) \w", about))
+    people = people[:1] if apposition else people
+    aliases = len(people) > 1 and (len({n.latin for n in people}) > 1 or bool(regex.search(r"/|\(|\baka\b", about)))
+    if strong:
+        pool = _with_identifier(strong, clauses, meant)
+    else:
+        pool = (
+            _with_names(people, clauses, meant, any_of=aliases)
+            if people
+            else dict.fromkeys((c.id for c in clauses), "")
+        )
+    says_which = apposition or bool(_BROAD.search(about))
+    whole = aliases or not topic or (len(people) == 1 and says_which and not regex.search(r"['’]s\b", about))
+    if (strong or people) and description.update is None and (strong or whole):
+        meant.matches = pool
+    elif pool:
+        _by_similarity(description, topic, [c for c in clauses if c.id in pool], bool(strong or people), meant)
+    meant.near_misses = {id: why for id, why in meant.near_misses.items() if id not in meant.matches}
+    return meant
+
+
+def _with_identifier(wanted: list[Identifier], clauses: list[ClauseRow], meant: Meant) -> dict[str, str]:
+    found = {}
+    handles = {one.written[1:] for one in wanted if one.written.startswith("@")}
+    for clause in clauses:
+        held = identifiers(clause.statement)
+        bare = handles & {token.strip(".,;:()\"'") for token in fold(clause.statement).split()}
+        if bare or any(one.is_same(other) for one in wanted for other in held):
+            found[clause.id] = "has the identifier"
+        elif any(one.resembles(other) for one in wanted for other in held):
+            meant.near_misses[clause.id] = "has a similar identifier, but not the same"
+    return found
+
+
+def _names_in(about: str, strong: list[Identifier], clauses: list[ClauseRow]) -> list[Name]:
+    """The description's names. Memory settles a word whose case in the description proves nothing."""
+    if strong:
+        return []
+    found = naming.names(about)
+    unsure = [name for name in found if not name.certain or name.written == about.split()[0].split("'")[0]]
+    if about.islower():
+        unsure = [naming.name_of(word) for word in content_words(about) if word not in _FRAMING | naming.TITLES]
+    # A whole phrase in a script with no capitals is not a name, and is left to similarity and shared terms.
+    if not regex.search(r"\p{Cased}", about) and (len(about.split()) > 2 or len(about) > 12):
+        return []
+    texts = [clause.statement for clause in clauses]
+    kept = [name for name in found if name not in unsure] + [name for name in unsure if _used_as_name(name, texts)]
+    if (
+        about.islower()
+        and len(kept) > 1
+        and (whole := naming.name_of(" ".join(n.written for n in kept))).written in about
+    ):
+        return [whole]
+    return kept
+
+
+def _used_as_name(name: Name, texts: list[str]) -> bool:
+    word = fold(name.written)
+    having = [text for text in texts if word in fold(text)]
+    mentions = [(m, text) for text in having for m in naming.names(text) if naming.holds(m, name)]
+    if any(not text.startswith(m.written) or len(m.parts) > 1 for m, text in mentions):
+        return name.written[0].isupper() or not any(regex.search(rf"\b{regex.escape(word)}\b", t) for t in having)
+    lower_case = any(regex.search(rf"\b{regex.escape(word)}\b", text) for text in having)
+    if not having:
+        return name.certain and not name.written[0].islower() and (not name.latin or zipf(word) < 3)
+    return bool(mentions) and (not lower_case or (name.written[0].isupper() and zipf(word) > 4.2))
+
+
+def _with_names(people: list[Name], clauses: list[ClauseRow], meant: Meant, *, any_of: bool) -> dict[str, str]:
+    mentions = {clause.id: naming.names(clause.statement) for clause in clauses}
+    per_name = []
+    for person in people:
+        # "Maeve" alone means Maeve Doyle unless memory knows another Maeve.
+        others = [m for found in mentions.values() for m in found if len(m.parts) > 1 and not naming.holds(m, person)]
+        short = {p for p in person.parts if len(p) > 2 and not any(p in m.parts for m in others) and zipf(p) < 4.9}
+        having = set()
+        for clause in clauses:
+            found = mentions[clause.id]
+            mentioned = any(naming.holds(m, person) or set(m.parts) <= short for m in found)
+            if mentioned or _in_lower_case(person, clause.statement):
+                having.add(clause.id)
+            elif any(naming.resembles(m, person) for m in found):
+                meant.near_misses[clause.id] = "has a similar name, but not the same"
+        per_name.append(having)
+    ids = (
+        set.union(*per_name)
+        if any_of
+        else set.intersection(*(per_name[:1] + [having for having in per_name if having]))
+    )
+    return {clause.id: "has the name" for clause in clauses if clause.id in ids}
+
+
+def _in_lower_case(person: Name, text: str) -> bool:
+    """In a message typed with no capitals, in an address such as maeve.doyle@..., or as no ordinary word."""
+    wanted = words(person.written)
+    if not set(wanted) <= set(words(text)):
+        return False
+    return text.islower() or len(wanted) > 1 or zipf(wanted[0]) < 3.5
+
+
+def _by_similarity(
+    description: Description, topic: list[str], pool: list[ClauseRow], anchored: bool, meant: Meant
+) -> None:
+    vectors = np.array([vector_of(clause) for clause in pool])
+    cosines = vectors @ (description.topic if anchored and description.update is None else description.vector)
+    weights = {stem(word): max(0.5, 7 - zipf(word)) for word in topic}
+    shares = np.array([_share(weights, clause.statement) for clause in pool])
+    cues = {cue for attribute in ATTRIBUTES if attribute.called & weights.keys() for cue in attribute.cues}
+    scores = cosines + TERMS_WEIGHT * shares
+    scores += ATTRIBUTE_BONUS * np.array([bool(cues.intersection(terms(clause.statement))) for clause in pool])
+    if description.update is not None:
+        scores += UPDATE_WEIGHT * (vectors @ description.update)
+    best = int(scores.argmax())
+    floor = UPDATE_FLOOR if description.update is not None else NAMED_FLOOR if anchored else FLOOR
+    under_topic = topic_cues(set(weights)) if description.update is None else set()
+    open_topic = (
+        description.update is None and not anchored and (len(weights) == 1 or bool(_BROAD.search(description.text)))
+    )
+    for i in np.argsort(-scores, kind="stable").tolist():
+        clause = pool[i]
+        if shares[i] == 1 and (description.update is None or scores[i] >= scores[best] - 3 * MARGIN):
+            meant.matches[clause.id] = "has all the terms"
+        elif (
+            description.update is None and cosines[i] < OTHER_KIND_COSINE and _is_another_kind(topic, clause.statement)
+        ):
+            meant.near_misses[clause.id] = _RELATED
+        elif (open_topic and cosines[i] >= TOPIC_COSINE) or under_topic.intersection(terms(clause.statement)):
+            meant.matches[clause.id] = "is on the topic"
+        elif scores[best] >= floor and (
+            i == best or (description.update is None and scores[i] >= scores[best] - MARGIN)
+        ):
+            meant.matches[clause.id] = "is the closest in meaning"
+        elif pool[best].id in meant.matches and _rewords(clause, pool[best], description, set(weights)):
+            meant.matches[clause.id] = "rewords a match"
+        elif scores[i] >= NEAR and len(meant.near_misses) < 2 * MAX_DOUBTFUL:
+            meant.near_misses[clause.id] = _RELATED
+
+
+def _share(weights: dict[str, float], text: str) -> float:
+    """How much of the topic a text has. A term that is only half of a hyphenated word counts half."""
+    alone = set(terms(regex.sub(r"\w+(?:-\w+)+", " ", text)))
+    anywhere = set(terms(text))
+    joined = weights.keys() >= anywhere - alone
+    having = sum(w * (1 if t in alone or joined else 0.5) for t, w in weights.items() if t in anywhere)
+    return having / sum(weights.values()) if weights else 0.0
+
+
+def _is_another_kind(topic: list[str], text: str) -> bool:
+    """Whether a text has the description's noun with another qualifier: a peanut allergy, not a shellfish one."""
+    held = set(terms(text))
+    if len(topic) != 2 or stem(topic[1]) not in held or stem(topic[0]) in held or zipf(topic[0]) > 5:
+        return False
+    return any(zipf(word) < 4.5 and word.isalpha() and stem(word) != stem(topic[1]) for word in content_words(text))
+
+
+def _rewords(clause: ClauseRow, match: ClauseRow, description: Description, topic: set[str]) -> bool:
+    """Close in meaning, and not a parallel claim that swaps one of its rare words for another."""
+    own, other = ({stem(w) for w in content_words(c.statement) if zipf(w) < 4.3} for c in (clause, match))
+    own_names, other_names = ({p for n in naming.names(c.statement) for p in n.parts} for c in (clause, match))
+    swapped = (own - other and other - own) or (own_names - other_names and other_names - own_names)
+    if float(vector_of(clause) @ description.vector) >= REWORDING_COSINE and own & other & topic:
+        return description.update is None and not (own_names - other_names - topic and other_names - own_names)
+    return float(vector_of(clause) @ vector_of(match)) >= REWORDING_COSINE and bool(own & other) and not swapped
