@@ -2,19 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint constraints
+.PHONY: demo test lint llama-server constraints
 
 $(VENV)/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Olvido needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[models,dev]'
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[models,langgraph,dev]'
 	@touch $@
 
 demo: $(VENV)/.ready
 	$(BIN)/olvido demo
 
-test: $(VENV)/.ready
-	$(BIN)/pytest -n 2
+test: $(VENV)/.ready llama-server
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2
+
+# Two tests run against the real server. Without it they are skipped, except in CI, where they fail.
+llama-server:
+	@if command -v llama-server >/dev/null || [ -x .tools/bin/llama-server ]; then :; \
+	elif command -v micromamba >/dev/null; then micromamba create -y -q -p "$(CURDIR)/.tools" -c conda-forge 'llama.cpp=*=cpu*'; \
+	else echo "No llama-server, and no micromamba to install it with: its tests will be skipped."; fi
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

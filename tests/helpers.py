@@ -6,6 +6,9 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +69,29 @@ def current(memory, user_id="ana", query="anything", **options):
 
 def reply(text):
     return [{"role": "assistant", "content": text}]
+
+
+@contextmanager
+def serving(respond):
+    """A loopback server. `respond` maps a POST's path and body to a status and a JSON value, or None for no body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, value = respond(self.path, self.rfile.read(int(self.headers.get("content-length", 0))).decode())
+            with suppress(ConnectionError):
+                self.send_response(status)
+                self.send_header("content-type", "application/json")
+                self.send_header("retry-after-ms", "1")
+                self.end_headers()
+                self.wfile.write(b"" if value is None else json.dumps(value).encode())
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
 
 
 def tiny_model(folder):

@@ -1,11 +1,8 @@
-import json
 import logging
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from helpers import everything, on_disk, texts
+from helpers import everything, on_disk, serving, texts
 
 from olvido import Agent, ForgottenError, InputError, ModelError, OpenAIModel
 from olvido.agent.loop import WITHHELD
@@ -73,26 +70,16 @@ def endpoint():
     """A loopback server that plays a script of replies: text, an HTTP status, or seconds of silence."""
     script = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request, step = self.rfile.read(int(self.headers["content-length"])), script.pop(0)
-            if isinstance(step, float):
-                return time.sleep(step)
-            failed = isinstance(step, int)
-            body = {"error": {"message": request.decode()}} if failed else {"choices": [{"message": {"content": step}}]}
-            self.send_response(step if failed else 200)
-            self.send_header("content-type", "application/json")
-            self.send_header("retry-after-ms", "1")
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+    def respond(path, body):
+        step = script.pop(0)
+        if isinstance(step, float):
+            time.sleep(step)
+        if isinstance(step, int):
+            return step, {"error": {"message": body}}
+        return 200, {"choices": [{"message": {"content": step}}]}
 
-        def log_message(self, *arguments):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.server_port}/v1", script
-    server.shutdown()
+    with serving(respond) as url:
+        yield url, script
 
 
 def test_an_endpoint_is_retried_and_its_client_logs_no_prompt(fast, endpoint, caplog):

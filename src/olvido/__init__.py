@@ -2,6 +2,7 @@
 
 from olvido.agent.loop import Agent
 from olvido.agent.teaching import Lesson
+from olvido.agent.transactions import AgentBranch
 from olvido.branch import Branch, Savepoint
 from olvido.errors import (
     ForgottenError,
@@ -18,6 +19,7 @@ from olvido.importers import ImportOptions
 from olvido.importing import ImportReport
 from olvido.memory import Memory
 from olvido.models.served import OpenAIModel
+from olvido.models.servers import VLLM, LlamaServer
 from olvido.places import Erasure, Finding, Place
 from olvido.proof.log import Verification
 from olvido.proof.receipt import Receipt
@@ -25,7 +27,9 @@ from olvido.records import Clause, Context, Record
 from olvido.weights.settings import Tuning
 
 __all__ = [
+    "VLLM",
     "Agent",
+    "AgentBranch",
     "Branch",
     "Clause",
     "Context",
@@ -36,6 +40,7 @@ __all__ = [
     "ImportReport",
     "InputError",
     "Lesson",
+    "LlamaServer",
     "Match",
     "Memory",
     "MissingExtraError",

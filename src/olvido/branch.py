@@ -64,7 +64,6 @@ class Branch(Verbs):
         self._opened_at = log.position(views.store)
         self._steps: list[_Step] = []
         self._view: View | None = None
-        self._undo_hooks: list[Callable[[], None]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -102,6 +101,7 @@ class Branch(Verbs):
                 raise
             effects = [step.effect for step in self._steps if step.effect]
             self.state, self._steps, self._view = "committed", [], None
+        self._committed()
         for effect in effects:
             effect()
 
@@ -137,8 +137,13 @@ class Branch(Verbs):
     def _drop(self, keep: int) -> None:
         del self._steps[keep:]
         self._view = None
-        for hook in self._undo_hooks:
-            hook()
+        self._rolled_back()
+
+    def _rolled_back(self) -> None:
+        """For a subclass that holds state of its own."""
+
+    def _committed(self) -> None:
+        """Likewise."""
 
     def _require_open(self) -> None:
         if self.state != "open":

@@ -74,9 +74,6 @@ class Caches:
                 # A forget has removed the cache's row, and what the cache keeps must stay within reach.
                 self._enter(conversation, clause_ids)
 
-    def conversations(self, user_id: str) -> list[Conversation]:
-        return [conversation for conversation in list(self._slots) if conversation[0] == user_id]
-
     def trim(self) -> None:
         """Drop the least recently used caches until the rest fit."""
         while self._slots and sum(slot.cache.nbytes for slot in self._slots.values()) > self._max_bytes:

@@ -9,13 +9,17 @@ from typing import TYPE_CHECKING, Any, Self
 from olvido import inputs
 from olvido.agent import teaching
 from olvido.agent.caches import Caches, Conversation
+from olvido.agent.server_place import ServerPlace
 from olvido.agent.teaching import Lesson, Pair
+from olvido.agent.transactions import AgentBranch
 from olvido.agent.transcript import Turn, as_messages, recent_turns
 from olvido.branch import Branch
 from olvido.errors import InputError, ModelError
 from olvido.extras import require
 from olvido.memory import Memory
 from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
+from olvido.models.servers import CachingServer
+from olvido.proof.receipt import Receipt
 from olvido.records import Context, Message, Record
 from olvido.verbs import Verbs
 from olvido.weights.adapters import adapter_for
@@ -60,6 +64,11 @@ class Agent:
         self._caches = self._local and Caches(memory, self._local, self._tokens, cache_bytes)
         if self._local:
             memory._jobs.models[self._local.weights] = self._local
+        if isinstance(model, CachingServer):
+            if not isinstance(place := memory._jobs.registered(ServerPlace.name), ServerPlace):
+                memory.register(place := ServerPlace())
+            if model not in place.servers:
+                place.servers.append(model)
 
     def __enter__(self) -> Self:
         return self
@@ -103,6 +112,38 @@ class Agent:
     def forget(self, **arguments: Any) -> Any:
         """`Memory.forget`, which reaches this agent's caches and uses its loaded model."""
         return self.memory.forget(**arguments)
+
+    def transaction(self, *, user_id: str, session_id: str | None = None) -> AgentBranch:
+        """A branch of one conversation. It commits when its `with` block ends, and aborts if the block raises."""
+        return AgentBranch(self, self.memory._user(user_id), inputs.optional_name(session_id, "session_id"))
+
+    def rewind(self, to: str | Record, *, user_id: str) -> Receipt:
+        """`Memory.rewind`: go back to just before this message of `Memory.transcript`."""
+        return self.memory.rewind(to, user_id=user_id)
+
+    def edit(self, turn: str | Record, message: str, *, user_id: str) -> str:
+        """Rewind to before one of the user's messages, and send this in its place."""
+        inputs.text(message, "The message")
+        old = self.memory.get(turn.id if isinstance(turn, Record) else turn, user_id=user_id)
+        if old is None or old.role != "user":
+            raise InputError("edit needs one of this user's own messages. `Memory.transcript` lists them.")
+        self.rewind(old, user_id=user_id)
+        return self.chat(message, user_id=user_id, session_id=old.session_id)
+
+    def regenerate(self, *, user_id: str, session_id: str | None = None) -> str:
+        """Roll back whatever followed the user's last message, and answer it again."""
+        past = self.memory.transcript(user_id=user_id, session_id=session_id)
+        last = max((i for i, record in enumerate(past) if record.role == "user"), default=None)
+        if last is None:
+            raise InputError("This session has no message of the user's to answer.")
+        if past[last + 1 :]:
+            self.rewind(past[last + 1], user_id=user_id)
+        return self.chat(past[last].text, user_id=user_id, session_id=session_id)
+
+    def _roll_back(self, memory: Verbs, conversation: Conversation) -> None:
+        self._settle(memory, conversation)
+        if isinstance(self.model, CachingServer):
+            self.model.discard()
 
     def _chat(self, memory: Verbs, message: str, conversation: Conversation) -> str:
         user_id, session_id = conversation

@@ -22,10 +22,10 @@ class CachesPlace:
         return len(erasure.caches)
 
     def erase(self, erasure: Erasure) -> None:
-        ours = [holder[1] for id in erasure.caches if (holder := self.holders.get(id))]
-        for cut in ours:
-            cut()
-        self._wiped[erasure.job_id] = len(ours)
+        self._wiped[erasure.job_id] = sum(id in self.holders for id in erasure.caches)
+        # Not only those in the lineage: one may hold an open branch, which this forget has ended.
+        for user_id in erasure.user_ids:
+            self.cut_all(user_id)
 
     def check(self, erasure: Erasure) -> Finding:
         wiped = self._wiped.pop(erasure.job_id, 0)

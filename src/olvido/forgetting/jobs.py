@@ -44,6 +44,9 @@ class Jobs:
             raise InputError(f"There is already a place called {name}. Choose another name.")
         self._registered.append(place)
 
+    def registered(self, name: str) -> Place | None:
+        return next((place for place in self._registered if place.name == name), None)
+
     def places(self, *, quick: bool = False, progress: Progress = no_progress) -> list[Place]:
         """In the order that they are cleaned. Weights come last, so that they train on a clean memory."""
         weights = WeightsPlace(self._views, self.models, train=not quick, progress=progress)

@@ -96,6 +96,7 @@ class PrefixCache:
         self._tokens: list[int] = []
         self._weights: Hashable = None
         self._snapshots: list[_Snapshot] = []
+        self._chunks: bool | None = None
         self.reused = 0
         """Tokens that `feed` took from the cache, in total."""
         self.computed = 0
@@ -125,7 +126,10 @@ class PrefixCache:
             self._weights = weights
         self.keep(tokens[:-1])
         self.reused += len(self._tokens)
-        logits = self._run(tokens[len(self._tokens) :])
+        new = tokens[len(self._tokens) :]
+        one_by_one = self._tokens and len(new) > 1 and not self._continues_in_chunks(tokens)
+        for chunk in ([token] for token in new) if one_by_one else [new]:
+            logits = self._run(chunk)
         self.mark()
         return logits
 
@@ -177,6 +181,23 @@ class PrefixCache:
         for cache in (self._cache, *(snapshot.cache for snapshot in self._snapshots)):
             _zero(cache)
         self._cache, self._tokens, self._snapshots = None, [], []
+
+    def _continues_in_chunks(self, sample: Sequence[int]) -> bool:
+        """Some recurrent layers, such as Mamba's, silently start from an empty state when given several tokens.
+
+        Whether this model does is found out once, by running a few tokens both ways.
+        """
+        if self._chunks is None:
+            self._chunks = True
+            if any(hasattr(layer, "recurrent_states") for layer in getattr(self._cache, "layers", ())):
+                start, rest = [*sample[:3]], [*sample[-2:]]
+                whole, steps = (PrefixCache(self._model, make_cache=self._make_cache) for _ in range(2))
+                chunked = [whole._run(chunk) for chunk in (start, rest)][-1].float()
+                stepped = [steps._run(chunk) for chunk in (start, rest[:1], rest[1:])][-1].float()
+                self._chunks = bool((chunked - stepped).abs().max() <= 1e-4 * stepped.abs().max())
+                whole.wipe()
+                steps.wipe()
+        return self._chunks
 
     def _croppable(self) -> bool:
         # Subclasses claim `is_croppable` too, and then give wrong logits with no error.

@@ -84,7 +84,14 @@ class LocalModel:
         base = (value for name, value in self.model.named_parameters() if "lora_" not in name)
         return parameters_identity(base), self._adapter
 
-    def reply(self, prompt: Sequence[int], *, cache: PrefixCache | None = None, adapter: Path | None = None) -> str:
+    def reply(
+        self,
+        prompt: Sequence[int],
+        *,
+        cache: PrefixCache | None = None,
+        adapter: Path | None = None,
+        max_new_tokens: int | None = None,
+    ) -> str:
         room = self.window - len(prompt)
         if room < 1:
             raise InputError(
@@ -93,7 +100,7 @@ class LocalModel:
         working = cache or self.new_cache()
         with self.using(adapter):
             try:
-                new = working.generate(prompt, min(self.max_new_tokens, room), self._picker())
+                new = working.generate(prompt, min(max_new_tokens or self.max_new_tokens, room), self._picker())
             finally:
                 if cache is None:
                     working.wipe()

@@ -1,0 +1,1 @@
+"""Olvido inside other frameworks."""

@@ -1,0 +1,99 @@
+"""A LangChain chat model whose KV cache follows LangGraph's time travel."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from olvido.errors import InputError
+from olvido.extras import require
+from olvido.places import Erasure, Finding, Place
+
+require("langgraph", "olvido.integrations.langgraph")
+require("models", "CachedChatModel")
+
+from langchain_core.callbacks import CallbackManagerForLLMRun  # noqa: E402
+from langchain_core.language_models import BaseChatModel  # noqa: E402
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages  # noqa: E402
+from langchain_core.outputs import ChatGeneration, ChatResult  # noqa: E402
+from pydantic import PrivateAttr  # noqa: E402
+
+from olvido.models.kv import PrefixCache  # noqa: E402
+from olvido.models.local import LocalModel  # noqa: E402
+
+
+class CachedChatModel(BaseChatModel):
+    """A local model with one cache for each graph thread, checked against the messages on every call.
+
+    After time travel the cache is cut back to what the chosen checkpoint holds. If the last message is the
+    assistant's, the model continues it. Caches are kept within `cache_bytes`.
+    """
+
+    _local: LocalModel = PrivateAttr()
+    _caches: OrderedDict[str | None, PrefixCache] = PrivateAttr(default_factory=OrderedDict)
+    _cache_bytes: int = PrivateAttr()
+
+    def __init__(self, model: str | Path | LocalModel, *, cache_bytes: int = 2**30, **fields: Any) -> None:
+        super().__init__(**fields)
+        self._local = model if isinstance(model, LocalModel) else LocalModel(model)
+        self._cache_bytes = cache_bytes
+
+    @property
+    def _llm_type(self) -> str:
+        return "olvido"
+
+    def prefix_cache(self, thread_id: str | None) -> PrefixCache:
+        if thread_id not in self._caches:
+            self._caches[thread_id] = self._local.new_cache()
+        self._caches.move_to_end(thread_id)
+        return self._caches[thread_id]
+
+    def wipe(self) -> int:
+        """Zero and drop every cache. Returns how many there were."""
+        with self._local.lock:
+            count = len(self._caches)
+            while self._caches:
+                self._caches.popitem()[1].wipe()
+        return count
+
+    def as_place(self, name: str = "chat_model") -> Place:
+        """For `Memory.register`, so that every forget wipes these caches."""
+        return _Caches(name, self)
+
+    def _tokens(self, messages: Sequence[BaseMessage]) -> list[int]:
+        plain = convert_to_openai_messages(messages)
+        if not plain or not all(isinstance(message["content"], str) for message in plain):
+            raise InputError("CachedChatModel takes one or more messages of text only.")
+        if plain[-1]["role"] != "assistant":
+            return self._local.encode(plain)
+        return self._local.encode(plain[:-1]) + self._local.encode_reply(plain[-1]["content"])[:-1]
+
+    def _generate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        with self._local.lock:
+            cache = self.prefix_cache(run_manager.metadata.get("thread_id") if run_manager else None)
+            text = self._local.reply(self._tokens(messages), cache=cache, max_new_tokens=kwargs.get("max_tokens"))
+            while self._caches and sum(held.nbytes for held in self._caches.values()) > self._cache_bytes:
+                self._caches.popitem(last=False)[1].wipe()
+        for ending in stop or ():
+            text = text.partition(ending)[0]
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(text))])
+
+
+class _Caches:
+    def __init__(self, name: str, model: CachedChatModel) -> None:
+        self.name, self._model = name, model
+
+    def preview(self, erasure: Erasure) -> int:
+        return len(self._model._caches)
+
+    def erase(self, erasure: Erasure) -> None:
+        self._model.wipe()
+
+    def check(self, erasure: Erasure) -> Finding:
+        return Finding("erased", "The chat model's caches were zeroed. The graph's checkpoints were not touched.")
