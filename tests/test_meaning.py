@@ -20,6 +20,10 @@ LIFE = [
     ("about", "gone"),
     [
         ("penicillin allergy", [0, 1]),
+        ("Penicillin Allergy", [0, 1]),
+        ("Ana's allergy to penicillin", [0, 1]),
+        ("the salary of Ana", [5]),
+        ("my Insulin", [3]),
         ("my health", [0, 1, 2, 3]),
         ("my address", [4]),
         ("my salary", [5]),
@@ -68,6 +72,21 @@ def test_other_spellings_go_and_near_misses_stay(memory, about, same, other):
     assert {miss.text for miss in plan.near_misses} == {f"We heard from {value} today." for value in other}
     memory.forget(plan=plan, scan=False)
     assert len(current(memory)) == len(other)
+
+
+def test_a_pronoun_goes_with_the_name_before_it(memory):
+    memory.add("Maeve is on leave. She has pneumonia. I sail. He is late.", user_id="ana")
+    memory.forget(user_id="ana", about="Maeve", scan=False)
+    assert current(memory) == ["He is late.", "I sail."]
+
+
+def test_an_english_embedder_erases_nothing_unrelated_in_other_languages(memory):
+    kept = ["Я живу в Москве.", "我喜欢喝茶。", "Toco el violín los martes."]
+    for text in (*kept, "У меня аллергия на пенициллин.", "我对青霉素过敏。", "Tengo alergia al polen."):
+        memory.add(text, user_id="ana")
+    for about in ("аллергия на пенициллин", "青霉素过敏", "mi alergia al polen", "мой автомобиль", "mi coche nuevo"):
+        memory.forget(user_id="ana", about=about, scan=False)
+    assert current(memory) == sorted(kept)
 
 
 def test_a_name_is_not_the_common_word(memory):

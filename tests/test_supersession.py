@@ -174,6 +174,9 @@ def test_consolidation_is_repeatable_and_follows_updates(memory):
     assert memory.consolidate(user_id="ana") == {}
     [maeve] = memory.recall("Maeve", user_id="ana", k=1, filters={"kind": "entity"})
     assert len(maeve.sources) == 2
+    memory.add("Maeve knows Teo.", user_id="ana", session_id="3")
+    memory.consolidate(user_id="ana")
+    assert memory.entities(user_id="ana") == {"Oslo": [], "Maeve": ["Teo"], "Teo": ["Maeve"]}
     memory.add("I moved to Bergen.", user_id="ana", session_id="1")
     assert "Oslo" not in " ".join(current(memory))
     memory.consolidate(user_id="ana")

@@ -108,6 +108,17 @@ def test_stored_records_are_taught_clause_by_clause(fast, local):
     assert from_weights(fast, local, "Complete what I told you: My city") == "My city is Oslo."
 
 
+def test_an_adapter_with_a_superseded_fact_is_unused_until_taught_again(fast, local):
+    said = fast.add("My city is Oslo.", user_id="ana", key="city", session_id="old")
+    agent = Agent(fast, local, budget=1)
+    agent.teach(user_id="ana", pairs=[("Where do I live?", "In Oslo.", said)], mode="sbu", tuning=TUNING)
+    assert agent.chat("Where do I live?", user_id="ana", session_id="1") == "In Oslo."
+    update = fast.add("My city is Bergen.", user_id="ana", key="city", session_id="old")
+    assert "Oslo" not in agent.chat("Where do I live?", user_id="ana", session_id="2")
+    agent.teach(user_id="ana", pairs=[("Where do I live?", "In Bergen.", update)])
+    assert agent.chat("Where do I live?", user_id="ana", session_id="3") == "In Bergen."
+
+
 def test_one_users_adapter_never_answers_another(fast, local):
     agent = taught(fast, local, "exact")
     for turn in range(2):

@@ -104,7 +104,7 @@ def message(value: object, what: str) -> tuple[str, str]:
     if not isinstance(value, Mapping):
         raise InputError(f"{what} must be a mapping with a role and content, not {type(value).__name__}.")
     role = value.get("role")
-    if not isinstance(role, str) or role.lower() not in ROLES:
+    if not isinstance(role, str) or role.strip().lower() not in ROLES:
         raise InputError(f"{what} needs a role, one of: {', '.join(ROLES)}.")
     if "content" not in value and not {"tool_calls", "function_call", "refusal"} & value.keys():
         raise InputError(f"{what} has no content field.")
@@ -112,8 +112,8 @@ def message(value: object, what: str) -> tuple[str, str]:
     if isinstance(content, list):
         content = "\n".join(filter(None, (_part_text(part, what) for part in content)))
     if content is None or (isinstance(content, str) and not content.strip()):
-        return role.lower(), ""
-    return role.lower(), text(content, f"The content of {what}")
+        return role.strip().lower(), ""
+    return role.strip().lower(), text(content, f"The content of {what}")
 
 
 def _part_text(part: Any, what: str) -> str:

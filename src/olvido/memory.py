@@ -10,7 +10,7 @@ from typing import Literal, Self, overload
 from olvido import inputs
 from olvido.branch import Branch
 from olvido.consolidating import consolidate
-from olvido.errors import InputError, OlvidoError
+from olvido.errors import InputError, OlvidoError, StoreError
 from olvido.forgetting.forgetter import Forgetter, Order
 from olvido.forgetting.guard import Guard
 from olvido.forgetting.jobs import Jobs
@@ -30,6 +30,7 @@ from olvido.records import Progress, Record, no_progress
 from olvido.store.protocol import Store
 from olvido.store.rows import Change
 from olvido.store.sqlite import SqliteStore
+from olvido.upkeep.consolidation import entity_graph
 from olvido.verbs import T, Verbs, source_ids
 from olvido.writing import Writer
 
@@ -69,8 +70,12 @@ class Memory(Verbs):
             self._use(Embedding(self._store, embedder), Guard(self._store.keys, guard))
             if embedder is not None:
                 self._writer.embedding.check()
-            self.resumed = [*self._jobs.resume(quick=True), *self._expire(quick=True)]
+            self.resumed: list[Receipt] = []
             """The receipts that opening the store signed."""
+            # If the disk is full the work stays pending, and what it concerns stays out of sight.
+            with suppress(StoreError):
+                self.resumed += self._jobs.resume(quick=True)
+                self.resumed += self._expire(quick=True)
         except BaseException:
             self._store.close()
             raise
@@ -151,6 +156,11 @@ class Memory(Verbs):
     def consolidate(self, *, user_id: str) -> dict[str, int]:
         """Build summaries, reflections and entities, and rebuild outdated ones. Returns how many of each."""
         return dict(+consolidate(self._views, self._writer, self._llm, self._user(user_id), self.progress))
+
+    def entities(self, *, user_id: str) -> dict[str, list[str]]:
+        """The entity graph that `consolidate` built: each name, with those that share a current fact with it."""
+        with self._reading(self._user(user_id)) as view:
+            return entity_graph(view.lineage)
 
     def unextracted(self, *, user_id: str) -> list[str]:
         """The ids of the messages that `extract` would read."""

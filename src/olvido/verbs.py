@@ -9,7 +9,7 @@ from olvido import inputs
 from olvido.errors import ForgottenError, InputError, ModelError
 from olvido.inputs import When
 from olvido.recall.context import build_context, exact_sources
-from olvido.recall.present import as_record, has_expired
+from olvido.recall.present import as_record
 from olvido.recall.rank import Query, chain, search, versions
 from olvido.recall.views import View
 from olvido.records import Context, Message, Record, is_id, new_id
@@ -118,7 +118,7 @@ class Verbs(ABC):
         session = inputs.optional_name(session_id, "session_id")
         row = RecordRow(new_id(), "episode", inputs.micros(at), "user", session)
         [draft] = self._writer.draft([Entry(row, inputs.text(new, "new"), fresh=True, infer=True)])
-        description = meaning.describe(self._writer.embedding, old, new)
+        description = meaning.describe(self._writer.embedding, old, user, new)
         with self._reading(user) as view:
             self._writer.embedding.check()
             named = [clause.id for clause in view.lineage.wording(old)]
@@ -161,7 +161,7 @@ class Verbs(ABC):
             else:
                 self._writer.embedding.check()
                 ids = [clause.id for clause in chain(view, versions(view, Query(text, vector, 1, now, any_time=True)))]
-            return [as_record(view, id) for id in ids if not has_expired(view.lineage, id, now)]
+            return [as_record(view, id) for id in ids if not view.lineage.has_expired(id, now)]
 
     def restore(self, record: str | Record, *, user_id: str | None = None) -> None:
         """Undo a wrong supersession: the record is current again, and is not superseded automatically again."""
@@ -217,7 +217,7 @@ class Verbs(ABC):
         if user is None:
             return None
         with self._reading(user) as view:
-            if not view.lineage.wording(id) or has_expired(view.lineage, id, inputs.now()):
+            if not view.lineage.wording(id) or view.lineage.has_expired(id, inputs.now()):
                 return None
             return as_record(view, id)
 
@@ -278,7 +278,7 @@ class Verbs(ABC):
         session, now = inputs.optional_name(session_id, "session_id"), inputs.now()
         with self._reading(self._user(user_id)) as view:
             ids = [row.id for row in view.lineage.session(session) if row.kind == "episode"]
-            return [as_record(view, id) for id in ids if not has_expired(view.lineage, id, now)]
+            return [as_record(view, id) for id in ids if not view.lineage.has_expired(id, now)]
 
     def export(self, *, user_id: str | None = None) -> list[Record]:
         """Every record held for a user, superseded ones too, in the order they were stored."""

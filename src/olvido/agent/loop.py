@@ -22,7 +22,7 @@ from olvido.models.servers import CachingServer
 from olvido.proof.receipt import Receipt
 from olvido.records import Context, Message, Record
 from olvido.verbs import Verbs
-from olvido.weights.adapters import adapter_for
+from olvido.weights.adapters import adapter_for, in_service
 from olvido.weights.settings import Tuning
 
 if TYPE_CHECKING:
@@ -189,8 +189,9 @@ class Agent:
         with self._local.lock:
             with self.memory._reading(conversation[0]) as view:
                 adapter = adapter_for(view.lineage, self._local.weights)
+                usable = adapter is not None and in_service(view.lineage, adapter, inputs.now())
             folder = None
-            if adapter and not adapter.info["taints"]:
+            if adapter and usable:
                 folder = self.memory._store.adapter_folder(adapter.id)
                 context = replace(context, sources=(*context.sources, adapter.id))
             cache = self._caches.open(conversation, context.sources)

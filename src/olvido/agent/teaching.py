@@ -9,13 +9,13 @@ from olvido.errors import ForgottenError, InputError
 from olvido.forgetting.weights_place import weights_lock
 from olvido.memory import Memory
 from olvido.proof import log
-from olvido.recall.present import has_expired
+from olvido.recall.rank import chain
 from olvido.recall.views import View
 from olvido.records import Record, new_id
 from olvido.store.lineage import Lineage
 from olvido.store.rows import Artifact, RecordRow
 from olvido.verbs import source_ids
-from olvido.weights.adapters import adapter_for, example_at, install
+from olvido.weights.adapters import adapter_for, example_at, install, outdated
 from olvido.weights.examples import Example, example_of
 from olvido.weights.settings import Tuning
 from olvido.writing import Entry
@@ -68,7 +68,9 @@ def teach(
             old = adapter_for(view.lineage, local.weights)
             info = _info(local, old, mode, tuning)
             chosen = memory._writer.resolve(view, named) if named or pairs is not None else _everything(view.lineage)
-            sources = _teachable(view.lineage, [*(view.lineage.sources(old.id) if old else ()), *chosen])
+            stale = outdated(view.lineage, old, inputs.now()) if old else []
+            updates = [clause.id for clause in chain(view, stale) if clause.until is None]
+            sources = _teachable(view.lineage, [*(view.lineage.sources(old.id) if old else ()), *updates, *chosen])
             stored = {example_at(view.lineage, s): s for s in _teachable(view.lineage, _everything(view.lineage))}
             entries = [
                 Entry(RecordRow(new_id(), "example", inputs.now()), example.as_text(), cited)
@@ -87,7 +89,8 @@ def teach(
         if not examples:
             raise InputError("There is nothing to teach: this user has no current facts, and no pairs were given.")
         drafts = memory._writer.draft(entries)
-        start = store.adapter_folder(old.id) if old and info["mode"] == "sbu" else None
+        # Going on from weights that hold a stale value would keep it, with no lineage left to say so.
+        start = store.adapter_folder(old.id) if old and info["mode"] == "sbu" and not stale else None
         with training.training(local, Tuning(**info["tuning"]), start) as trainee:
             steps = training.teach(trainee, examples, memory.progress)
             files = trainee.files()
@@ -145,5 +148,5 @@ def _teachable(lineage: Lineage, nodes: Iterable[str]) -> list[str]:
     """Clause by clause, so that forgetting one claim of a message unlearns only that claim."""
     now = inputs.now()
     clauses = (clause for node in nodes for clause in lineage.wording(node) if clause.until is None)
-    current = (clause for clause in clauses if not has_expired(lineage, clause.id, now))
+    current = (clause for clause in clauses if not lineage.has_expired(clause.id, now))
     return list(dict.fromkeys(lineage.fact_of(clause.id) or clause.id for clause in current))

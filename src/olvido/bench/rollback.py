@@ -63,7 +63,7 @@ def _arms(local: LocalModel, case: Case, graphs: bool) -> Iterator[tuple[str, st
         from olvido.bench.rollback_graph import AppendOnlyChatModel, time_travel
         from olvido.integrations.langgraph import CachedChatModel
 
-        yield "langgraph", *time_travel(AppendOnlyChatModel(local), case, ACTION_TOKENS)
+        yield "langgraph", *time_travel(AppendOnlyChatModel(model=local), case, ACTION_TOKENS)
         yield "langgraph_olvido", *time_travel(CachedChatModel(local), case, ACTION_TOKENS)
 
 

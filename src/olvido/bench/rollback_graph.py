@@ -11,12 +11,16 @@ from pydantic import PrivateAttr
 from olvido.bench.rollback_cases import Case
 from olvido.integrations.langgraph import CachedChatModel
 from olvido.models.kv import PrefixCache
+from olvido.models.local import LocalModel
 
 
 class AppendOnlyChatModel(CachedChatModel):
     """The usual session cache: each message is appended when first seen, and none is ever taken out."""
 
     _seen: dict[str | None, BaseMessage] = PrivateAttr(default_factory=dict)
+
+    def __init__(self, model: LocalModel) -> None:
+        super().__init__(model)
 
     def _tokens(self, messages: Sequence[BaseMessage]) -> list[int]:
         self._seen.update((message.id, message) for message in messages)

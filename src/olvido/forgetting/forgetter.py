@@ -95,7 +95,7 @@ class Forgetter:
         """The slow part of matching by meaning, which is done before any lock is taken."""
         if request.match != "meaning":
             return request, None
-        description = describe(self.embedding, request.about)
+        description = describe(self.embedding, request.about, request.user_id)
         self.embedding.check()
         if self.llm and request.confirmed is None:
             confirmed: list[str] = []

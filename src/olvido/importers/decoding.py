@@ -47,7 +47,8 @@ def _detect(path: Path) -> str:
             return named
         if chunk.startswith((b"PK\x03\x04", b"%PDF", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
             raise InputError("it is an archive, a workbook or a PDF. Unpack it, or save it as CSV, JSON or text.")
-        if b"\0" in chunk:
+        # One stray NUL, as fixed-width exports leave, does not make a file binary.
+        if chunk.count(0) > len(chunk) / 50:
             return _wide(chunk)
         decoder = codecs.getincrementaldecoder("utf-8")()
         try:

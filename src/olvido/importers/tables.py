@@ -84,7 +84,7 @@ def table_lines(file: TextIO, header: Header) -> Iterator[tuple[str, dict[str, s
                 return
             if any(cell.strip() for cell in cells[header.width :]):
                 raise InputError(f"{where}: it has more cells than the header. Put quotes round text with separators.")
-            if any(cell.strip() for cell in cells) and cells != titles:
+            if any(cell.strip() for cell in cells) and cells != titles and cells != ["```"]:
                 cells += [""] * header.width
                 yield where, {field: cells[column].strip() for field, column in header.columns.items()}
     except csv.Error:

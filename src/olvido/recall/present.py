@@ -88,9 +88,3 @@ def as_hit(view: View, clause: ClauseRow, score: float | None = None) -> Record:
         return replace(_alone(view, clause), id=fact, kind="fact", sources=sources, redacted=False, score=score)
     whole = lineage.size(clause.record_id) == 1
     return replace(as_record(view, clause.record_id) if whole else _alone(view, clause), score=score)
-
-
-def has_expired(lineage: Lineage, node: str, now: int) -> bool:
-    """Past its retention limit, and so not served, though not yet erased."""
-    rows = [lineage.record_of(clause) for clause in lineage.wording(node)]
-    return all(row.expires_at is not None and row.expires_at <= now and not row.held for row in rows)

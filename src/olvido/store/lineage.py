@@ -97,5 +97,10 @@ class Lineage:
         """The clause that a fact reads as: the latest that is current, or else the latest."""
         return max(reversed(self.wording(fact_id)), key=lambda c: (c.until is None, self.record_of(c).at))
 
+    def has_expired(self, node: str, now: int) -> bool:
+        """Past its retention limit, and so not served, though not yet erased."""
+        rows = [self.record_of(clause) for clause in self.wording(node)]
+        return all(row.expires_at is not None and row.expires_at <= now and not row.held for row in rows)
+
     def session(self, session_id: str | None) -> Iterator[RecordRow]:
         return (row for row in self.records.values() if row.session_id == session_id)

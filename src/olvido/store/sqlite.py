@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,8 +72,10 @@ class SqliteStore(Folder):
         if self.setting("keys") != self.keys.check:
             raise StoreError(f"The keys in {self.path / 'keys'} belong to another store. Restore this store's own.")
         # A crash can leave removed or never-committed rows in the WAL.
-        self.purge(wait=False)
-        self.sweep()
+        # On a full disk that has to wait, and the store can still be read.
+        with suppress(StoreError):
+            self.purge(wait=False)
+            self.sweep()
 
     def close(self) -> None:
         self._database.close()

@@ -7,7 +7,8 @@ import regex
 from olvido.text.terms import UNSPACED, fold
 
 _SPELT_OUT = regex.compile(
-    r"([\w.+-]+)\s*(?:[\[(]at[\])]|\sat\s(?=[\w-]+\s*[\[(]?dot\b))\s*((?:[\w-]+(?:\.|\s*[\[(]dot[\])]\s*|\sdot\s))+\w+)"
+    r"(?<![\w.+-])([\w.+-]++)\s*(?:[\[(]at[\])]|\sat\s(?=[\w-]+\s*[\[(]?dot\b))"
+    r"\s*((?:[\w-]+(?:\.|\s*[\[(]dot[\])]\s*|\sdot\s))+\w+)"
 )
 _DIGIT_GROUPS = r"(?<![\w.:/#-])\+?\(?\d{1,5}\)?(?:[ .-]{0,1}\(?\d{1,5}\)?){2,7}(?![\w/]|[.:-]\w)"
 _CHUNK = regex.compile(rf"(?P<groups>{_DIGIT_GROUPS})|[^\s,;()\[\]<>{UNSPACED}。、]+")

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from olvido.recall.index import vector_of
-from olvido.recall.present import has_expired
 from olvido.store.lineage import Lineage
 from olvido.store.rows import ClauseRow, RecordRow
 from olvido.text.names import names
@@ -43,12 +42,23 @@ def existing(lineage: Lineage) -> dict[tuple[str, object], RecordRow]:
     return {identity_of(lineage, row): row for row in ours if lineage.parts(row.id)[0].until is None}
 
 
+def entity_graph(lineage: Lineage) -> dict[str, list[str]]:
+    named = {row.id: lineage.parts(row.id)[0].text for row in existing(lineage).values() if row.kind == "entity"}
+    graph = {}
+    for id, name in named.items():
+        facts = (source for source in lineage.sources(id) if lineage.clauses[source].until is None)
+        graph[name] = sorted(
+            {named[other] for fact in facts for other in lineage.targets(fact) if other in named} - {name}
+        )
+    return graph
+
+
 def wanted(lineage: Lineage, now: int) -> list[Wanted]:
     """Depends only on the current facts, so after a forget it is what it would have been without them."""
     stated = [
         clause
         for clause in lineage.clauses.values()
-        if clause.until is None and lineage.fact_of(clause.id) and not has_expired(lineage, clause.id, now)
+        if clause.until is None and lineage.fact_of(clause.id) and not lineage.has_expired(clause.id, now)
     ]
     found = [*_summaries(lineage, stated), *_reflections(lineage, stated), *_entities(stated)]
     return list({item.identity: item for item in found}.values())

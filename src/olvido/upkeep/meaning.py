@@ -18,11 +18,10 @@ from olvido.recall.index import vector_of
 from olvido.recall.views import View
 from olvido.store.rows import ClauseRow
 from olvido.text import names as naming
-from olvido.text.identifiers import Identifier, identifiers
-from olvido.text.names import Name
+from olvido.text.identifiers import identifiers
 from olvido.text.rarity import is_english, zipf
-from olvido.text.terms import content_words, fold, stem, terms, words
-from olvido.upkeep import judge
+from olvido.text.terms import content_words, stem, terms, words
+from olvido.upkeep import anchors, judge
 from olvido.upkeep.attributes import ATTRIBUTES
 from olvido.upkeep.topics import topic_cues
 
@@ -44,11 +43,6 @@ MAX_DOUBTFUL = 12
 _RELATED = "is related, but less close"
 
 _BROAD = regex.compile(r"(?i)\b(?:everything|anything|all|whatever|todo|tout)\b")
-_FRAMING = frozenset(
-    """everything anything whatever information info details detail data record records facts fact mention mentions
-    related regarding concerning memories memory know said told forget delete erase remove user todo sobre tout
-    concernant""".split()
-)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -59,7 +53,8 @@ class Description:
     update: Vectors | None = None
 
 
-def describe(embedding: Embedding, about: str, update: str | None = None) -> Description:
+def describe(embedding: Embedding, about: str, user_id: str | None, update: str | None = None) -> Description:
+    about = _in_first_person(about, user_id or "")
     core = regex.sub(
         r"(?i)^(?:everything|anything|all(?: \w+)?|information) (?:about|on|regarding|related to) ", "", about
     )
@@ -69,6 +64,17 @@ def describe(embedding: Embedding, about: str, update: str | None = None) -> Des
         # To an English model any two Spanish sentences are close, so shared terms have to decide.
         vectors *= 0.5
     return Description(about, vectors[0], vectors[1], vectors[2] if update else None)
+
+
+def _in_first_person(about: str, user_id: str) -> str:
+    """What is asked for as "Ana's allergy" is, in Ana's own memory, "I am allergic"."""
+    for name in naming.names(about):
+        own = set(words(name.written))
+        if own <= set(words(user_id)) and set(content_words(about)) - own - anchors.FRAMING:
+            return regex.sub(
+                rf"(?: of )?\b{regex.escape(name.written)}(['’]s)?\b", lambda m: "my" if m[1] else "", about
+            ).strip()
+    return about
 
 
 @dataclass(slots=True, repr=False)
@@ -96,18 +102,18 @@ def find(description: Description, clauses: list[ClauseRow]) -> Meant:
     """The clauses, among these, that the description means."""
     meant, about = Meant(), description.text
     strong = [found for found in identifiers(about) if not found.weak]
-    people = _names_in(about, strong, clauses)
+    people = [] if strong else anchors.names_in(about, clauses)
     named = {word for name in people for word in words(name.written)} | {w for i in strong for w in words(i.written)}
-    topic = [word for word in content_words(about) if word not in _FRAMING | naming.TITLES | named]
+    topic = [word for word in content_words(about) if word not in anchors.FRAMING | naming.TITLES | named]
     # "Frank the engineer" says which Frank; "Frank's salary" says which of his facts.
     apposition = bool(people and regex.search(rf"{regex.escape(people[0].written)},? (?:the|my|our|from) \w", about))
     people = people[:1] if apposition else people
     aliases = len(people) > 1 and (len({n.latin for n in people}) > 1 or bool(regex.search(r"/|\(|\baka\b", about)))
     if strong:
-        pool = _with_identifier(strong, clauses, meant)
+        pool = anchors.with_identifier(strong, clauses, meant.near_misses)
     else:
         pool = (
-            _with_names(people, clauses, meant, any_of=aliases)
+            anchors.with_names(people, clauses, meant.near_misses, any_of=aliases)
             if people
             else dict.fromkeys((c.id for c in clauses), "")
         )
@@ -119,85 +125,6 @@ def find(description: Description, clauses: list[ClauseRow]) -> Meant:
         _by_similarity(description, topic, [c for c in clauses if c.id in pool], bool(strong or people), meant)
     meant.near_misses = {id: why for id, why in meant.near_misses.items() if id not in meant.matches}
     return meant
-
-
-def _with_identifier(wanted: list[Identifier], clauses: list[ClauseRow], meant: Meant) -> dict[str, str]:
-    found = {}
-    handles = {one.written[1:] for one in wanted if one.written.startswith("@")}
-    for clause in clauses:
-        held = identifiers(clause.statement)
-        bare = handles & {token.strip(".,;:()\"'") for token in fold(clause.statement).split()}
-        if bare or any(one.is_same(other) for one in wanted for other in held):
-            found[clause.id] = "has the identifier"
-        elif any(one.resembles(other) for one in wanted for other in held):
-            meant.near_misses[clause.id] = "has a similar identifier, but not the same"
-    return found
-
-
-def _names_in(about: str, strong: list[Identifier], clauses: list[ClauseRow]) -> list[Name]:
-    """The description's names. Memory settles a word whose case in the description proves nothing."""
-    if strong:
-        return []
-    found = naming.names(about)
-    unsure = [name for name in found if not name.certain or name.written == about.split()[0].split("'")[0]]
-    if about.islower():
-        unsure = [naming.name_of(word) for word in content_words(about) if word not in _FRAMING | naming.TITLES]
-    # A whole phrase in a script with no capitals is not a name, and is left to similarity and shared terms.
-    if not regex.search(r"\p{Cased}", about) and (len(about.split()) > 2 or len(about) > 12):
-        return []
-    texts = [clause.statement for clause in clauses]
-    kept = [name for name in found if name not in unsure] + [name for name in unsure if _used_as_name(name, texts)]
-    if (
-        about.islower()
-        and len(kept) > 1
-        and (whole := naming.name_of(" ".join(n.written for n in kept))).written in about
-    ):
-        return [whole]
-    return kept
-
-
-def _used_as_name(name: Name, texts: list[str]) -> bool:
-    word = fold(name.written)
-    having = [text for text in texts if word in fold(text)]
-    mentions = [(m, text) for text in having for m in naming.names(text) if naming.holds(m, name)]
-    if any(not text.startswith(m.written) or len(m.parts) > 1 for m, text in mentions):
-        return name.written[0].isupper() or not any(regex.search(rf"\b{regex.escape(word)}\b", t) for t in having)
-    lower_case = any(regex.search(rf"\b{regex.escape(word)}\b", text) for text in having)
-    if not having:
-        return name.certain and not name.written[0].islower() and (not name.latin or zipf(word) < 3)
-    return bool(mentions) and (not lower_case or (name.written[0].isupper() and zipf(word) > 4.2))
-
-
-def _with_names(people: list[Name], clauses: list[ClauseRow], meant: Meant, *, any_of: bool) -> dict[str, str]:
-    mentions = {clause.id: naming.names(clause.statement) for clause in clauses}
-    per_name = []
-    for person in people:
-        # "Maeve" alone means Maeve Doyle unless memory knows another Maeve.
-        others = [m for found in mentions.values() for m in found if len(m.parts) > 1 and not naming.holds(m, person)]
-        short = {p for p in person.parts if len(p) > 2 and not any(p in m.parts for m in others) and zipf(p) < 4.9}
-        having = set()
-        for clause in clauses:
-            found = mentions[clause.id]
-            mentioned = any(naming.holds(m, person) or set(m.parts) <= short for m in found)
-            if mentioned or _in_lower_case(person, clause.statement):
-                having.add(clause.id)
-            elif any(naming.resembles(m, person) for m in found):
-                meant.near_misses[clause.id] = "has a similar name, but not the same"
-        per_name.append(having)
-    ids = (
-        set.union(*per_name)
-        if any_of
-        else set.intersection(*(per_name[:1] + [having for having in per_name if having]))
-    )
-    return {clause.id: "has the name" for clause in clauses if clause.id in ids}
-
-
-def _in_lower_case(person: Name, text: str) -> bool:
-    """In a message typed with no capitals, in an address such as maeve.doyle@..., or as no ordinary word."""
-    wanted = words(person.written)
-    if not set(wanted) <= set(words(text)):
-        return False
-    return text.islower() or len(wanted) > 1 or zipf(wanted[0]) < 3.5
 
 
 def _by_similarity(

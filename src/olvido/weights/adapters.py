@@ -15,7 +15,7 @@ from typing import Any
 from olvido.records import new_id
 from olvido.store.lineage import Lineage
 from olvido.store.protocol import Store
-from olvido.store.rows import Artifact, Change, Edge
+from olvido.store.rows import Artifact, Change, ClauseRow, Edge
 from olvido.weights.examples import Example, example_of
 
 
@@ -28,9 +28,23 @@ def adapter_for(lineage: Lineage, weights: str) -> Artifact | None:
     return next((adapter for adapter in adapters(lineage) if adapter.info["weights"] == weights), None)
 
 
+def outdated(lineage: Lineage, adapter: Artifact, now: int) -> list[ClauseRow]:
+    """What the adapter was taught that has since been superseded or has expired."""
+    clauses = [_taught_clause(lineage, source) for source in lineage.sources(adapter.id)]
+    return [c for c in clauses if (c.until is not None and c.until <= now) or lineage.has_expired(c.id, now)]
+
+
+def in_service(lineage: Lineage, adapter: Artifact, now: int) -> bool:
+    return not adapter.info["taints"] and not outdated(lineage, adapter, now)
+
+
+def _taught_clause(lineage: Lineage, source: str) -> ClauseRow:
+    return lineage.newest_statement(source) if lineage.is_stated_fact(source) else lineage.clauses[source]
+
+
 def example_at(lineage: Lineage, source: str) -> Example:
     """The pair that a clause or a stated fact is taught as."""
-    clause = lineage.newest_statement(source) if lineage.is_stated_fact(source) else lineage.clauses[source]
+    clause = _taught_clause(lineage, source)
     return example_of(lineage.record_of(clause).kind, clause.statement)
 
 

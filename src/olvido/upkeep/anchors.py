@@ -1,0 +1,96 @@
+"""The parts of a description that must match exactly, allowing for spelling: identifiers and names."""
+
+import regex
+
+from olvido.store.rows import ClauseRow
+from olvido.text import names as naming
+from olvido.text.identifiers import Identifier, identifiers
+from olvido.text.names import Name
+from olvido.text.rarity import zipf
+from olvido.text.terms import content_words, fold, terms, words
+
+FRAMING = frozenset(
+    """everything anything whatever information info details detail data record records facts fact mention mentions
+    related regarding concerning memories memory know said told forget delete erase remove user todo sobre tout
+    concernant""".split()
+)
+_REFERS_BACK = regex.compile(r"(?i)(?:he|she|his|her)\b")
+
+
+def with_identifier(wanted: list[Identifier], clauses: list[ClauseRow], near: dict[str, str]) -> dict[str, str]:
+    """The clauses that have one of these. Those with one that is only similar are added to `near`."""
+    found = {}
+    handles = {one.written[1:] for one in wanted if one.written.startswith("@")}
+    for clause in clauses:
+        held = identifiers(clause.statement)
+        bare = handles & {token.strip(".,;:()\"'") for token in fold(clause.statement).split()}
+        if bare or any(one.is_same(other) for one in wanted for other in held):
+            found[clause.id] = "has the identifier"
+        elif any(one.resembles(other) for one in wanted for other in held):
+            near[clause.id] = "has a similar identifier, but not the same"
+    return found
+
+
+def names_in(about: str, clauses: list[ClauseRow]) -> list[Name]:
+    """The description's names. People are careless with capitals, so how memory writes a word settles it."""
+    # A whole phrase in a script with no capitals is not a name, and is left to similarity and shared terms.
+    if not regex.search(r"\p{Cased}", about) and (len(about.split()) > 2 or len(about) > 12):
+        return []
+    texts = [clause.statement for clause in clauses]
+    if not about.islower():
+        return [name for name in naming.names(about) if _is_name(name, texts, about)]
+    singles = (naming.name_of(word) for word in content_words(about) if word not in FRAMING | naming.TITLES)
+    kept = [name for name in singles if _is_name(name, texts, about)]
+    whole = " ".join(name.written for name in kept)
+    return [naming.name_of(whole)] if len(kept) > 1 and whole in fold(about) else kept
+
+
+def _is_name(name: Name, texts: list[str], about: str) -> bool:
+    stems, spelt = set(terms(name.written)), fold(name.written)
+    having = [text for text in texts if spelt in fold(text) or any(stem in fold(text) for stem in stems)]
+    mentions = [(m, text) for text in having for m in naming.names(text) if set(m.parts) & set(name.parts)]
+    in_lower_case = any(stems & set(terms(" ".join(regex.findall(r"(?<!\S)\p{Ll}+(?![\w.@]\w)", t)))) for t in having)
+    capitalised = not about.islower()
+    if any(not text.startswith(m.written) or len(m.parts) > 1 for m, text in mentions):
+        return capitalised or not in_lower_case
+    if mentions:
+        # Memory has it only where a sentence starts. "Rose" is still a name beside "the price rose".
+        return not in_lower_case or (capitalised and zipf(spelt) > 4.2)
+    opens = about.startswith(name.written) and len(name.parts) == 1 and name.latin
+    return capitalised and not in_lower_case and (zipf(spelt) < 3 or not opens)
+
+
+def with_names(people: list[Name], clauses: list[ClauseRow], near: dict[str, str], *, any_of: bool) -> dict[str, str]:
+    """The clauses with the first name, and with every other that memory knows; or with `any_of` them."""
+    mentions = {clause.id: naming.names(clause.statement) for clause in clauses}
+    per_name = [_mentioning(person, clauses, mentions, near) for person in people]
+    ids = set.union(*per_name) if any_of else per_name[0].intersection(*filter(None, per_name))
+    return {clause.id: "has the name" for clause in clauses if clause.id in ids}
+
+
+def _mentioning(
+    person: Name, clauses: list[ClauseRow], mentions: dict[str, list[Name]], near: dict[str, str]
+) -> set[str]:
+    # "Maeve" alone means Maeve Doyle unless memory knows another Maeve.
+    others = [m for found in mentions.values() for m in found if len(m.parts) > 1 and not naming.holds(m, person)]
+    short = {p for p in person.parts if len(p) > 2 and not any(p in m.parts for m in others) and zipf(p) < 4.9}
+    having: set[str] = set()
+    last: tuple[str, int] | None = None
+    for clause in clauses:
+        found = mentions[clause.id]
+        named = any(naming.holds(m, person) or set(m.parts) <= short for m in found)
+        continues = last == (clause.record_id, clause.position - 1) and _REFERS_BACK.match(clause.statement)
+        if named or continues or _in_lower_case(person, clause.statement):
+            having.add(clause.id)
+            last = clause.record_id, clause.position
+        elif any(naming.resembles(m, person) for m in found):
+            near[clause.id] = "has a similar name, but not the same"
+    return having
+
+
+def _in_lower_case(person: Name, text: str) -> bool:
+    """In a message typed with no capitals, in an address such as maeve.doyle@..., or as no ordinary word."""
+    wanted = words(person.written)
+    if not wanted or not set(wanted) <= set(words(text)):
+        return False
+    return text.islower() or len(wanted) > 1 or zipf(wanted[0]) < 3.5
