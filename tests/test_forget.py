@@ -160,6 +160,11 @@ class TestGuard:
         assert fast.add("I am allergic to penicillin.", user_id="ana")
         assert fast.add(reply("You are allergic to penicillin."), user_id="ana")
 
+    def test_a_word_that_was_asked_for_by_name_is_enough(self, fast):
+        fast.add("I was diagnosed with lupus.", user_id="ana")
+        fast.forget(user_id="ana", about="my lupus", scan=False)
+        assert not fast.add(reply("You have lupus."), user_id="ana")
+
     def test_it_can_be_off(self, store):
         with Memory(store, embedder=hashed, guard=False) as memory:
             assert memory.add(reply("You are allergic to penicillin."), user_id="ana")

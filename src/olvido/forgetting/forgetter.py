@@ -114,8 +114,7 @@ class Forgetter:
     def _removal(self, view: View, request: Request, description: Description | None) -> Removal:
         selection = select(view, request, description, inputs.now())
         bulk = request.selector in ("session_id", "everything", "expired", "superseded", "rewind")
-        about = request.about if request.match == "literal" else ""
-        reach = walk(view, selection, about=about, strict=request.strict, bulk=bulk)
+        reach = walk(view, selection, about=request.about, strict=request.strict, bulk=bulk)
         if request.selector == "everything" and not reach.held:
             reach.artifacts.update(view.lineage.artifacts)
         return Removal(view, selection, reach)

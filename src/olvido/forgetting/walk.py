@@ -55,7 +55,10 @@ class _Walk:
             claims = [c for c in claims if self.lineage.record_of(c).role in (None, "user")]
         # A summary or a reply that matched also has words of other, surviving claims.
         claims = [c for c in claims if is_told(self.lineage.record_of(c), c)] or claims
-        texts = [clause.statement for clause in claims] + ([about] if about and claims else [])
+        texts = [clause.statement for clause in claims]
+        # If the request named a claim by its own words, those alone are enough to know it by.
+        if about and any(set(terms(about)) <= set(terms(text)) for text in texts):
+            texts.append(about)
         self.follow_edges()
         if len(self.reach.clauses) < len(self.lineage.clauses):
             self.reach.marks = self.unshared(marks, texts)
