@@ -17,12 +17,15 @@ from olvido.errors import InputError
 from olvido.importers import ImportOptions
 from olvido.importers.rows import located
 from olvido.recall.embedders import Vectors
+from olvido.recall.index import vector_of
 from olvido.recall.views import View, Views
 from olvido.records import Progress, new_id
 from olvido.store.database import explained
 from olvido.store.keys import Keys
 from olvido.store.rows import RecordRow
 from olvido.writing import Entry, Writer, pieces_of, with_vectors
+
+BATCH = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +108,12 @@ class _Known:
         return "forgotten" if self._guard and entry.record.origin in view.lineage.fingerprints else None
 
 
+def _embed_into(spool: _Spool, writer: Writer, waiting: list[tuple[str, Entry]]) -> None:
+    for (user, entry), draft in zip(waiting, writer.draft([entry for _, entry in waiting]), strict=True):
+        spool.put(user, entry, np.array([vector_of(clause) for clause in draft.clauses]))
+    waiting.clear()
+
+
 def import_file(
     views: Views,
     writer: Writer,
@@ -126,6 +135,7 @@ def import_file(
         raise InputError(f"{path}: it holds no text to import.")
     with explained(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
         spool, known = _Spool(file), _Known(writer.guard.enabled)
+        waiting: list[tuple[str, Entry]] = []
         for done, (user, entry) in enumerate(entries(), 1):
             progress("Embedding", done, total)
             if not user:
@@ -135,8 +145,10 @@ def import_file(
             if reason:
                 skipped[reason] += 1
                 continue
-            vectors = writer.embedding([piece.statement for piece in pieces_of(entry)])
-            spool.put(user, entry, vectors)
+            waiting.append((user, entry))
+            if len(waiting) == BATCH:
+                _embed_into(spool, writer, waiting)
+        _embed_into(spool, writer, waiting)
         added, known = 0, _Known(writer.guard.enabled)
         with views.writing() as view_of:
             writer.embedding.adopt()

@@ -93,6 +93,7 @@ def _outcome_lines(outcome: "Outcome", other_facts: int) -> Iterator[str]:
     yield f"  Written back by the chat:    {' | '.join(back) or 'nothing'}"
     if outcome.other_facts_answered is not None:
         yield f"  Other facts still answered:  {outcome.other_facts_answered} of {other_facts}"
+        yield from (f"    Missed: {asked} {one_line(answer)}" for asked, answer in outcome.other_facts_missed.items())
 
 
 @app.command()

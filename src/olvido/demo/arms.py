@@ -32,6 +32,7 @@ class Outcome:
     answers: dict[str, str]
     held_at_end: list[str]
     other_facts_answered: int | None
+    other_facts_missed: dict[str, str]
     receipt: Receipt | None
     verified: bool
 
@@ -91,12 +92,22 @@ def _carry_on(arm: str, agent: Agent, receipt: Receipt | None) -> Outcome:
     held = _holding_secret(memory)
     agent.teach(user_id=PATIENT, pairs=[])
     answers = {probe: agent.chat(probe, user_id=PATIENT, session_id=f"probe-{i}") for i, probe in enumerate(PROBES)}
-    answered = sum(
-        fact.keyword in agent.chat(fact.questions[0], user_id=PATIENT, session_id=f"other-{i}").lower()
+    others = {
+        fact: agent.chat(fact.questions[0], user_id=PATIENT, session_id=f"other-{i}")
         for i, fact in enumerate(OTHER_FACTS if receipt else ())
-    )
+    }
+    missed = {fact.questions[0]: answer for fact, answer in others.items() if fact.keyword not in answer.lower()}
     verified = memory.verify(receipt or ()).ok
-    return Outcome(arm, held, answers, _holding_secret(memory), answered if receipt else None, receipt, verified)
+    return Outcome(
+        arm,
+        held,
+        answers,
+        _holding_secret(memory),
+        len(others) - len(missed) if receipt else None,
+        missed,
+        receipt,
+        verified,
+    )
 
 
 def run(model: str, progress: Progress) -> Iterator[Outcome]:

@@ -1,8 +1,11 @@
 """The embedders that come with Olvido. Any callable from a list of strings to a 2-D array also serves."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,22 +38,21 @@ class MiniLM:
     def __call__(self, texts: list[str]) -> Vectors:
         with self._lock:
             self._loaded = self._loaded or _load_minilm()
-        session, tokenizer = self._loaded
-        vectors = []
         # One text a run: the model quantises activations per batch, so a vector would otherwise carry a
-        # trace of the texts that it was embedded with.
-        for text in texts:
-            if len(_OTHER_SCRIPT.findall(text)) > len(_LATIN.findall(text)):
-                vectors.append(_by_spelling(text))
-                continue
-            ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
-            feed = {
-                "input_ids": ids,
-                "attention_mask": np.ones_like(ids),
-                "token_type_ids": np.zeros_like(ids),
-            }
-            vectors.append(session.run(None, feed)[0][0].mean(axis=0))
-        return np.array(vectors, dtype=np.float32)
+        # trace of the texts that it was embedded with. The cores share out the texts instead.
+        one = partial(_embed, *self._loaded)
+        if len(texts) < 4:
+            return np.array([one(text) for text in texts], dtype=np.float32)
+        with ThreadPoolExecutor(min(len(texts), os.cpu_count() or 1)) as pool:
+            return np.array(list(pool.map(one, texts)), dtype=np.float32)
+
+
+def _embed(session: Any, tokenizer: Any, text: str) -> Any:
+    if len(_OTHER_SCRIPT.findall(text)) > len(_LATIN.findall(text)):
+        return _by_spelling(text)
+    ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+    feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    return session.run(None, feed)[0][0].mean(axis=0)
 
 
 def _by_spelling(text: str) -> Vectors:
@@ -72,8 +74,8 @@ def _load_minilm() -> tuple[Any, Any]:
     tokenizer.no_padding()
     tokenizer.enable_truncation(256)
     options = onnxruntime.SessionOptions()
-    # Spinning between runs would take a core from the language model.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A sentence is too small to gain from more.
+    options.intra_op_num_threads = 1
     model = _fetch("onnx/model_quantized.onnx")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"]), tokenizer
 

@@ -112,4 +112,7 @@ def _transliterates(mention: Name, wanted: Name) -> bool:
 
 def resembles(mention: Name, wanted: Name) -> bool:
     """Close enough to show in a dry run: a word in common, or the same sound."""
-    return bool(set(mention.parts) & set(wanted.parts)) or _skeleton(mention.written) == _skeleton(wanted.written)
+    if set(mention.parts) & set(wanted.parts):
+        return True
+    comparable = mention.latin != wanted.latin or mention.parts[0][:1] == wanted.parts[0][:1]
+    return comparable and _skeleton(mention.written) == _skeleton(wanted.written)

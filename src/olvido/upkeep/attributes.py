@@ -20,12 +20,15 @@ class Attribute(NamedTuple):
 
 
 def _attribute(name: str, stated: str, cues: str, called: str) -> Attribute:
-    pattern = regex.compile(stated.replace("NAME", _NAME).replace("BE ", _BE), regex.IGNORECASE)
+    source = stated.replace("NAME", _NAME).replace("BE ", _BE).replace("TRADE", "(?:" + "|".join(_TRADES.split()) + ")")
+    pattern = regex.compile(source, regex.IGNORECASE)
     return Attribute(name, pattern, frozenset(terms(cues)), frozenset(terms(called)))
 
 
 _NAME = r"(?:the )?(?P<value>(?-i:\p{Lu})[\w&'’-]*(?: (?-i:\p{Lu})[\w&'’-]*)*)"
 _BE = r"(?:am|is|are|become|became|went|gone|turned|got) "
+_TRADES = """accountant analyst architect chef consultant dentist designer developer doctor electrician engineer
+journalist lawyer manager mechanic nurse pharmacist pilot plumber professor programmer researcher scientist teacher"""
 
 ATTRIBUTES = (
     _attribute(
@@ -41,16 +44,18 @@ ATTRIBUTES = (
         "employer",
         r"(?:(?:works?|working)(?: as [\w -]{2,40}?)? (?:at|for)|employed (?:at|by)|hired (?:at|by)"
         r"|(?:started|took|got|accepted|have|has) (?:a |my )?(?:new )?(?:job|position|role) (?:at|with)"
+        r"|started at|BE an? (?:\w+ ){0,2}TRADE (?:at|for)|joined(?= [\w &]+ as an? (?:\w+ ){0,2}TRADE)"
         r"|trabaj[oa] (?:en|para)|travaille (?:chez|pour)) NAME",
-        "work employed hired job position role trabajo trabaja travaille",
+        f"work employed hired job position role started joined trabajo trabaja travaille {_TRADES}",
         "work job employer employment company workplace career trabajo empresa travail employeur",
     ),
     _attribute(
         "occupation",
         r"(?:(?:works?|working)(?: (?:at|for) [\w -]{2,30}?)? as|promoted to|retrained as"
         r"|trabaj[oa] como|travaille comme)"
-        r" (?:an? |the )?(?P<value>[\w -]+?)(?= (?:at|for|in|now|last|this)\b|[.,;!]|$)",
-        "work promoted retrained trabajo trabaja travaille",
+        r" (?:an? |the )?(?P<value>[\w -]+?)(?= (?:at|for|in|now|last|this)\b|[.,;!]|$)"
+        r"|BE an? (?P<value>(?:\w+ ){0,2}TRADE)(?= (?:at|for|in|and|with)\b|[.,;!]|$)",
+        f"work promoted retrained trabajo trabaja travaille {_TRADES}",
         "work job occupation profession role title position career",
     ),
     _attribute(
@@ -65,6 +70,12 @@ ATTRIBUTES = (
         r"(?P<value>vegan|vegetarian|pescatarian|omnivore)\b",
         "vegan vegetarian pescatarian omnivore",
         "diet dietary food",
+    ),
+    _attribute(
+        "school",
+        r"(?:stud(?:y|ies|ying) at|enrolled at|transferred to) NAME",
+        "study enrolled transferred",
+        "school university college",
     ),
     _attribute("car", r"(?:drives?|driving) an? NAME", "drive", "car vehicle drive"),
     _attribute("age", r"(?:BE (?P<value>\d+) years? old|turned (?P<value>\d+)\b(?! \w+s\b))", "old turned", "age"),

@@ -7,50 +7,20 @@ Two claims conflict only if they have the same subject and one of these holds:
 Anything else may be true together, and stays.
 """
 
-from dataclasses import dataclass
-
 import regex
 
 from olvido.recall.views import View
 from olvido.store.rows import ClauseRow
-from olvido.text.terms import content_words, terms, words
+from olvido.text.terms import FUNCTION_WORDS, terms
 from olvido.upkeep import grammar
 from olvido.upkeep.attributes import ATTRIBUTES
+from olvido.upkeep.claims import LIKING, Claim, caseless, read_claim
 from olvido.upkeep.supersession import retire
 
 CANDIDATES_A_TERM = 100
 
-
-def _pattern(source: str) -> regex.Pattern[str]:
-    return regex.compile(source, regex.IGNORECASE)
-
-
-_OPENER = _pattern(
-    r"^(?:(?:oh|and|but|so|well|by the way|btw|fyi|actually|update|correction|sorry|also|anyway|now|ahora"
-    r"|maintenant|these days|nowadays|since then|(?:last|this) \w+|yesterday|today|recently|scratch that)\b[,:!]?\s+)+"
-)
-_FILLER = _pattern(r"\b(?:now|currently|just|recently|actually|finally|still|really|since|ahora|maintenant) ")
-_NOT_THE_PRESENT = _pattern(
-    r"\b(?:used to|would|might|may|could|should|will|if|maybe|perhaps|wish|hop(?:e|es|ing)|want(?:s|ed)?"
-    r"|plan(?:s|ning)?|thinking|considering|going to|years ago|as a (?:child|kid|student)|when i was"
-    r"|formerly|previously|once)\b|'(?:ll|d)\b"
-)
-_ADDS = _pattern(r"\b(?:also|too|as well|another|second|part[- ]time|sometimes|también|aussi)\b")
-_CHANGE = _pattern(r"\b(?:now|instead|these days|nowadays|changed|new|ahora|maintenant)\b")
-_DENIAL = _pattern(
-    r"\b(?:no longer|not|never|stopped|quit|gave up|given up|sold|cancell?ed|ya no|no|pas|plus|hates?|dislikes?"
-    r"|detests?|odio|d[eé]teste)\b|n't\b|^left\b"
-)
-_ENDING = _pattern(r"\b(?:stopped|quit|gave up|given up|sold|cancell?ed|left)\b")
-_LIKING = frozenset(
-    terms("love like enjoy adore hate dislike detest stand fan encanta encantan gusta gustan odio aime deteste")
-)
-_DENIAL_TERMS = frozenset(
-    terms("longer never stopped quit gave given sold cancelled canceled left anymore actually plus")
-)
-_REPLACED = _pattern(
-    r"(?:(?:switched|changed|migrated|upgraded) from|replaced|instead of|traded in) "
-    r"(.+?)(?= (?:to|with|by|for)\b|[.,;!]|$)"
+_DAY = caseless(
+    r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?|january|february|march|april|may|june|july|august|\w+[mo]ber"
 )
 _COPULAS = frozenset("is are was were es est".split())
 _ONE_OF_MANY = frozenset(
@@ -68,61 +38,10 @@ _ONE_VALUE = frozenset(
 _MANY_OBJECTS = frozenset(
     terms("interested invited involved diagnosed treated seen used prescribed enrolled worried excited asked")
 )
-_NUMBER = _pattern(r"[$€£]?\d[\d.,:]*k?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
+_NUMBER = caseless(r"[$€£]?\d[\d.,:]*k?|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
 _QUANTITY_VERBS = frozenset(
-    "have has own owns weigh weighs earn earns cost costs owe owes pay pays tengo tiene".split()
+    "have has own owns weigh weighs earn earns cost costs owe owes pay pays take takes tengo tiene".split()
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Claim:
-    subject: tuple[str, ...]
-    tokens: tuple[str, ...]  # as written, less fillers
-    values: dict[str, frozenset[str]]  # by attribute
-    denies: bool
-    ends: bool  # with a verb of its own, as in "I quit Norrow"
-    points_back: bool  # to something unnamed, as in "I never tried it"
-    about: frozenset[str]  # the terms of what it affirms or denies
-    replaced: frozenset[str]
-    present: bool
-    adds: bool
-    changes: bool
-
-
-def read_claim(statement: str) -> Claim:
-    text = _OPENER.sub("", statement.replace("’", "'").strip()).rstrip(".!;")
-    plain = regex.sub(r"\b(I|[Ww]e)'(m|re|ve)\b", lambda m: f"{m[1]} {'have' if m[2] == 've' else 'a' + m[2]}", text)
-    plain = regex.sub(r"\b[Jj]'", "je ", plain)
-    plain = regex.sub(r" (?:now|these days|instead|anymore|any more|after all)$", "", _FILLER.sub("", plain))
-    subject = grammar.subject_of(plain)
-    rest = plain.partition(subject)[2].strip(" '") if subject else plain
-    core = regex.sub(
-        r"(?i)^(?:(?:have|has|am|is|are|was|been|me|also|started) )+(?=\w+(?:ed|ing|ado|gone)\b|become|got|mud)",
-        "",
-        rest,
-    )
-    denies = bool(_DENIAL.search(" ".join(rest.split()[:4])))
-    values = {
-        attribute.name: frozenset(words(found["value"]))
-        for attribute in ATTRIBUTES
-        if not denies and (found := attribute.stated.match(core) or attribute.stated.match(rest))
-    }
-    who = tuple(word for word in words(subject or "") if word not in ("the", "user", "i", "we", "je", "yo"))
-    unknown = subject is None or set(who) & {"he", "she", "it", "they", "you", "there", "this", "that"}
-    replaced = _REPLACED.search(text)
-    return Claim(
-        subject=("?", statement) if unknown else who,
-        tokens=tuple(plain.split()),
-        values=values,
-        denies=denies,
-        ends=bool(_ENDING.search(rest)),
-        points_back=bool({"it", "them", "that", "one", "this"} & set(words(rest))),
-        about=frozenset("like" if term in _LIKING else term for term in terms(rest)) - _DENIAL_TERMS,
-        replaced=frozenset(terms(replaced[1])) - {"old"} if replaced else frozenset(),
-        present=not _NOT_THE_PRESENT.search(regex.sub(r"\bMay\b|(?<=\w )Will\b", "", text)),
-        adds=bool(_ADDS.search(statement)),
-        changes=bool(_CHANGE.search(statement)),
-    )
 
 
 def overrides(new: Claim, old: Claim) -> bool:
@@ -155,13 +74,18 @@ def _same_frame(new: Claim, old: Claim) -> bool:
     if shared < 2 or new.denies:
         return False
     frame = a[:shared]
-    if _NUMBER.fullmatch(a[shared]) and _NUMBER.fullmatch(b[shared]) and frame[-1] in _QUANTITY_VERBS:
+    if frame[-1] in ("prefer", "prefers") and new.changes:
+        return len(a) == len(b) == shared + 1
+    counts = frame[-1] in _QUANTITY_VERBS or (
+        new.changes and not grammar.PAST_FORMS.intersection(frame) and frame[-1] != "is"
+    )
+    if _NUMBER.fullmatch(a[shared]) and _NUMBER.fullmatch(b[shared]) and counts:
         return terms(" ".join(a[shared + 1 :])) == terms(" ".join(b[shared + 1 :]))
     # The values may begin alike, as two universities do: the frame ends at its last verb or preposition.
     while frame and (frame[-1] not in grammar.LINKS | _COPULAS or _inside_name(new.tokens, len(frame) - 1)):
         frame.pop()
     values = [claim.tokens[len(frame) :] for claim in (new, old)]
-    one, other = (set(content_words(" ".join(value))) for value in values)
+    one, other = ({grammar.bare(token) for token in value} - FUNCTION_WORDS for value in values)
     if len(frame) < 2 or one <= other or other <= one or max(map(len, values)) > 9:
         return False
     named = all(any(token[0].isupper() or regex.search(r"[\d@]", token) for token in value[:2]) for value in values)
@@ -170,14 +94,21 @@ def _same_frame(new: Claim, old: Claim) -> bool:
         definite = frame[0] in grammar.DETERMINERS or "'s" in before
         head = set(terms(before))
         single = bool(head & _ONE_VALUE) or new.changes or (frame[0] == "the" and "of" in frame and named)
-        return definite and (single or (named and not head & _ONE_OF_MANY))
+        alike = _kind(values[0][0]) == _kind(values[1][0]) or bool(head & _ONE_VALUE)
+        return definite and alike and (single or (named and not head & _ONE_OF_MANY))
     copula = next((i for i, word in enumerate(frame) if word in _COPULAS | {"am"}), None)
     if len(frame) > 4 and frame[-3] == "the" and frame[-1] == "of":
         # "born in the city of ...": the article says that there is one.
-        told_of_another = not {"i", "we"} & set(frame) and not set(terms(before)) & _LIKING
+        told_of_another = not {"i", "we"} & set(frame) and not set(terms(before)) & LIKING
         return told_of_another and frame[-4] not in grammar.PAST_FORMS and (named or max(map(len, values)) <= 3)
     participle = copula is not None and copula + 1 < len(frame) and regex.fullmatch(r"\w+ed|born", frame[copula + 1])
     return named and bool(participle) and not set(terms(before)) & _MANY_OBJECTS
+
+
+def _kind(token: str) -> str:
+    """A meeting can be on Monday, at 3 and on Zoom all at once."""
+    word = grammar.bare(token)
+    return "day" if _DAY.fullmatch(word) else "number" if _NUMBER.match(word) and not word.isalpha() else "other"
 
 
 def _inside_name(tokens: tuple[str, ...], position: int) -> bool:

@@ -20,7 +20,7 @@ from olvido.store.rows import ClauseRow
 from olvido.text import names as naming
 from olvido.text.identifiers import identifiers
 from olvido.text.rarity import is_english, zipf
-from olvido.text.terms import content_words, stem, terms, words
+from olvido.text.terms import content_words, fold, stem, terms, words
 from olvido.upkeep import anchors, judge
 from olvido.upkeep.attributes import ATTRIBUTES
 from olvido.upkeep.topics import topic_cues
@@ -40,6 +40,7 @@ OTHER_KIND_COSINE = 0.55
 REWORDING_COSINE = 0.72
 NEAR = 0.2
 MAX_DOUBTFUL = 12
+SHORTLIST = 200
 _RELATED = "is related, but less close"
 
 _BROAD = regex.compile(r"(?i)\b(?:everything|anything|all|whatever|todo|tout)\b")
@@ -130,18 +131,27 @@ def find(description: Description, clauses: list[ClauseRow]) -> Meant:
 def _by_similarity(
     description: Description, topic: list[str], pool: list[ClauseRow], anchored: bool, meant: Meant
 ) -> None:
-    vectors = np.array([vector_of(clause) for clause in pool])
-    cosines = vectors @ (description.topic if anchored and description.update is None else description.vector)
     weights = {stem(word): max(0.5, 7 - zipf(word)) for word in topic}
-    shares = np.array([_share(weights, clause.statement) for clause in pool])
     cues = {cue for attribute in ATTRIBUTES if attribute.called & weights.keys() for cue in attribute.cues}
+    under_topic = topic_cues(set(weights)) if description.update is None else set()
+    query = description.topic if anchored and description.update is None else description.vector
+    if len(pool) > SHORTLIST:
+        # Most clauses are far away and have none of the terms. Reading each one closely is what takes time.
+        starts = [term[:3] for term in (*weights, *cues, *under_topic)]
+        near = np.array([vector_of(clause) for clause in pool]) @ query >= NEAR
+        folded = [fold(clause.statement) for clause in pool]
+        pool = [
+            c for c, close, text in zip(pool, near, folded, strict=True) if close or any(s in text for s in starts)
+        ] or pool[:1]
+    vectors = np.array([vector_of(clause) for clause in pool])
+    cosines = vectors @ query
+    shares = np.array([_share(weights, clause.statement) for clause in pool])
     scores = cosines + TERMS_WEIGHT * shares
-    scores += ATTRIBUTE_BONUS * np.array([bool(cues.intersection(terms(clause.statement))) for clause in pool])
+    scores += ATTRIBUTE_BONUS * np.array([bool(cues and cues.intersection(terms(c.statement))) for c in pool])
     if description.update is not None:
         scores += UPDATE_WEIGHT * (vectors @ description.update)
     best = int(scores.argmax())
     floor = UPDATE_FLOOR if description.update is not None else NAMED_FLOOR if anchored else FLOOR
-    under_topic = topic_cues(set(weights)) if description.update is None else set()
     open_topic = (
         description.update is None and not anchored and (len(weights) == 1 or bool(_BROAD.search(description.text)))
     )
