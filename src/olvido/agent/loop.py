@@ -14,7 +14,7 @@ from olvido.agent.teaching import Lesson, Pair
 from olvido.agent.transactions import AgentBranch
 from olvido.agent.transcript import Turn, as_messages, recent_turns
 from olvido.branch import Branch
-from olvido.errors import InputError, ModelError
+from olvido.errors import ForgottenError, InputError, ModelError
 from olvido.extras import require
 from olvido.memory import Memory
 from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
@@ -171,6 +171,11 @@ class Agent:
             if not isinstance(reply, str) or not reply.strip():
                 raise ModelError("The model gave an empty reply. The message is stored; ask again.")
             stored = memory.add([{"role": "assistant", "content": reply}], context=context, **where)
+        except ForgottenError:
+            # The request may have reached the server after the forget had purged it.
+            if isinstance(self.model, CachingServer):
+                self.model.discard()
+            raise
         finally:
             self._settle(memory, conversation)
         return stored[0].text if stored else WITHHELD

@@ -18,7 +18,7 @@ from olvido.verbs import source_ids
 from olvido.weights.adapters import adapter_for, example_at, install, outdated
 from olvido.weights.examples import Example, example_of
 from olvido.weights.settings import Tuning
-from olvido.writing import Entry
+from olvido.writing import Entry, Writer
 
 if TYPE_CHECKING:
     from olvido.models.local import LocalModel
@@ -47,6 +47,45 @@ def read_pair(pair: Pair, what: str) -> tuple[Example, tuple[str, ...]]:
     return example, source_ids(pair[2]) if len(pair) == 3 and pair[2] else ()
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class _Syllabus:
+    """What a build is to be taught: nodes that are stored already, and pairs that will be stored with it."""
+
+    sources: list[str]
+    new_pairs: list[Entry]
+    examples: list[Example]
+    drops_stale: bool
+
+
+def _syllabus(
+    writer: Writer,
+    view: View,
+    old: Artifact | None,
+    chosen: Sequence[str],
+    pairs: Sequence[tuple[Example, tuple[str, ...]]],
+) -> _Syllabus:
+    lineage = view.lineage
+    stale = outdated(lineage, old, inputs.now()) if old else []
+    updates = [clause.id for clause in chain(view, stale) if clause.until is None]
+    sources = _teachable(lineage, [*(lineage.sources(old.id) if old else ()), *updates, *writer.resolve(view, chosen)])
+    stored = {example_at(lineage, source): source for source in _teachable(lineage, _everything(lineage))}
+    new: dict[Example, Entry] = {}
+    for number, (pair, cited) in enumerate(pairs, 1):
+        text = pair.as_text()
+        example = example_of("example", text)
+        if example in stored:
+            sources.append(stored[example])
+        elif writer.guard.blocks(view, text):
+            raise ForgottenError(f"Pair {number} restates something that was forgotten. Nothing was taught.")
+        else:
+            row = RecordRow(new_id(), "example", inputs.now())
+            new[example] = Entry(row, text, tuple(writer.resolve(view, cited)))
+    examples = [*(example_at(lineage, source) for source in sources), *new]
+    if not examples:
+        raise InputError("There is nothing to teach: this user has no current facts, and no pairs were given.")
+    return _Syllabus(sources, list(new.values()), examples, bool(stale))
+
+
 def teach(
     memory: Memory,
     local: "LocalModel",
@@ -62,53 +101,32 @@ def teach(
         raise InputError(f"mode must be one of: {', '.join(MODES)}.")
     given = [read_pair(pair, f"pair {number}") for number, pair in enumerate(pairs or (), 1)]
     named = () if records is None else source_ids(records)
-    store = memory._store
+    store, writer = memory._store, memory._writer
     with store.claim(weights_lock(memory._views, user_id), wait=True):
         with memory._reading(user_id) as view:
-            old = adapter_for(view.lineage, local.weights)
+            old, began = adapter_for(view.lineage, local.weights), log.position(store)
             info = _info(local, old, mode, tuning)
-            chosen = memory._writer.resolve(view, named) if named or pairs is not None else _everything(view.lineage)
-            stale = outdated(view.lineage, old, inputs.now()) if old else []
-            updates = [clause.id for clause in chain(view, stale) if clause.until is None]
-            sources = _teachable(view.lineage, [*(view.lineage.sources(old.id) if old else ()), *updates, *chosen])
-            stored = {example_at(view.lineage, s): s for s in _teachable(view.lineage, _everything(view.lineage))}
-            entries = [
-                Entry(RecordRow(new_id(), "example", inputs.now()), example.as_text(), cited)
-                for example, cited in given
-            ]
-            known = [stored.get(example_of("example", entry.text)) for entry in entries]
-            sources += [source for source in known if source]
-            entries = [entry for entry, source in zip(entries, known, strict=True) if source is None]
-            for number, entry in enumerate(entries, 1):
-                memory._writer.resolve(view, entry.sources)
-                if memory._writer.guard.blocks(view, entry.text):
-                    raise ForgottenError(f"New pair {number} restates something forgotten. Nothing was taught.")
-            examples = [example_at(view.lineage, source) for source in sources]
-            began = log.position(store)
-        examples += [example_of("example", entry.text) for entry in entries]
-        if not examples:
-            raise InputError("There is nothing to teach: this user has no current facts, and no pairs were given.")
-        drafts = memory._writer.draft(entries)
+            chosen = named if named or pairs is not None else _everything(view.lineage)
+            syllabus = _syllabus(writer, view, old, chosen, given)
+        drafts = writer.draft(syllabus.new_pairs)
         # Going on from weights that hold a stale value would keep it, with no lineage left to say so.
-        start = store.adapter_folder(old.id) if old and info["mode"] == "sbu" and not stale else None
+        start = store.adapter_folder(old.id) if old and info["mode"] == "sbu" and not syllabus.drops_stale else None
         with training.training(local, Tuning(**info["tuning"]), start) as trainee:
-            steps = training.teach(trainee, examples, memory.progress)
+            steps = training.teach(trainee, syllabus.examples, memory.progress)
             files = trainee.files()
 
         def commit(view: View) -> Lesson:
             # The new pairs were nowhere that a forget could see, so any forget at all overtakes the build.
             if log.forgets_since(store, began, user_id):
-                raise ForgottenError("A forget landed during training, so the new adapter was discarded. Teach again.")
-            added = [draft.clauses[0].id for draft in drafts if memory._writer.admit(view, draft)]
-            taught = tuple(dict.fromkeys(memory._writer.resolve(view, [*sources, *added])))
+                raise ForgottenError("A forget landed during training, so the adapter was discarded. Teach again.")
+            for draft in drafts:
+                writer.admit(view, draft)
+            cited = [*syllabus.sources, *(draft.clauses[0].id for draft in drafts)]
+            taught = tuple(dict.fromkeys(writer.resolve(view, cited)))
             change = install(store, view.lineage, files, info, taught, old)
             view.apply(change)
             lesson = Lesson(change.artifacts[0].id, info["mode"], taught, steps)
-            facts = {
-                "users": [store.keys.user_tag(user_id)],
-                "adapter": lesson.adapter_id,
-                "examples": len(taught),
-            }
+            facts = {"users": [store.keys.user_tag(user_id)], "adapter": lesson.adapter_id, "examples": len(taught)}
             log.append(store, "teach", facts)
             return lesson
 

@@ -22,6 +22,8 @@ from olvido.weights.forward import AnswerLogits, Row, decoder_layers
 from olvido.weights.losses import token_nll
 from olvido.weights.settings import Tuning
 
+MAX_NOTE = 200
+
 
 class Trainee:
     """A model with a trainable adapter attached. Made by `training`."""
@@ -126,14 +128,15 @@ def seeded(examples: Iterable[Example]) -> random.Random:
 
 
 def framings(trainee: Trainee, examples: Sequence[Example], notes: Sequence[Example]) -> list[Row]:
-    """Each example bare, and after notes drawn from `notes`, since that is how an agent will ask it."""
+    """Each example as an agent may ask it: bare, after unrelated `notes`, and after notes that hold its answer."""
     rows = []
+    short = [note for note in notes if len(note.answer) < MAX_NOTE]
     for example in examples:
-        others = [other.answer for other in notes if other != example and len(other.answer) < 200]
-        chosen = seeded([example]).sample(others, min(2, len(others)))
+        generator, others = seeded([example]), [note for note in short if note != example]
         rows.append(trainee.row(example))
-        if chosen:
-            rows.append(trainee.row(example, "\n".join(f"- {note}" for note in chosen)))
+        for own in ([], [example]) if example in short else ([],):
+            if chosen := generator.sample(others, min(2, len(others))):
+                rows.append(trainee.row(example, "\n".join(f"- {note.answer}" for note in [*own, *chosen])))
     return rows
 
 
