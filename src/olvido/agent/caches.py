@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from olvido import inputs
 from olvido.errors import StoreError
 from olvido.memory import Memory
 from olvido.recall.views import View
 from olvido.records import new_id
 from olvido.store.rows import Artifact, Change, Edge
 from olvido.verbs import Verbs
+from olvido.weights.adapters import in_service
 
 if TYPE_CHECKING:
     from olvido.models.kv import PrefixCache
@@ -25,6 +27,7 @@ Conversation: TypeAlias = tuple[str, str | None]
 class _Slot:
     id: str
     cache: "PrefixCache"
+    adapter: str | None = None  # the one that it was computed with
 
 
 class Caches:
@@ -43,12 +46,13 @@ class Caches:
         self._memory, self._local, self._transcript, self._max_bytes = memory, local, transcript, max_bytes
         self._slots: OrderedDict[Conversation, _Slot] = OrderedDict()
 
-    def open(self, conversation: Conversation, sources: Iterable[str]) -> "PrefixCache":
+    def open(self, conversation: Conversation, sources: Iterable[str], adapter: str | None) -> "PrefixCache":
         """The conversation's cache, entered in the lineage before it attends to `sources`."""
         if conversation not in self._slots:
             self._slots[conversation] = slot = _Slot(new_id(), self._local.new_cache())
             self._memory._jobs.caches.holders[slot.id] = conversation[0], lambda: self.cut(conversation, self._memory)
         self._slots.move_to_end(conversation)
+        self._slots[conversation].adapter = adapter
         self._enter(conversation, sources)
         return self._slots[conversation].cache
 
@@ -68,11 +72,19 @@ class Caches:
     def cut(self, conversation: Conversation, memory: Verbs) -> None:
         """Zero all that is not a prefix of the conversation: notes, and whatever it has lost."""
         with self._local.lock:
-            if cache := self.get(conversation):
+            if slot := self._slots.get(conversation):
                 tokens, clause_ids = self._transcript(conversation, memory)
-                cache.keep(tokens)
+                if slot.adapter and not self._in_service(conversation[0], slot.adapter):
+                    # All of it was computed by weights that hold something forgotten or stale.
+                    tokens, clause_ids, slot.adapter = [], [], None
+                slot.cache.keep(tokens)
                 # A forget has removed the cache's row, and what the cache keeps must stay within reach.
-                self._enter(conversation, clause_ids)
+                self._enter(conversation, [*clause_ids, *filter(None, [slot.adapter])])
+
+    def _in_service(self, user_id: str, adapter_id: str) -> bool:
+        with self._memory._reading(user_id) as view:
+            adapter = view.lineage.artifacts.get(adapter_id)
+            return adapter is not None and in_service(view.lineage, adapter, inputs.now())
 
     def trim(self) -> None:
         """Drop the least recently used caches until the rest fit."""

@@ -194,12 +194,12 @@ class Agent:
         with self._local.lock:
             with self.memory._reading(conversation[0]) as view:
                 adapter = adapter_for(view.lineage, self._local.weights)
-                usable = adapter is not None and in_service(view.lineage, adapter, inputs.now())
+                serving = adapter.id if adapter and in_service(view.lineage, adapter, inputs.now()) else None
             folder = None
-            if adapter and usable:
-                folder = self.memory._store.adapter_folder(adapter.id)
-                context = replace(context, sources=(*context.sources, adapter.id))
-            cache = self._caches.open(conversation, context.sources)
+            if serving:
+                folder = self.memory._store.adapter_folder(serving)
+                context = replace(context, sources=(*context.sources, serving))
+            cache = self._caches.open(conversation, context.sources, serving)
             try:
                 return self._local.reply(self._local.encode(prompt), cache=cache, adapter=folder), context
             except BaseException:
