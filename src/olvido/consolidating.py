@@ -23,9 +23,9 @@ def consolidate(views: Views, writer: Writer, llm: ChatModel | None, user_id: st
     drafts = {}
     for done, item in enumerate(missing, 1):
         row = RecordRow(new_id(), item.kind, now, session_id=item.session_id, maker=consolidation.MAKER)
-        text, cited = _text(item, llm), tuple(clause.id for clause in item.sources)
+        text, sources = _text(item, llm), tuple(clause.id for clause in item.sources)
         # Surviving facts quoted side by side can make up a forgotten pair of terms. Only an LLM's words are screened.
-        [drafts[item.identity]] = writer.draft([Entry(row, text, cited, fresh=text == item.text)])
+        [drafts[item.identity]] = writer.draft([Entry(row, text, sources, fresh=text == item.text)])
         progress("Consolidating", done, len(missing))
     built: Counter[str] = Counter()
     with views.writing() as view_of:
