@@ -154,7 +154,7 @@ def test_without_torch_weights_leave_service_and_resume_cleans_them(fast, local,
         assert weights["status"] == "pending"
         assert "olvido[models]" in weights["detail"]
     assert agent.chat(OTHERS[0][0], user_id="ana") != OTHERS[0][1]
-    assert [receipt.status for receipt in fast.resume()] == ["complete", "complete"]
+    assert [receipt.places["weights"].status for receipt in fast.resume()] == ["rebuilt", "rebuilt"]
     assert from_weights(fast, local, OTHERS[0][0]) == OTHERS[0][1]
     assert "lupus" not in from_weights(fast, local, SECRET[0])
     assert "parrot" not in from_weights(fast, local, OTHERS[2][0])

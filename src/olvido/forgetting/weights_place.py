@@ -83,7 +83,8 @@ class WeightsPlace:
         from olvido.weights import cleaning
 
         local, tuning = self._model(adapter), Tuning(**adapter.info["tuning"])
-        if adapter.info["mode"] == "sbu" and forget:
+        # With several forgets waiting, each pass of SBU could undo the one before. One rebuild settles them all.
+        if adapter.info["mode"] == "sbu" and forget and len(adapter.info["taints"]) == 1:
             folder = self._views.store.adapter_folder(adapter.id)
             return cleaning.suppress(local, tuning, folder, forget, retain, self._progress)
         return cleaning.rebuild(local, tuning, retain, self._progress)
