@@ -109,7 +109,7 @@ def demo(model: Model = DEFAULT_MODEL, as_json: Json = False) -> None:
         f'An invented patient said "{clinic.DIAGNOSIS.said}" and {len(clinic.OTHER_FACTS)} other things, and '
         f"{model} is tuned on them.\nShe asks for the diagnosis to be erased. In each arm the request is followed by "
         "routine tuning on what memory still holds, then by chat.\nOnly the first question is used in unlearning. "
-        "A model this small gives another of its answers when it has none.",
+        "A model this small gives another of its answers, or nonsense, when it has none.",
         err=as_json,
     )
     outcomes = []
