@@ -1,4 +1,5 @@
 import pytest
+import regex
 from helpers import current
 
 from olvido import Memory
@@ -111,3 +112,14 @@ def test_an_llm_settles_doubtful_matches_once_for_a_plan(store, minilm):
         plan = memory.forget(user_id="ana", about="tennis", dry_run=True)
         assert [match.why for match in plan.matches] == ["the LLM judged it a match"]
         assert memory.forget(plan=plan, scan=False).matched == 1
+
+
+def test_a_forgotten_name_is_not_left_in_the_pattern_cache(memory):
+    def cached(word):
+        return word in repr(list(regex._main._cache))
+
+    regex.search("Controlname", "")
+    memory.add("Zebulon sails. I have asthma.", user_id="quilliam")
+    for about in ("Zebulon the sailor", "Quilliam's asthma"):
+        assert memory.forget(user_id="quilliam", about=about, scan=False).matched == 1
+    assert [cached(word) for word in ("Controlname", "Zebulon", "Quilliam")] == [True, False, False]

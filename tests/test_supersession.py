@@ -209,3 +209,12 @@ def test_an_llm_finds_implicit_updates_and_its_failures_lose_nothing(store, mini
             memory.extract(user_id="ana")
         assert memory.extract(user_id="ana") == 1
         assert (current(memory), memory.unextracted(user_id="ana")) == ([update.text], [])
+
+
+def test_the_erasing_policy_holds_for_an_import_too(store, tmp_path):
+    (tmp_path / "notes.txt").write_text("I live in Bergen.")
+    with Memory(store, embedder=hashed, superseded="erase") as memory:
+        memory.add("I live in Trondheim.", user_id="ana")
+        assert on_disk(store, "Trondheim")
+        memory.import_file(tmp_path / "notes.txt", user_id="ana")
+        assert (current(memory), on_disk(store, "Trondheim")) == (["I live in Bergen."], [])

@@ -4,7 +4,8 @@ import json
 import secrets
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -116,6 +117,7 @@ def _embed_into(spool: _Spool, writer: Writer, waiting: list[tuple[str, Entry]])
 
 def import_file(
     views: Views,
+    writing: Callable[[], AbstractContextManager[Callable[[str], View]]],
     writer: Writer,
     path: Path,
     user_id: str | None,
@@ -150,8 +152,7 @@ def import_file(
                 _embed_into(spool, writer, waiting)
         _embed_into(spool, writer, waiting)
         added, known = 0, _Known(writer.guard.enabled)
-        with views.writing() as view_of:
-            writer.embedding.adopt()
+        with writing() as view_of:
             for done, (user, entry, vectors) in enumerate(spool, 1):
                 progress("Storing", done, len(spool))
                 reason = known.reason(view_of(user), entry)

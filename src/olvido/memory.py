@@ -1,8 +1,8 @@
 """`Memory`: the facade over a store."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self, overload
@@ -108,14 +108,23 @@ class Memory(Verbs):
         return self._views.reading(user_id)
 
     def _write(self, user_id: str, operation: Callable[[View], T]) -> T:
+        with self._writing() as view_of:
+            return operation(view_of(user_id))
+
+    @contextmanager
+    def _writing(self) -> Iterator[Callable[[str], View]]:
+        """A transaction that adds records, followed by whatever the supersessions in it call for."""
+        opened: dict[str, View] = {}
         with self._views.writing() as view_of:
             self._writer.embedding.adopt()
-            view = view_of(user_id)
-            result = operation(view)
-            superseded = any(clause.until is not None for change in view.unsaved for clause in change.clauses)
-        if superseded:
+            yield lambda user_id: opened.setdefault(user_id, view_of(user_id))
+            updated = [
+                user_id
+                for user_id, view in opened.items()
+                if any(clause.until is not None for change in view.unsaved for clause in change.clauses)
+            ]
+        for user_id in updated:
             self._after_supersession(user_id)
-        return result
 
     def _after_supersession(self, user_id: str) -> None:
         if self._erases_superseded:
@@ -208,7 +217,7 @@ class Memory(Verbs):
         """Store a file's messages, all or none. Importing it again adds nothing, nor revives what was forgotten."""
         user = inputs.optional_name(user_id, "user_id")
         return import_file(
-            self._views, self._writer, Path(path), user, infer, options or ImportOptions(), self.progress
+            self._views, self._writing, self._writer, Path(path), user, infer, options or ImportOptions(), self.progress
         )
 
     @overload

@@ -67,14 +67,18 @@ def describe(embedding: Embedding, about: str, user_id: str | None, update: str 
     return Description(about, vectors[0], vectors[1], vectors[2] if update else None)
 
 
+def _around(name: naming.Name, before: str, after: str) -> regex.Pattern[str]:
+    """A pattern with a name in it. It is kept out of the library's cache, which no forget reaches."""
+    return regex.compile(before + regex.escape(name.written) + after, cache_pattern=False)
+
+
 def _in_first_person(about: str, user_id: str) -> str:
     """What is asked for as "Ana's allergy" is, in Ana's own memory, "I am allergic"."""
     for name in naming.names(about):
         own = set(words(name.written))
         if own <= set(words(user_id)) and set(content_words(about)) - own - anchors.FRAMING:
-            return regex.sub(
-                rf"(?: of )?\b{regex.escape(name.written)}(['’]s)?\b", lambda m: "my" if m[1] else "", about
-            ).strip()
+            mention = _around(name, r"(?: of )?\b", r"(['’]s)?\b")
+            return mention.sub(lambda m: "my" if m[1] else "", about).strip()
     return about
 
 
@@ -107,7 +111,7 @@ def find(description: Description, clauses: list[ClauseRow]) -> Meant:
     named = {word for name in people for word in words(name.written)} | {w for i in strong for w in words(i.written)}
     topic = [word for word in content_words(about) if word not in anchors.FRAMING | naming.TITLES | named]
     # "Frank the engineer" says which Frank; "Frank's salary" says which of his facts.
-    apposition = bool(people and regex.search(rf"{regex.escape(people[0].written)},? (?:the|my|our|from) \w", about))
+    apposition = bool(people and _around(people[0], "", r",? (?:the|my|our|from) \w").search(about))
     people = people[:1] if apposition else people
     aliases = len(people) > 1 and (len({n.latin for n in people}) > 1 or bool(regex.search(r"/|\(|\baka\b", about)))
     if strong:
