@@ -10,7 +10,7 @@ from typing import Any, Self
 from olvido.errors import ForgottenError, InputError, OlvidoError
 from olvido.proof import log
 from olvido.recall.views import View, Views
-from olvido.records import Record
+from olvido.records import Record, id_of
 from olvido.verbs import T, Verbs
 from olvido.writing import Writer
 
@@ -115,7 +115,7 @@ class Branch(Verbs):
 
     def rewind(self, to: str | Record) -> None:
         """Undo the call that added this message to the branch, and all that the branch did after it."""
-        id = to.id if isinstance(to, Record) else to
+        id = id_of(to)
         self._require_open()
         found = [i for i, step in enumerate(self._steps) if id in step.added]
         if not found:

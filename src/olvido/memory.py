@@ -26,7 +26,7 @@ from olvido.proof.receipt import Receipt
 from olvido.recall.embedders import Embedder
 from olvido.recall.embedding import Embedding
 from olvido.recall.views import View, Views
-from olvido.records import Progress, Record, no_progress
+from olvido.records import Progress, Record, id_of, no_progress
 from olvido.store.protocol import Store
 from olvido.store.rows import Change
 from olvido.store.sqlite import SqliteStore
@@ -42,10 +42,9 @@ class Memory(Verbs):
 
     `store` defaults to `OLVIDO_STORE`, then to `olvido-data`. `embedder` is any callable from a list of
     strings to a 2-D float array, or the name of a built-in one. `llm` is a chat model that helps to
-    find updates and to match descriptions. `superseded="erase"` keeps no history.
-    With `guard=False` no fingerprint of erased
-    text is kept or consulted. `progress` is told of long work. Opening carries on with any interrupted
-    forget, short of training.
+    find updates and to match descriptions. `superseded="erase"` keeps no history. With `guard=False` no
+    fingerprint of erased text is kept or consulted. `progress` is told of long work. Opening carries on with
+    any interrupted forget, short of training.
     """
 
     def __init__(
@@ -197,7 +196,7 @@ class Memory(Verbs):
 
         What those messages superseded is current again, and unlike a forget it leaves no fingerprints.
         """
-        id = inputs.name(to.id if isinstance(to, Record) else to, "to")
+        id = inputs.name(id_of(to), "to")
         with self._reading(self._user(user_id)) as view:
             row = view.lineage.records.get(id)
             if row is None or row.kind != "episode":

@@ -73,6 +73,11 @@ class Record:
         )
 
 
+def id_of(record: str | Record) -> str:
+    """Wherever a record is asked for, its id serves too."""
+    return record.id if isinstance(record, Record) else record
+
+
 @dataclass(frozen=True, slots=True)
 class Context:
     """Memories ready for a prompt. Pass it back to `add` with the reply, to record the reply's lineage."""

@@ -12,7 +12,7 @@ from olvido.recall.context import build_context, exact_sources
 from olvido.recall.present import as_record
 from olvido.recall.rank import Query, chain, search, versions
 from olvido.recall.views import View
-from olvido.records import Context, Message, Record, is_id, new_id
+from olvido.records import Context, Message, Record, id_of, is_id, new_id
 from olvido.store.rows import Change, RecordRow
 from olvido.upkeep import extraction, meaning, supersession
 from olvido.writing import EDGE_KINDS, Entry, Writer
@@ -111,10 +111,7 @@ class Verbs(ABC):
 
         If nothing current fits the description, `new` is stored all the same. `history` shows the outcome.
         """
-        user, old = (
-            self._user(user_id),
-            about.id if isinstance(about, Record) else inputs.text(about, "about", MAX_QUERY),
-        )
+        user, old = self._user(user_id), inputs.text(id_of(about), "about", MAX_QUERY)
         session = inputs.optional_name(session_id, "session_id")
         row = RecordRow(new_id(), "episode", inputs.micros(at), "user", session)
         [draft] = self._writer.draft([Entry(row, inputs.text(new, "new"), fresh=True, infer=True)])
@@ -148,9 +145,7 @@ class Verbs(ABC):
         if (about is None) == (key is None):
             raise InputError("history needs either a description or a key.")
         user, now = self._user(user_id), inputs.now()
-        text = (
-            "" if about is None else about.id if isinstance(about, Record) else inputs.text(about, "about", MAX_QUERY)
-        )
+        text = "" if about is None else inputs.text(id_of(about), "about", MAX_QUERY)
         vector = self._writer.embedding([text])[0] if text and not is_id(text) else None
         with self._reading(user) as view:
             if key is not None:
@@ -165,7 +160,7 @@ class Verbs(ABC):
 
     def restore(self, record: str | Record, *, user_id: str | None = None) -> None:
         """Undo a wrong supersession: the record is current again, and is not superseded automatically again."""
-        id = inputs.name(record.id if isinstance(record, Record) else record, "The id")
+        id = inputs.name(id_of(record), "The id")
         if not self._write(self._user(user_id), lambda view: supersession.restore(view, id)):
             raise InputError("That is not a superseded record of this user. `history` lists them.")
 

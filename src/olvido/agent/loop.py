@@ -20,7 +20,7 @@ from olvido.memory import Memory
 from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
 from olvido.models.servers import CachingServer
 from olvido.proof.receipt import Receipt
-from olvido.records import Context, Message, Record
+from olvido.records import Context, Message, Record, id_of
 from olvido.verbs import Verbs
 from olvido.weights.adapters import adapter_for, in_service
 from olvido.weights.settings import Tuning
@@ -124,7 +124,7 @@ class Agent:
     def edit(self, turn: str | Record, message: str, *, user_id: str) -> str:
         """Rewind to before one of the user's messages, and send this in its place."""
         inputs.text(message, "The message")
-        old = self.memory.get(turn.id if isinstance(turn, Record) else turn, user_id=user_id)
+        old = self.memory.get(id_of(turn), user_id=user_id)
         if old is None or old.role != "user":
             raise InputError("edit needs one of this user's own messages. `Memory.transcript` lists them.")
         self.rewind(old, user_id=user_id)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from olvido.forgetting.walk import Reach, is_told
+from olvido.forgetting.walk import Reach
 from olvido.recall.views import View
 from olvido.store.keys import Keys
 from olvido.text.marks import Mark, marks
 from olvido.text.terms import canonical, terms
+from olvido.upkeep.facts import is_told
 
 WINDOW = 30
 """The two terms of a mark count when they are at most this many terms apart."""

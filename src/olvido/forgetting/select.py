@@ -13,7 +13,7 @@ from olvido.text.identifiers import identifiers
 from olvido.text.phrases import Phrase
 from olvido.text.terms import fold, terms
 from olvido.upkeep import meaning
-from olvido.upkeep.clauses import is_question
+from olvido.upkeep.facts import is_told
 
 
 @dataclass(slots=True, repr=False)
@@ -56,11 +56,7 @@ def _add_meaning(view: View, request: Request, description: meaning.Description,
     lineage = view.lineage
     clauses = list(lineage.clauses.values())
     # Judged apart, so that a reply or a question which fits best cannot shield the user's own statement.
-    told = [
-        c
-        for c in clauses
-        if (row := lineage.record_of(c)).role == "user" and row.kind == "episode" and not is_question(c.text)
-    ]
+    told = [clause for clause in clauses if is_told(lineage.record_of(clause), clause)]
     first = meaning.find(description, told)
     anywhere = meaning.find(description, clauses) if len(told) < len(clauses) else first
     literal = {

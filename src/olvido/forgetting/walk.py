@@ -9,7 +9,7 @@ from olvido.recall.views import View
 from olvido.store.rows import ClauseRow, RecordRow
 from olvido.text.marks import Mark, marks, telling
 from olvido.text.terms import terms
-from olvido.upkeep.clauses import is_question
+from olvido.upkeep.facts import is_told
 
 
 @dataclass(slots=True, repr=False)
@@ -24,11 +24,6 @@ class Reach:
     witnesses: set[str] = field(default_factory=set)  # replies that saw any of it
     held: set[str] = field(default_factory=set)  # records that a legal hold kept from it
     marks: set[Mark] = field(default_factory=set)  # of the erased claims, and of no surviving one
-
-
-def is_told(record: RecordRow, clause: ClauseRow) -> bool:
-    """Whether the user asserted this. A question about something is no reason to know it."""
-    return record.kind == "episode" and record.role == "user" and not is_question(clause.text)
 
 
 def walk(view: View, selection: Selection, *, about: str = "", strict: bool = False, bulk: bool = False) -> Reach:

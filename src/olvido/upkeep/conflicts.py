@@ -53,8 +53,8 @@ def overrides(new: Claim, old: Claim) -> bool:
         return False
     if new.denies != old.denies:
         denial, claim = (new, old) if new.denies else (old, new)
-        # "I don't eat meat on Fridays" does not deny "I eat meat", but "I don't eat meat" denies that one.
         spare = len(claim.about - denial.about)
+        # "I don't eat meat on Fridays" does not deny "I eat meat", but "I don't eat meat" denies that one.
         fits = bool(denial.about - {"like"}) and denial.about <= claim.about and not denial.points_back
         # One word says little: "I haven't started" denies nothing in particular.
         return fits and spare <= (3 if len(denial.about) > 1 or denial.ends else 0)

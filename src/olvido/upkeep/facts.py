@@ -3,6 +3,12 @@
 from olvido.recall.views import View
 from olvido.store.rows import Change, ClauseRow, Edge, RecordRow
 from olvido.text.terms import canonical, terms
+from olvido.upkeep.clauses import is_question
+
+
+def is_told(record: RecordRow, clause: ClauseRow) -> bool:
+    """Whether the user asserted this. A question about something is no reason to know it."""
+    return record.kind == "episode" and record.role == "user" and not is_question(clause.text)
 
 
 def twin_id(id: str) -> str:
