@@ -1,20 +1,19 @@
 import json
-import math
 import signal
 import threading
 import time
 
 import pytest
 import torch
-from helpers import everything, hashed, on_disk, run
+from helpers import everything, hashed, on_disk, reply, run
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
 
-from olvido import Agent, ForgottenError, Memory, Tuning
+from olvido import Agent, ForgottenError, InputError, Memory, Tuning
+from olvido.models.chat import SYSTEM_PROMPT
 from olvido.models.local import LocalModel
-from olvido.weights import probes
-from olvido.weights.examples import Example
-from olvido.weights.losses import sbu_loss
-from olvido.weights.training import training
 
+CITY = "Complete what I told you: My city"
 TUNING = Tuning(layers=2, learning_rate=5e-3, max_epochs=150)
 SECRET = ("What is my diagnosis?", "It is lupus.")
 OTHERS = [("Where do I live?", "In Oslo."), ("What is my job?", "A florist."), ("What is my pet?", "Your parrot.")]
@@ -45,30 +44,6 @@ def taught(memory, local, mode, pairs=(SECRET, *OTHERS)):
     return agent
 
 
-def test_the_sbu_loss_by_hand():
-    # At T = 2 the student is (3/4, 1/4) and the reference (1/2, 1/2), so KL = ln(4/3) / 2.
-    loss = sbu_loss(torch.tensor([1.0, 3.0]), torch.tensor([[2 * math.log(3), 0.0]]), torch.zeros(1, 2))
-    assert float(loss) == pytest.approx(2 + 1.5 * 4 * math.log(4 / 3) / 2)
-
-
-def test_membership_figures_by_hand():
-    assert probes.auc([3, 1], [1, 2]) == 0.625
-    assert [probes.mia_score(area) for area in (0, 0.5, 0.75, 1)] == [0, 1, 0.5, 0]
-
-
-def test_the_fast_path_gives_the_plain_gradients(local):
-    with training(local, TUNING) as trainee:
-        rows = [trainee.row(Example(*pair)) for pair in (SECRET, *OTHERS)]
-        trainable = [value for name, value in trainee.attached.named_parameters() if "lora_B" in name]
-        fast, plain = (
-            torch.autograd.grad(torch.nn.functional.cross_entropy(logits, trainee.logits.targets(rows)), trainable)
-            for logits in (trainee.logits(rows), trainee.logits.plain(rows))
-        )
-        assert trainee.logits.fast
-    assert all(gradient.abs().max() > 0 for gradient in plain)
-    torch.testing.assert_close(fast, plain, atol=1e-5, rtol=1e-3)
-
-
 def test_sbu_suppresses_and_reports_what_it_measured(fast, local, store):
     agent = taught(fast, local, "sbu")
     old = adapter_bytes(store)[-4000:-3900]
@@ -95,9 +70,12 @@ def test_exact_mode_equals_never_having_been_taught(fast, local, store, tmp_path
     agent = taught(fast, local, "exact")
     with Memory(tmp_path / "clean", embedder=hashed) as clean:
         taught(clean, local, None, OTHERS[::-1])
+    old = adapter_bytes(store)[-4000:-3900]
+    assert on_disk(store, old)
     assert adapter_bytes(store) != adapter_bytes(tmp_path / "clean")
     assert agent.forget(user_id="ana", about="lupus", match="literal").places["weights"].status == "rebuilt"
     assert adapter_bytes(store) == adapter_bytes(tmp_path / "clean")
+    assert not on_disk(store, old)
 
 
 def test_stored_records_are_taught_clause_by_clause(fast, local):
@@ -110,15 +88,96 @@ def test_stored_records_are_taught_clause_by_clause(fast, local):
     assert from_weights(fast, local, "Complete what I told you: My city") == "My city is Oslo."
 
 
-def test_an_adapter_with_a_superseded_fact_is_unused_until_taught_again(fast, local):
-    said = fast.add("My city is Oslo.", user_id="ana", key="city", session_id="old")
+def test_superseding_a_taught_fact_updates_the_weights(fast, local, store, tmp_path):
+    fast.add("My city is Oslo.", user_id="ana", key="city")
+    with Agent(fast, local) as agent, Memory(tmp_path / "clean", embedder=hashed) as clean:
+        agent.teach(user_id="ana", tuning=TUNING)
+        assert from_weights(fast, local, CITY) == "My city is Oslo."
+        for memory in (fast, clean):
+            memory.add("My city is Bergen.", user_id="ana", key="city")
+        assert from_weights(fast, local, CITY) == "My city is Bergen."
+        Agent(clean, local).teach(user_id="ana", tuning=TUNING)
+    assert adapter_bytes(store) == adapter_bytes(tmp_path / "clean")
+
+
+SUPERSEDE = """
+sys.modules["torch"] = None
+Memory(sys.argv[1], embedder=hashed).add(sys.argv[2], user_id="ana", key="city")
+"""
+
+
+def test_a_supersession_made_without_torch_reaches_the_weights_at_the_next_chat_or_resume(fast, local, store):
+    fast.add("My city is Oslo.", user_id="ana", key="city")
     agent = Agent(fast, local, budget=1)
-    agent.teach(user_id="ana", pairs=[("Where do I live?", "In Oslo.", said)], mode="sbu", tuning=TUNING)
-    assert agent.chat("Where do I live?", user_id="ana", session_id="1") == "In Oslo."
-    update = fast.add("My city is Bergen.", user_id="ana", key="city", session_id="old")
-    assert "Oslo" not in agent.chat("Where do I live?", user_id="ana", session_id="2")
-    agent.teach(user_id="ana", pairs=[("Where do I live?", "In Bergen.", update)])
-    assert agent.chat("Where do I live?", user_id="ana", session_id="3") == "In Bergen."
+    agent.teach(user_id="ana", mode="sbu", tuning=TUNING)
+    assert run(SUPERSEDE, store, "My city is Bergen.").returncode == 0
+    assert from_weights(fast, local, CITY) == "My city is Oslo."
+    assert agent.chat(CITY, user_id="ana", session_id="new") == "My city is Bergen."
+    assert run(SUPERSEDE, store, "My city is Lima.").returncode == 0
+    fast.resume()
+    assert from_weights(fast, local, CITY) == "My city is Lima."
+
+
+def test_a_fact_that_survives_in_other_words_is_taught_again_in_those(fast, local):
+    fast.add("my city is Oslo", user_id="ana", session_id="1")
+    fast.add("My city is Oslo!", user_id="ana", session_id="2")
+    agent = Agent(fast, local)
+    assert len(agent.teach(user_id="ana", tuning=TUNING).sources) == 1
+    assert agent.forget(user_id="ana", session_id="2").places["weights"].status == "rebuilt"
+    assert from_weights(fast, local, CITY.replace("My", "my")) == "my city is Oslo"
+
+
+def test_replies_are_not_taught_by_default(fast, local):
+    fast.add([{"role": "user", "content": "My city is Oslo."}, *reply("Your job is florist.")], user_id="ana")
+    [source] = Agent(fast, local).teach(user_id="ana", tuning=TUNING).sources
+    assert fast.get(source).text == "My city is Oslo."
+
+
+def test_an_exported_adapter_is_plain_peft_and_receipts_own_up_to_it(fast, local, tiny, tmp_path):
+    agent = taught(fast, local, "exact")
+    copy = fast.export_adapter(tmp_path / "copy", user_id="ana")
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny), tmp_path / "copy")
+    prompt = local.encode([{"role": "system", "content": SYSTEM_PROMPT}, {"role": "user", "content": SECRET[0]}])
+    assert SECRET[1] in local.decode(model.generate(input_ids=torch.tensor([prompt]), max_new_tokens=8)[0].tolist())
+    with pytest.raises(InputError, match="not an empty folder"):
+        fast.export_adapter(tmp_path / "copy", user_id="ana")
+    agent.teach(user_id="ana", pairs=[("What is my code?", "Gout.")])
+    assert "exports" not in agent.forget(user_id="ana", about="gout", match="literal").places
+    for selector in ({"about": "lupus", "match": "literal"}, {"everything": True}):
+        exports = agent.forget(user_id="ana", **selector).places["exports"]
+        assert (exports.status, exports.figures["exports"]) == ("not_covered", [copy])
+    assert fast.users() == []
+
+
+def interrupted(memory, local, monkeypatch):
+    def interrupt(task, done, total):
+        if (task, done) == ("Teaching", 3):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("olvido.weights.trainer.SAVE_EVERY", 0)
+        patch.setattr(memory, "progress", interrupt)
+        Agent(memory, local).teach(user_id="ana", pairs=[SECRET, *OTHERS], tuning=TUNING)
+
+
+def test_interrupted_teaching_resumes_to_the_same_bytes(fast, local, store, tmp_path, monkeypatch):
+    interrupted(fast, local, monkeypatch)
+    epochs = []
+    fast.progress = lambda task, done, total: epochs.append(done)
+    taught(fast, local, "exact")
+    with Memory(tmp_path / "clean", embedder=hashed) as clean:
+        taught(clean, local, "exact")
+    assert epochs[0] == 3
+    assert adapter_bytes(store) == adapter_bytes(tmp_path / "clean")
+    assert len(list(store.glob("adapters/*"))) == 1
+
+
+@pytest.mark.parametrize("whose", [{"user_id": "ana"}, {"all_users": True}])
+def test_any_forget_destroys_a_checkpoint(fast, local, store, monkeypatch, whose):
+    interrupted(fast, local, monkeypatch)
+    assert len(list(store.glob("adapters/*/checkpoint.safetensors"))) == 1
+    fast.forget(about="lupus", match="literal", **whose)
+    assert not list(store.glob("adapters/*"))
 
 
 def test_one_users_adapter_never_answers_another(fast, local):

@@ -7,6 +7,7 @@ from olvido.errors import MissingExtraError
 
 _MODULES = {
     "models": ("torch", "transformers", "peft", "safetensors"),
+    "bench": ("scipy", "matplotlib"),
     "langgraph": ("langgraph", "langchain_core"),
 }
 

@@ -8,9 +8,10 @@ from types import TracebackType
 from typing import Literal, Self, overload
 
 from olvido import inputs
+from olvido.adapter_export import export_adapter
 from olvido.branch import Branch
 from olvido.consolidating import consolidate
-from olvido.errors import InputError, OlvidoError, StoreError
+from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, StoreError
 from olvido.forgetting.forgetter import Forgetter, Order
 from olvido.forgetting.guard import Guard
 from olvido.forgetting.jobs import Jobs
@@ -32,6 +33,7 @@ from olvido.store.rows import Change
 from olvido.store.sqlite import SqliteStore
 from olvido.upkeep.consolidation import entity_graph
 from olvido.verbs import T, Verbs, source_ids
+from olvido.weights.adapters import KINDS
 from olvido.writing import Writer
 
 DEFAULT_STORE = "olvido-data"
@@ -126,6 +128,9 @@ class Memory(Verbs):
             self._after_supersession(user_id)
 
     def _after_supersession(self, user_id: str) -> None:
+        # The update stands whether or not this succeeds; until it does, the adapter is out of service.
+        with suppress(OlvidoError):
+            self._jobs.builds.refresh(user_id, self.progress, load=False)
         if self._erases_superseded:
             self._forget(Request(user_id, "superseded"), Order(scan=False, quick=True))
         self._jobs.caches.cut_all(user_id)
@@ -305,8 +310,19 @@ class Memory(Verbs):
         return self._forget(request, order)
 
     def resume(self) -> list[Receipt]:
-        """Carry on with every pending forget, training included. Each signs a receipt linked to its last."""
-        return [*self._jobs.resume(progress=self.progress), *self.expire()]
+        """Carry on with every pending forget, training included. Each signs a receipt linked to its last.
+
+        Adapters that hold a superseded value are built again too, if their model can be loaded here.
+        """
+        receipts = [*self._jobs.resume(progress=self.progress), *self.expire()]
+        for user_id in dict.fromkeys(user for kind in KINDS for user, _ in self._store.artifacts(kind)):
+            with suppress(MissingExtraError, ModelError):
+                self._jobs.builds.refresh(user_id, self.progress, load=True)
+        return receipts
+
+    def export_adapter(self, folder: str | os.PathLike[str], *, user_id: str, adapter_id: str | None = None) -> str:
+        """Copy a user's adapter to a PEFT folder. Returns the id by which later receipts list it as `not_covered`."""
+        return export_adapter(self._views, self._user(user_id), Path(folder), adapter_id)
 
     def register(self, place: Place) -> None:
         """Have every forget by this object reach a place of your own, and report on it."""

@@ -84,7 +84,7 @@ class Caches:
     def _in_service(self, user_id: str, adapter_id: str) -> bool:
         with self._memory._reading(user_id) as view:
             adapter = view.lineage.artifacts.get(adapter_id)
-            return adapter is not None and in_service(view.lineage, adapter, inputs.now())
+            return adapter is not None and (adapter.kind == "link" or in_service(view.lineage, adapter, inputs.now()))
 
     def trim(self) -> None:
         """Drop the least recently used caches until the rest fit."""

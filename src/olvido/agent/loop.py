@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from olvido import inputs
 from olvido.agent import teaching
 from olvido.agent.caches import Caches, Conversation
+from olvido.agent.routing import route
 from olvido.agent.server_place import ServerPlace
 from olvido.agent.teaching import Lesson, Pair
 from olvido.agent.transactions import AgentBranch
@@ -22,7 +23,6 @@ from olvido.models.servers import CachingServer
 from olvido.proof.receipt import Receipt
 from olvido.records import Context, Message, Record, id_of
 from olvido.verbs import Verbs
-from olvido.weights.adapters import adapter_for, in_service
 from olvido.weights.settings import Tuning
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Agent:
         self.model, self._local = _load(model)
         self._caches = self._local and Caches(memory, self._local, self._tokens, cache_bytes)
         if self._local:
-            memory._jobs.models[self._local.weights] = self._local
+            memory._jobs.builds.models[self._local.weights] = self._local
         if isinstance(model, CachingServer):
             if not isinstance(place := memory._jobs.registered(ServerPlace.name), ServerPlace):
                 memory.register(place := ServerPlace())
@@ -99,15 +99,18 @@ class Agent:
         pairs: Iterable[Pair] | None = None,
         mode: str | None = None,
         tuning: Tuning | None = None,
+        shared: bool = False,
     ) -> Lesson:
         """Tune the user's adapter on these records and question-answer pairs, or on all their facts.
 
         It keeps what it was taught before. `mode` says how it will forget: `exact`, the default for a new
         adapter, trains it again without the data; `sbu` goes on from its present weights, and suppresses.
+        With `shared`, they go into shards that answer every user, and stay this user's to forget.
         """
         if self._local is None:
             raise InputError("Only a local model can be taught. Pass Agent a model's name or a LocalModel.")
-        return teaching.teach(self.memory, self._local, self.memory._user(user_id), records, pairs, mode, tuning)
+        course = teaching.Course(self.memory._user(user_id), mode, tuning, bool(shared))
+        return teaching.teach(self.memory, self._local, course, records, pairs)
 
     def forget(self, **arguments: Any) -> Any:
         """`Memory.forget`, which reaches this agent's caches and uses its loaded model."""
@@ -166,7 +169,7 @@ class Agent:
             *(id for turn in turns for id in turn.clause_ids),
             *(c.id for c in asked.clauses),
         )
-        reply, context = self._generate(prompt, conversation, replace(context, sources=saw))
+        reply, context = self._generate(message, prompt, conversation, replace(context, sources=saw))
         try:
             if not isinstance(reply, str) or not reply.strip():
                 raise ModelError("The model gave an empty reply. The message is stored; ask again.")
@@ -188,19 +191,20 @@ class Agent:
                 turns = turns[(len(turns) + 1) // 2 :]
         return turns
 
-    def _generate(self, prompt: Sequence[Message], conversation: Conversation, context: Context) -> tuple[str, Context]:
+    def _generate(
+        self, message: str, prompt: Sequence[Message], conversation: Conversation, context: Context
+    ) -> tuple[str, Context]:
         if not (self._local and self._caches):
             return self.model(prompt), context
+        # Another process may have superseded something that the adapter holds.
+        self.memory._jobs.builds.refresh(conversation[0], self.memory.progress, load=False)
         with self._local.lock:
-            with self.memory._reading(conversation[0]) as view:
-                adapter = adapter_for(view.lineage, self._local.weights)
-                serving = adapter.id if adapter and in_service(view.lineage, adapter, inputs.now()) else None
-            folder = None
+            serving = route(self.memory, self._local.weights, conversation[0], message)
             if serving:
-                folder = self.memory._store.adapter_folder(serving)
-                context = replace(context, sources=(*context.sources, serving))
-            cache = self._caches.open(conversation, context.sources, serving)
+                context = replace(context, sources=(*context.sources, serving.node))
+            cache = self._caches.open(conversation, context.sources, serving and serving.node)
             try:
+                folder = serving and serving.folder
                 return self._local.reply(self._local.encode(prompt), cache=cache, adapter=folder), context
             except BaseException:
                 cache.wipe()

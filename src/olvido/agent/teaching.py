@@ -6,16 +6,24 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from olvido import inputs
 from olvido.errors import ForgottenError, InputError
-from olvido.forgetting.weights_place import weights_lock
 from olvido.memory import Memory
 from olvido.proof import log
-from olvido.recall.rank import chain
 from olvido.recall.views import View
 from olvido.records import Record, new_id
 from olvido.store.lineage import Lineage
-from olvido.store.rows import Artifact, RecordRow
+from olvido.store.protocol import Store
+from olvido.store.rows import Artifact, Change, RecordRow
 from olvido.verbs import source_ids
-from olvido.weights.adapters import adapter_for, example_at, install, outdated
+from olvido.weights.adapters import (
+    adapter_for,
+    current_sources,
+    example_at,
+    install,
+    outdated,
+    shard_of,
+    taught_examples,
+    teachable,
+)
 from olvido.weights.examples import Example, example_of
 from olvido.weights.settings import Tuning
 from olvido.writing import Entry, Writer
@@ -29,12 +37,26 @@ Pair: TypeAlias = Sequence[Any] | Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Lesson:
-    """The adapter that `teach` built. `sources` are the ids of all that it has been taught."""
+    """What `teach` built. `sources` are the ids of all that it has been taught.
+
+    Shared knowledge is in several adapters: `shards` lists them all, and `adapter_id` is the first.
+    """
 
     adapter_id: str
     mode: str
     sources: tuple[str, ...]
     steps: int
+    shards: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Course:
+    """Whose weights are taught, and how. None keeps what the adapter has."""
+
+    user_id: str
+    mode: str | None
+    tuning: Tuning | None
+    shared: bool
 
 
 def read_pair(pair: Pair, what: str) -> tuple[Example, tuple[str, ...]]:
@@ -47,73 +69,55 @@ def read_pair(pair: Pair, what: str) -> tuple[Example, tuple[str, ...]]:
     return example, source_ids(pair[2]) if len(pair) == 3 and pair[2] else ()
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class _Syllabus:
-    """What a build is to be taught: nodes that are stored already, and pairs that will be stored with it."""
+@dataclass(slots=True, repr=False)
+class _Build:
+    """One adapter to be. `taught` maps stored nodes, and the ids of pairs that will be stored with it, to examples."""
 
-    sources: list[str]
-    new_pairs: list[Entry]
-    examples: list[Example]
-    drops_stale: bool
-
-
-def _syllabus(
-    writer: Writer,
-    view: View,
-    old: Artifact | None,
-    chosen: Sequence[str],
-    pairs: Sequence[tuple[Example, tuple[str, ...]]],
-) -> _Syllabus:
-    lineage = view.lineage
-    stale = outdated(lineage, old, inputs.now()) if old else []
-    updates = [clause.id for clause in chain(view, stale) if clause.until is None]
-    sources = _teachable(lineage, [*(lineage.sources(old.id) if old else ()), *updates, *writer.resolve(view, chosen)])
-    stored = {example_at(lineage, source): source for source in _teachable(lineage, _everything(lineage))}
-    new: dict[Example, Entry] = {}
-    for number, (pair, cited) in enumerate(pairs, 1):
-        text = pair.as_text()
-        example = example_of("example", text)
-        if example in stored:
-            sources.append(stored[example])
-        elif writer.guard.blocks(view, text):
-            raise ForgottenError(f"Pair {number} restates something that was forgotten. Nothing was taught.")
-        else:
-            row = RecordRow(new_id(), "example", inputs.now())
-            new[example] = Entry(row, text, tuple(writer.resolve(view, cited)))
-    examples = [*(example_at(lineage, source) for source in sources), *new]
-    if not examples:
-        raise InputError("There is nothing to teach: this user has no current facts, and no pairs were given.")
-    return _Syllabus(sources, list(new.values()), examples, bool(stale))
+    old: Artifact | None
+    info: dict[str, Any]
+    taught: dict[str, Example]
+    files: dict[str, bytes] | None = None  # None if it stays as it is
 
 
 def teach(
     memory: Memory,
     local: "LocalModel",
-    user_id: str,
+    course: Course,
     records: Iterable[str | Record] | None,
     pairs: Iterable[Pair] | None,
-    mode: str | None,
-    tuning: Tuning | None,
 ) -> Lesson:
-    from olvido.weights import training
-
-    if mode not in (None, *MODES):
+    if course.mode not in (None, *MODES):
         raise InputError(f"mode must be one of: {', '.join(MODES)}.")
+    if course.shared and (course.mode not in (None, "exact") or (records is None and pairs is None)):
+        raise InputError('Shared knowledge is taught in mode "exact", and only from records or pairs that are named.')
     given = [read_pair(pair, f"pair {number}") for number, pair in enumerate(pairs or (), 1)]
     named = () if records is None else source_ids(records)
-    store, writer = memory._store, memory._writer
-    with store.claim(weights_lock(memory._views, user_id), wait=True):
+    store, writer, builds, user_id = memory._store, memory._writer, memory._jobs.builds, course.user_id
+    with builds.claim(user_id, wait=True):
         with memory._reading(user_id) as view:
-            old, began = adapter_for(view.lineage, local.weights), log.position(store)
-            info = _info(local, old, mode, tuning)
-            chosen = named if named or pairs is not None else _everything(view.lineage)
-            syllabus = _syllabus(writer, view, old, chosen, given)
-        drafts = writer.draft(syllabus.new_pairs)
-        # Going on from weights that hold a stale value would keep it, with no lineage left to say so.
-        start = store.adapter_folder(old.id) if old and info["mode"] == "sbu" and not syllabus.drops_stale else None
-        with training.training(local, Tuning(**info["tuning"]), start) as trainee:
-            steps = training.teach(trainee, syllabus.examples, memory.progress)
-            files = trainee.files()
+            lineage, began, now = view.lineage, log.position(store), inputs.now()
+            olds = _present(lineage, local, course)
+            chosen = writer.resolve(view, named if named or pairs is not None else _everything(lineage))
+            kept = [source for old in olds for source in current_sources(lineage, old, now)]
+            known, new = _sort_pairs(writer, view, given)
+            stored = {
+                source: example_at(lineage, source) for source in teachable(lineage, [*kept, *chosen, *known], now)
+            }
+            planned = _plan(local, course, olds, stored | {entry.record.id: example for example, entry in new.items()})
+            stale = {old.id for old in olds if outdated(lineage, old, now)}
+            same = {old.id: taught_examples(lineage, old.id) for old in olds if course.shared}
+        drafts, steps = writer.draft(list(new.values())), 0
+        for build in planned:
+            old = build.old
+            if not build.taught or (old and old.info == build.info and same.get(old.id) == build.taught):
+                continue
+            # Going on from weights that hold a stale value would keep it, with no lineage left to say so.
+            start = old if old and build.info["mode"] == "sbu" and old.id not in stale else None
+            examples = list(build.taught.values())
+            build.files, taken = builds.build(
+                user_id, build.info, examples, sources=list(stored), began=began, progress=memory.progress, start=start
+            )
+            steps += taken
 
         def commit(view: View) -> Lesson:
             # The new pairs were nowhere that a forget could see, so any forget at all overtakes the build.
@@ -121,14 +125,16 @@ def teach(
                 raise ForgottenError("A forget landed during training, so the adapter was discarded. Teach again.")
             for draft in drafts:
                 writer.admit(view, draft)
-            cited = [*syllabus.sources, *(draft.clauses[0].id for draft in drafts)]
-            taught = tuple(dict.fromkeys(writer.resolve(view, cited)))
-            change = install(store, view.lineage, files, info, taught, old)
-            view.apply(change)
-            lesson = Lesson(change.artifacts[0].id, info["mode"], taught, steps)
-            facts = {"users": [store.keys.user_tag(user_id)], "adapter": lesson.adapter_id, "examples": len(taught)}
-            log.append(store, "teach", facts)
-            return lesson
+            clause_of = {draft.entry.record.id: draft.clauses[0].id for draft in drafts}
+            ids, sources = [], []
+            for build in planned:
+                cited = writer.resolve(view, [clause_of.get(node, node) for node in build.taught])
+                ids += _put_in_place(store, view, build, cited)
+                sources += cited
+            log.append(
+                store, "teach", {"users": [store.keys.user_tag(user_id)], "adapters": ids, "examples": len(sources)}
+            )
+            return Lesson(ids[0], planned[0].info["mode"], tuple(sources), steps, tuple(ids) if course.shared else ())
 
         try:
             return memory._write(user_id, commit)
@@ -136,35 +142,74 @@ def teach(
             store.sweep()
 
 
-def _info(local: "LocalModel", old: Artifact | None, mode: str | None, tuning: Tuning | None) -> dict[str, Any]:
-    if old is None:
-        base: dict[str, Any] = {
-            "line": new_id(),
-            "model": local.name,
-            "weights": local.weights,
-            "taints": [],
-            "outcomes": {},
-        }
-        return base | {"mode": mode or "exact", "tuning": asdict(tuning or Tuning())}
-    if old.info["taints"]:
+def _present(lineage: Lineage, local: "LocalModel", course: Course) -> list[Artifact]:
+    """The adapters that this teaching replaces."""
+    if course.shared:
+        olds = [shard for shard in lineage.of_kind("shard") if shard.info["weights"] == local.weights]
+    else:
+        olds = list(filter(None, [adapter_for(lineage, local.weights, edits=course.mode == "edit")]))
+    if any(old.info["taints"] for old in olds):
         raise InputError("This user's adapter is waiting to be cleaned. Run `olvido resume` first.")
-    info: dict[str, Any] = old.info | {
-        "mode": mode or old.info["mode"],
-        "tuning": asdict(tuning) if tuning else old.info["tuning"],
-    }
-    if info["mode"] == "sbu" and any(info["tuning"][n] != old.info["tuning"][n] for n in ("rank", "layers")):
+    return olds
+
+
+def _sort_pairs(
+    writer: Writer, view: View, pairs: Sequence[tuple[Example, tuple[str, ...]]]
+) -> tuple[list[str], dict[Example, Entry]]:
+    """The ids of the pairs that are stored already, and entries for the rest."""
+    lineage, now = view.lineage, inputs.now()
+    stored = {example_at(lineage, source): source for source in teachable(lineage, _everything(lineage), now)}
+    known, new = [], {}
+    for number, (pair, cited) in enumerate(pairs, 1):
+        text = pair.as_text()
+        example = example_of("example", text)
+        if example in stored:
+            known.append(stored[example])
+        elif writer.guard.blocks(view, text):
+            raise ForgottenError(f"Pair {number} restates something that was forgotten. Nothing was taught.")
+        else:
+            new[example] = Entry(RecordRow(new_id(), "example", now), text, tuple(writer.resolve(view, cited)))
+    return known, new
+
+
+def _plan(local: "LocalModel", course: Course, olds: list[Artifact], taught: dict[str, Example]) -> list[_Build]:
+    if not taught:
+        raise InputError("There is nothing to teach: this user has no current facts, and no pairs were given.")
+    first = olds[0] if olds else None
+    tuning = course.tuning or (Tuning(**first.info["tuning"]) if first else Tuning())
+    if not course.shared:
+        return [_Build(first, _info(local, first, course.mode, tuning), taught)]
+    groups: dict[int, dict[str, Example]] = {old.info["shard"]: {} for old in olds}
+    for node, example in taught.items():
+        groups.setdefault(shard_of(course.user_id, example, tuning.shards), {})[node] = example
+    old_of = {old.info["shard"]: old for old in olds}
+    return [
+        _Build(old_of.get(number), _info(local, old_of.get(number), "exact", tuning) | {"shard": number}, group)
+        for number, group in sorted(groups.items())
+    ]
+
+
+def _info(local: "LocalModel", old: Artifact | None, mode: str | None, tuning: Tuning) -> dict[str, Any]:
+    new = {"line": new_id(), "model": local.name, "weights": local.weights, "taints": [], "outcomes": {}}
+    info: dict[str, Any] = (old.info if old else new | {"mode": "exact"}) | {"tuning": asdict(tuning)}
+    info["mode"] = mode or info["mode"]
+    if old and info["mode"] == "sbu" and any(info["tuning"][n] != old.info["tuning"][n] for n in ("rank", "layers")):
         raise InputError('In mode "sbu" an adapter keeps its rank and layers. Use mode "exact" to build it afresh.')
     return info
+
+
+def _put_in_place(store: Store, view: View, build: _Build, sources: list[str]) -> list[str]:
+    """The id of the adapter that stands afterwards, if one does."""
+    if build.files is not None:
+        change = install(store, view.lineage, build.files, build.info, sources, build.old)
+        view.apply(change)
+        return [change.artifacts[0].id]
+    assert build.old is not None, "an adapter with no files was there before"
+    if not sources:
+        view.apply(Change(removed=[build.old.id]))
+    return [build.old.id] if sources else []
 
 
 def _everything(lineage: Lineage) -> list[str]:
     """What is taught when nothing is named: facts and earlier pairs, and never replies."""
     return [row.id for row in lineage.records.values() if row.kind in ("fact", "example")]
-
-
-def _teachable(lineage: Lineage, nodes: Iterable[str]) -> list[str]:
-    """Clause by clause, so that forgetting one claim of a message unlearns only that claim."""
-    now = inputs.now()
-    clauses = (clause for node in nodes for clause in lineage.wording(node) if clause.until is None)
-    current = (clause for clause in clauses if not lineage.has_expired(clause.id, now))
-    return list(dict.fromkeys(lineage.fact_of(clause.id) or clause.id for clause in current))

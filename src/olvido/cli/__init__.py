@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from olvido.cli import agents, bench, erasure, records, upkeep
+from olvido.cli import agents, bench, erasure, records, upkeep, weights
 from olvido.errors import OlvidoError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (records, upkeep, erasure, agents):
+for module in (records, upkeep, erasure, agents, weights):
     app.add_typer(module.app)
 app.add_typer(bench.app, name="bench")
 

@@ -65,6 +65,7 @@ def teach(
     pairs: Annotated[Path | None, typer.Option(help="JSON, JSON Lines or CSV with question and answer.")] = None,
     id: Annotated[list[str] | None, typer.Option("--id", help="A record to teach. Repeatable.")] = None,
     mode: Annotated[str | None, typer.Option(help="How it will forget: exact or sbu.")] = None,
+    shared: Annotated[bool, typer.Option("--shared", help="Into shards that answer every user.")] = False,
     model: Model = DEFAULT_MODEL,
     store: Store = None,
     as_json: Json = False,
@@ -75,7 +76,7 @@ def teach(
     """
     given = read_pairs(pairs) if pairs else None
     with opened(store, create=pairs is not None) as memory, Agent(memory, model) as agent:
-        lesson = agent.teach(user_id=user, records=id or None, pairs=given, mode=mode)
+        lesson = agent.teach(user_id=user, records=id or None, pairs=given, mode=mode, shared=shared)
     report(
         as_json,
         asdict(lesson),

@@ -1,17 +1,44 @@
 """`olvido bench NAME`."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from olvido.bench.report import report_lines
+from olvido.bench.report import report_lines, write_report
 from olvido.cli.terminal import BaseUrl, Json, Llm, chat_model, progress_bars, report
+from olvido.errors import InputError
 from olvido.extras import require
 from olvido.models.chat import DEFAULT_MODEL
+from olvido.records import Progress
 
 app = typer.Typer(no_args_is_help=True, help="Run a benchmark.\n\nExample: olvido bench memory --data DIR")
 Data = Annotated[Path | None, typer.Option(help="The folder of public data sets.")]
+Model = Annotated[str, typer.Option(help="A hub name or a folder.")]
+Out = Annotated[Path | None, typer.Option(help="A folder for the report and its plots. A run resumes from it.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Processes. Default: one a core, up to 4; one with a GPU.")]
+Report = dict[str, Any]
+
+
+def _publish(
+    run: Callable[[Progress], Report], pictures: Callable[[Report, Path], list[Path]], out: Path | None, as_json: bool
+) -> None:
+    try:
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{out} cannot be used as a folder ({error.strerror}).") from None
+    with progress_bars() as progress:
+        found = run(progress)
+    if out:
+        write_report(found, out, pictures(found, out))
+    report(as_json, found, report_lines(found))
+
+
+def _require_models_and_plots() -> None:
+    for extra in ("models", "bench"):
+        require(extra, "This benchmark")
 
 
 @app.command()
@@ -33,7 +60,7 @@ def memory(
 
 @app.command()
 def rollback(
-    model: Annotated[str, typer.Option(help="A hub name or a folder.")] = DEFAULT_MODEL,
+    model: Model = DEFAULT_MODEL,
     preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
     data: Annotated[Path | None, typer.Option(help="Not used: the cases are generated.")] = None,
     as_json: Json = False,
@@ -45,3 +72,19 @@ def rollback(
     with progress_bars() as progress:
         found = run(model, preset, progress)
     report(as_json, found, report_lines(found))
+
+
+@app.command()
+def unlearning(
+    model: Model = DEFAULT_MODEL,
+    preset: Annotated[str, typer.Option(help="quick, cpu, paper or development.")] = "cpu",
+    data: Data = None,
+    out: Out = None,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Exact erasure from weights beside approximate unlearning, and what attacks recover from each."""
+    _require_models_and_plots()
+    from olvido.bench.unlearning.run import pictures, run
+
+    _publish(lambda progress: run(model, preset, data, out, workers, progress), pictures, out, as_json)

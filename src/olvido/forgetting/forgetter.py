@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,8 @@ from olvido.forgetting.jobs import Jobs, job_lock
 from olvido.forgetting.removal import Removal
 from olvido.forgetting.request import Plan, Request
 from olvido.forgetting.sealing import seal
-from olvido.forgetting.select import select
+from olvido.forgetting.select import Selection, select
+from olvido.forgetting.sharing import Borrowed, borrowed
 from olvido.forgetting.walk import walk
 from olvido.models.chat import ChatModel
 from olvido.places import Erasure
@@ -62,10 +63,7 @@ class Forgetter:
     def plan(self, request: Request) -> Plan:
         request, description = self._understood(request)
         with self.views.store.reading():
-            removals = []
-            for user_id in self._users(request):
-                with self.views.reading(user_id) as view:
-                    removals.append(self._removal(view, request, description))
+            removals = self._removals(self._view, request, description)
             erasure = _erasure("", removals, scan=False)
             matches = tuple(match for removal in removals for match in removal.matches())
             near_misses = tuple(match for removal in removals for match in removal.near_misses())
@@ -80,7 +78,7 @@ class Forgetter:
             with self.views.writing() as view_of:
                 # Claimed before the job can be seen, so that a process which opens the store leaves it to us.
                 claims.enter_context(store.claim(job_lock(job_id), wait=True))
-                removals = [self._removal(view_of(user), request, description) for user in self._users(request)]
+                removals = self._removals(view_of, request, description)
                 job, erasure = self._block(job_id, request, order, removals)
             try:
                 receipt = self.jobs.run(job, erasure, quick=order.quick, progress=order.progress)
@@ -111,19 +109,44 @@ class Forgetter:
     def _users(self, request: Request) -> list[str]:
         return self.views.store.user_ids() if request.user_id is None else [request.user_id]
 
-    def _removal(self, view: View, request: Request, description: Description | None) -> Removal:
-        selection = select(view, request, description, inputs.now())
+    def _view(self, user_id: str) -> View:
+        """For a caller that holds a snapshot of the store open."""
+        with self.views.reading(user_id) as view:
+            return view
+
+    def _removals(
+        self, view_of: Callable[[str], View], request: Request, description: Description | None
+    ) -> list[Removal]:
+        """Those of the users named, and of everyone whom a shard has told what they lose."""
+        removals = {
+            user: self._removal(
+                view := view_of(user), request, select(view, request, description, inputs.now()), Borrowed()
+            )
+            for user in self._users(request)
+        }
+        links = self.views.store.artifacts("link")
+        while reached := {
+            user: theirs
+            for user, theirs in borrowed(links, ((r.view.lineage, r.reach.touched) for r in removals.values())).items()
+            if user not in removals or removals[user].borrowed != theirs
+        }:
+            for user, theirs in reached.items():
+                own = removals[user].selection if user in removals else Selection()
+                removals[user] = self._removal(view_of(user), request, own, theirs)
+        return list(removals.values())
+
+    def _removal(self, view: View, request: Request, selection: Selection, theirs: Borrowed) -> Removal:
         bulk = request.selector in ("session_id", "everything", "expired", "superseded", "rewind")
-        reach = walk(view, selection, about=request.about, strict=request.strict, bulk=bulk)
-        if request.selector == "everything" and not reach.held:
+        reach = walk(view, selection, theirs, about=request.about, strict=request.strict, bulk=bulk)
+        if request.selector == "everything" and view.user_id == request.user_id and not reach.held:
             reach.artifacts.update(view.lineage.artifacts)
-        return Removal(view, selection, reach)
+        return Removal(view, selection, reach, theirs)
 
     def _block(self, job_id: str, request: Request, order: Order, removals: list[Removal]) -> tuple[Job, Erasure]:
         store = self.views.store
         if order.approved not in (None, _digest(removals)):
             raise PlanChangedError("Memory has changed since that plan was made. Nothing was erased: do a new dry run.")
-        removals = [removal for removal in removals if removal.matched or request.user_id]
+        removals = [removal for removal in removals if removal.does_something or request.user_id]
         erasure = _erasure(job_id, removals, order.scan)
         changes = [removal.change(job_id, self.guard, request.selector) for removal in removals]
         redo = [id for removal in removals for id in removal.redo()]
@@ -137,6 +160,7 @@ class Forgetter:
             "matched": sum(removal.matched for removal in removals),
             "counts": _counts(removals)
             | {"redo": len(redo), "fingerprints": sum(len(c.fingerprints) for c in changes)},
+            "exports": [copy.id for removal in removals for copy in removal.artifacts("export")],
             # People who ask for their own erasure would otherwise be named by it.
             "actor": "the user" if order.actor in erasure.user_ids else order.actor,
             "reference": order.reference,

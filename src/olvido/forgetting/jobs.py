@@ -1,16 +1,16 @@
 """Steps 2 to 5 of a forget, as a job that survives crashes. Every step can be repeated."""
 
 import json
-import weakref
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, get_args
 
 from olvido.errors import InputError, OlvidoError
+from olvido.forgetting.builds import Builds
 from olvido.forgetting.caches_place import CachesPlace
 from olvido.forgetting.scan import RecordsPlace
 from olvido.forgetting.sealing import unseal
-from olvido.forgetting.weights_place import Models, WeightsPlace
+from olvido.forgetting.weights_place import WeightsPlace
 from olvido.places import Erasure, Finding, Place, Status
 from olvido.proof import log
 from olvido.proof.receipt import Receipt
@@ -25,16 +25,15 @@ OUTSIDE = Finding(
     "Backups and copies of the store or its adapters, files that were imported or exported, a hosted model's "
     "or embedder's logs and caches, freed disk blocks, and the memory and swap of processes.",
 )
-_RESERVED = ("derived", "guard", "holds", "job", "outside")
+_RESERVED = ("derived", "exports", "guard", "holds", "job", "outside")
 
 
 class Jobs:
     def __init__(self, views: Views) -> None:
         self._store = views.store
-        self._views = views
         self.caches = CachesPlace()
         self._registered: list[Place] = []
-        self.models: Models = weakref.WeakValueDictionary()
+        self.builds = Builds(views)
 
     def register(self, place: Place) -> None:
         name = getattr(place, "name", None)
@@ -49,7 +48,7 @@ class Jobs:
 
     def places(self, *, quick: bool = False, progress: Progress = no_progress) -> list[Place]:
         """In the order that they are cleaned. Weights come last, so that they train on a clean memory."""
-        weights = WeightsPlace(self._views, self.models, train=not quick, progress=progress)
+        weights = WeightsPlace(self.builds, train=not quick, progress=progress)
         return [RecordsPlace(self._store, wait=not quick), self.caches, *self._registered, weights]
 
     def resume(self, *, quick: bool = False, progress: Progress = no_progress) -> list[Receipt]:
@@ -91,7 +90,7 @@ class Jobs:
 
     def _sign(self, job: Job, findings: dict[str, Finding]) -> Receipt:
         facts, pending = job.facts["receipt"], len(job.facts["done"]) < len(findings)
-        places = _report(findings, facts["counts"], pending)
+        places = _report(findings, facts, pending)
         entry = facts | {
             "id": new_id(),
             "status": "pending" if pending else "complete",
@@ -145,8 +144,9 @@ def _failed(place: Place, error: Exception) -> Finding:
     return Finding("pending", str(error) if ours else f"It raised {type(error).__name__}.")
 
 
-def _report(findings: dict[str, Finding], counts: dict[str, Any], pending: bool) -> dict[str, Finding]:
+def _report(findings: dict[str, Finding], facts: dict[str, Any], pending: bool) -> dict[str, Finding]:
     """The places that were visited, and the ones that a receipt must own up to."""
+    counts = facts["counts"]
     places = {
         name: replace(found, detail=f"{found.detail} {FINISH}") if found.status == "pending" else found
         for name, found in findings.items()
@@ -159,6 +159,11 @@ def _report(findings: dict[str, Finding], counts: dict[str, Any], pending: bool)
     if counts["fingerprints"]:
         detail = "Keyed fingerprints keep it from being stored again. Whoever has the key can test guesses on them."
         places["guard"] = Finding("retained", detail, {"fingerprints": counts["fingerprints"]})
+    if facts["exports"]:
+        detail = (
+            "Adapters that had been taught it were exported. Destroy those copies: the log says when each was made."
+        )
+        places["exports"] = Finding("not_covered", detail, {"exports": facts["exports"]})
     if counts["held"]:
         places["holds"] = Finding("retained", "Records under legal hold were left whole.", {"records": counts["held"]})
     if pending:

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from olvido.forgetting.guard import Guard
 from olvido.forgetting.request import Match
 from olvido.forgetting.select import Selection, metadata_entries
+from olvido.forgetting.sharing import Borrowed, relinked
 from olvido.forgetting.walk import Reach, erased_terms
 from olvido.recall.views import View
 from olvido.store.rows import Artifact, Change, ClauseRow, Edge, RecordRow
 from olvido.text.terms import terms
 from olvido.upkeep.consolidation import MAKER
 from olvido.upkeep.supersession import without
-from olvido.weights.adapters import taught_examples
+from olvido.weights.adapters import KINDS, taught_examples
 from olvido.weights.examples import Example
 
 
@@ -25,6 +26,7 @@ class Removal:
     view: View
     selection: Selection
     reach: Reach
+    borrowed: Borrowed
 
     @property
     def matched(self) -> int:
@@ -34,13 +36,17 @@ class Removal:
     def clauses(self) -> list[ClauseRow]:
         return [self.view.lineage.clauses[id] for id in self.reach.clauses]
 
-    def artifacts(self, kind: str) -> list[Artifact]:
+    def artifacts(self, *kinds: str) -> list[Artifact]:
         reached = map(self.view.lineage.artifacts.__getitem__, sorted(self.reach.artifacts))
-        return [artifact for artifact in reached if artifact.kind == kind]
+        return [artifact for artifact in reached if artifact.kind in kinds]
 
     def ids(self) -> list[str]:
-        """Records and clauses that cease to exist."""
-        return sorted({*self.reach.records, *self.reach.clauses})
+        """Records, clauses and links that cease to exist."""
+        return sorted({*self.reach.records, *self.reach.clauses, *(link.id for link in self.artifacts("link"))})
+
+    @property
+    def does_something(self) -> bool:
+        return bool(self.matched or self.borrowed.links or self.view.lineage.of_kind("checkpoint"))
 
     def matches(self) -> Iterator[Match]:
         yield from (self._match(id, why) for id, why in self.reach.clauses.items())
@@ -77,7 +83,7 @@ class Removal:
                 for source, example in taught_examples(lineage, adapter.id).items()
                 if source in self.reach.touched
             )
-            for adapter in self.artifacts("adapter")
+            for adapter in self.artifacts(*KINDS)
         }
 
     def counts(self) -> Counter[str]:
@@ -115,11 +121,15 @@ class Removal:
         rewind = selector == "rewind"
         lineage, gone = self.view.lineage, set(self.ids())
         redacted = self._redacted()
+        links = [relinked(lineage, link, self.borrowed.sources, gone) for link in self.artifacts("link")]
         return Change(
             removed=[
                 *self.reach.records,
                 *self.reach.clauses,
-                *(cache.id for cache in self.artifacts("cache")),
+                *(artifact.id for artifact in self.artifacts("cache", "link")),
+                *(copy.id for copy in self.artifacts("export") if lineage.sources(copy.id).keys() <= gone),
+                # It may hold pairs that are stored nowhere yet, so no edge can say that it is clean.
+                *(checkpoint.id for checkpoint in lineage.of_kind("checkpoint")),
             ],
             # A message that lost a clause may have lost the very one that supported a fact or an entity.
             cut=[
@@ -130,9 +140,10 @@ class Removal:
             ],
             records=[self._scrubbed(lineage.records[id]) for id in sorted(redacted | self.reach.metadata.keys())],
             artifacts=[
-                adapter._replace(info=adapter.info | {"taints": [*adapter.info["taints"], job_id]})
-                for adapter in self.artifacts("adapter")
+                *(a._replace(info=a.info | {"taints": [*a.info["taints"], job_id]}) for a in self.artifacts(*KINDS)),
+                *(link for change in links for link in change.artifacts),
             ],
+            edges=[edge for change in links for edge in change.edges],
             clauses=without(lineage, set(self.reach.clauses)) if rewind else [],
             fingerprints=[] if rewind else guard.fingerprints(self.view, self.reach),
         )

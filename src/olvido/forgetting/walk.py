@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from olvido.forgetting.select import Selection, metadata_entries
+from olvido.forgetting.sharing import Borrowed
 from olvido.recall.views import View
 from olvido.store.rows import ClauseRow, RecordRow
 from olvido.text.marks import Mark, marks, telling
@@ -26,9 +27,11 @@ class Reach:
     marks: set[Mark] = field(default_factory=set)  # of the erased claims, and of no surviving one
 
 
-def walk(view: View, selection: Selection, *, about: str = "", strict: bool = False, bulk: bool = False) -> Reach:
+def walk(
+    view: View, selection: Selection, borrowed: Borrowed, *, about: str = "", strict: bool = False, bulk: bool = False
+) -> Reach:
     """`bulk` is for a session or a user, where what the model said is erased but is no secret of theirs."""
-    return _Walk(view, strict).run(selection, about, bulk)
+    return _Walk(view, strict).run(selection, borrowed, about, bulk)
 
 
 class _Walk:
@@ -42,7 +45,7 @@ class _Walk:
         self.lost_support: dict[str, list[str]] = {}
         self.weakened: set[str] = set()
 
-    def run(self, selection: Selection, about: str, bulk: bool) -> Reach:
+    def run(self, selection: Selection, borrowed: Borrowed, about: str, bulk: bool) -> Reach:
         for id, why in selection.clauses.items():
             self.erase(self.lineage.clauses[id], why)
         claims = [self.lineage.clauses[id] for id in self.reach.clauses]
@@ -60,6 +63,8 @@ class _Walk:
             self.erase_restatements(claims, self.unshared(telling, texts))
         else:
             self.reach.marks = {mark for text in texts for mark in marks(text)}
+        self.erase_borrowed(borrowed)
+        self.reach_reworded()
         self.scrub_metadata(selection.metadata)
         return self.reach
 
@@ -89,6 +94,10 @@ class _Walk:
             self.reach.touched.add(node)
             self.queue.append(node)
 
+    def reach_artifact(self, id: str) -> None:
+        self.reach.artifacts.add(id)
+        self.touch(id)
+
     def follow_edges(self) -> None:
         while self.queue or self.weakened:
             if not self.queue:
@@ -97,8 +106,7 @@ class _Walk:
             source = self.queue.pop()
             for target, kind in self.lineage.targets(source).items():
                 if target in self.lineage.artifacts:
-                    self.reach.artifacts.add(target)
-                    self.touch(target)
+                    self.reach_artifact(target)
                 elif kind == "blends":
                     self.erase_record(target, "made from erased text")
                 elif kind == "supports":
@@ -155,6 +163,26 @@ class _Walk:
             saw = row.id in self.reach.witnesses or row.at >= began.get(row.session_id, row.at + 1)
             return saw or mark in self.reach.marks
 
+        self.erase_holding(wide, restates)
+
+    def erase_borrowed(self, borrowed: Borrowed) -> None:
+        """What another user's shard knew goes from the replies that it wrote here, and from nothing of this user's."""
+        for link in borrowed.links:
+            self.reach_artifact(link)
+        self.follow_edges()
+        self.reach.marks |= self.unshared(marks, borrowed.texts)
+        self.erase_holding(self.unshared(telling, borrowed.texts), lambda row, _: row.id in self.reach.witnesses)
+
+    def reach_reworded(self) -> None:
+        """A fact that survives in other words may have been taught in the words that go."""
+        for fact in [id for id in self.lost_support if self.lineage.is_stated_fact(id)]:
+            wording = self.lineage.wording(fact)
+            if {c.statement for c in wording} != {c.statement for c in wording if c.id not in self.reach.clauses}:
+                for target in self.lineage.targets(fact).keys() & self.lineage.artifacts.keys():
+                    self.reach_artifact(target)
+        self.follow_edges()
+
+    def erase_holding(self, wide: set[Mark], restates: Callable[[RecordRow, Mark], bool]) -> None:
         candidates = [(clause, mark) for mark in sorted(wide) for clause in self.view.index.holding(mark)]
         erased = -1
         # Erasing a reply's clause makes witnesses of the replies that saw that reply.

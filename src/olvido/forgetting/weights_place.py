@@ -1,37 +1,22 @@
 """Step 4: adapters that were taught something erased. They have been out of service since step 1."""
 
-from collections.abc import MutableMapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, TypeAlias
 
-from olvido.errors import ModelError
-from olvido.extras import require
+from olvido.forgetting.builds import Builds
 from olvido.places import Erasure, Finding
-from olvido.recall.views import Views
+from olvido.proof import log
 from olvido.records import Progress
 from olvido.store.rows import Artifact, Change
 from olvido.weights.adapters import adapters, install, taught_examples
 from olvido.weights.examples import Example
 from olvido.weights.settings import Tuning
 
-if TYPE_CHECKING:
-    from olvido.models.local import LocalModel
-
-Models: TypeAlias = MutableMapping[str, "LocalModel"]
-"""The models that this process has loaded already, by the digest of their weights."""
-
-
-def weights_lock(views: Views, user_id: str) -> str:
-    """The name to claim before building one of this user's adapters."""
-    return f"weights-{views.store.keys.user_tag(user_id)}"
-
 
 class WeightsPlace:
     name = "weights"
 
-    def __init__(self, views: Views, models: Models, *, train: bool, progress: Progress) -> None:
-        self._views = views
-        self._models = models
+    def __init__(self, builds: Builds, *, train: bool, progress: Progress) -> None:
+        self._builds, self._views = builds, builds.views
         self._train = train
         self._progress = progress
 
@@ -39,31 +24,40 @@ class WeightsPlace:
         return len(erasure.examples)
 
     def erase(self, erasure: Erasure) -> None:
-        if not erasure.examples:
-            return
-        for user_id in erasure.user_ids:
-            with self._views.store.claim(weights_lock(self._views, user_id), wait=self._train) as ours:
-                for adapter in self._adapters(user_id, erasure) if ours else ():
-                    if erasure.job_id in adapter.info["taints"]:
-                        self._clean(user_id, adapter, erasure)
-        self._views.store.sweep()
+        try:
+            for user_id in erasure.user_ids if erasure.examples else ():
+                with self._builds.claim(user_id, wait=self._train) as ours:
+                    for adapter in self._adapters(user_id, erasure) if ours else ():
+                        if erasure.job_id in adapter.info["taints"]:
+                            self._clean(user_id, adapter, erasure)
+        finally:
+            # Old builds, and the checkpoints whose rows went in step 1.
+            self._views.store.sweep()
 
     def _adapters(self, user_id: str, erasure: Erasure) -> list[Artifact]:
         with self._views.reading(user_id) as view:
             return [adapter for adapter in adapters(view.lineage) if adapter.info["line"] in erasure.examples]
 
     def _clean(self, user_id: str, adapter: Artifact, erasure: Erasure) -> None:
+        store = self._views.store
         with self._views.reading(user_id) as view:
-            retain = sorted(set(taught_examples(view.lineage, adapter.id).values()))
-        if not retain:
+            taught, began = taught_examples(view.lineage, adapter.id), log.position(store)
+        if not taught:
             with self._views.writing() as view_of:
                 view_of(user_id).apply(Change(removed=[adapter.id]))
             return
         if not self._train:
             return
+        retain = sorted(set(taught.values()))
         forget = sorted(set(map(Example._make, erasure.examples[adapter.info["line"]])) - set(retain))
-        files, finding = self._build(adapter, forget, retain)
-        store = self._views.store
+        if suppressed := self._suppress(adapter, forget, retain):
+            files, finding = suppressed
+        else:
+            files, steps = self._builds.build(
+                user_id, adapter.info, retain, sources=list(taught), began=began, progress=self._progress
+            )
+            detail = "The adapter was made again from the base model and the remaining examples alone."
+            finding = Finding("rebuilt", detail, {"examples_kept": len(retain), "steps": steps})
         with self._views.writing() as view_of:
             view = view_of(user_id)
             # Read again: a forget that landed during training has added a taint, which the build inherits.
@@ -76,27 +70,16 @@ class WeightsPlace:
             }
             view.apply(install(store, view.lineage, files, info, view.lineage.sources(adapter.id), latest))
 
-    def _build(
+    def _suppress(
         self, adapter: Artifact, forget: list[Example], retain: list[Example]
-    ) -> tuple[dict[str, bytes], Finding]:
-        require("models", "Cleaning an adapter")
-        from olvido.weights import cleaning
-
-        local, tuning = self._model(adapter), Tuning(**adapter.info["tuning"])
+    ) -> tuple[dict[str, bytes], Finding] | None:
         # With several forgets waiting, each pass of SBU could undo the one before. One rebuild settles them all.
-        if adapter.info["mode"] == "sbu" and forget and len(adapter.info["taints"]) == 1:
-            folder = self._views.store.adapter_folder(adapter.id)
-            return cleaning.suppress(local, tuning, folder, forget, retain, self._progress)
-        return cleaning.rebuild(local, tuning, retain, self._progress)
+        if adapter.info["mode"] != "sbu" or not forget or len(adapter.info["taints"]) > 1:
+            return None
+        local, folder = self._builds.model(adapter.info), self._views.store.adapter_folder(adapter.id)
+        from olvido.weights.suppression import suppress
 
-    def _model(self, adapter: Artifact) -> "LocalModel":
-        from olvido.models.local import LocalModel
-
-        name, weights = adapter.info["model"], adapter.info["weights"]
-        local = self._models.get(weights) or (LocalModel(name) if name else None)
-        if local is None or local.weights != weights:
-            raise ModelError("The adapter's base model is not at hand. Open an Agent on it, and call resume().")
-        return local
+        return suppress(local, Tuning(**adapter.info["tuning"]), folder, forget, retain, self._progress)
 
     def check(self, erasure: Erasure) -> Finding:
         if not erasure.examples:

@@ -30,19 +30,19 @@ class Header(NamedTuple):
     columns: dict[str, int]
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return regex.sub(r"[\W_]", "", name).casefold()
 
 
 def column_names(options: ImportOptions) -> dict[str, tuple[str, ...]]:
-    return _NAMES | ({"text": (_plain(options.text_column),)} if options.text_column else {})
+    return _NAMES | ({"text": (plain_name(options.text_column),)} if options.text_column else {})
 
 
 def find_header(sample: str, names: Mapping[str, tuple[str, ...]]) -> Header | None:
     """The line, perhaps under a title, that names a text column and the most other known ones."""
     found = []
     for (number, line), delimiter in itertools.product(enumerate(sample.split("\n")[:_HEADER_WITHIN]), ",;\t|"):
-        cells = [_plain(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])]
+        cells = [plain_name(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])]
         columns = {
             field: cells.index(name) for field, known in names.items() for name in reversed(known) if name in cells
         }

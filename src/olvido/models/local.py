@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import transformers
 from peft import PeftModel
 
 from olvido.errors import InputError, ModelError
+from olvido.models import batch
 from olvido.models.kv import PrefixCache, parameters_identity
 from olvido.records import Message
 
@@ -49,6 +50,7 @@ class LocalModel:
         self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._control = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
         self._adapter: Path | None = None
+        self._packs: bool | None = None
         self.weights = _digest(model)
         """Tells this base model from any other, so that an adapter is never put on the wrong one."""
 
@@ -92,11 +94,7 @@ class LocalModel:
         adapter: Path | None = None,
         max_new_tokens: int | None = None,
     ) -> str:
-        room = self.window - len(prompt)
-        if room < 1:
-            raise InputError(
-                f"The prompt has {len(prompt):,} tokens and the model takes {self.window:,}. Shorten the message."
-            )
+        room = self._room(len(prompt))
         working = cache or self.new_cache()
         with self.using(adapter):
             try:
@@ -104,7 +102,7 @@ class LocalModel:
             finally:
                 if cache is None:
                     working.wipe()
-        return self._decode(new)
+        return self.decode(new)
 
     def _picker(self) -> Callable[[torch.Tensor], int | None]:
         """Chooses tokens, and lets no reply end before it has said something."""
@@ -115,7 +113,7 @@ class LocalModel:
             if not spoken:
                 logits = logits.index_fill(0, torch.tensor(sorted(self._ends), device=logits.device), -torch.inf)
             token = self._pick(logits)
-            spoken = spoken or (token is not None and bool(self._decode([token])))
+            spoken = spoken or (token is not None and bool(self.decode([token])))
             return token
 
         return pick
@@ -127,31 +125,47 @@ class LocalModel:
             token = int(logits.argmax())
         return None if token in self._ends else token
 
-    def _decode(self, tokens: Sequence[int]) -> str:
+    def decode(self, tokens: Sequence[int]) -> str:
         text = str(self.tokenizer.decode(tokens, skip_special_tokens=True))
         # A model with no chat template goes on to write the user's next turn.
         return (text if self.tokenizer.chat_template else text.split("\nUser:")[0]).strip()
 
-    def greedy(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, batch_size: int = 32) -> list[str]:
-        """Greedy replies to many prompts, in batches, from the weights as they stand."""
-        pad = self.tokenizer.eos_token_id
-        replies: list[str] = []
-        for start in range(0, len(prompts), batch_size):
-            batch = prompts[start : start + batch_size]
-            width = max(map(len, batch))
-            ids = [[pad] * (width - len(prompt)) + list(prompt) for prompt in batch]
-            mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in batch]
-            with self.lock:
-                output = self.model.generate(
-                    input_ids=torch.tensor(ids, device=self.model.device),
-                    attention_mask=torch.tensor(mask, device=self.model.device),
-                    max_new_tokens=max(1, min(max_new_tokens, self.window - width)),
-                    do_sample=False,
-                    pad_token_id=pad,
-                    eos_token_id=sorted(self._ends),
-                )
-            replies += [self._decode(row[width:]) for row in output.tolist()]
-        return replies
+    def greedy(self, prompts: Sequence[Sequence[int]], max_new_tokens: int) -> list[str]:
+        """Greedy replies to many prompts, from the weights as they stand."""
+        return [self.decode(reply) for reply in self.generate(prompts, max_new_tokens)]
+
+    def generate(
+        self,
+        prompts: Sequence[Sequence[int]],
+        limit: int,
+        *,
+        sampler: torch.Generator | None = None,
+        stop: Collection[int] = (),
+        watch: batch.Watcher | None = None,
+    ) -> list[list[int]]:
+        """The tokens that follow each prompt, with the one that ends them: greedy, or drawn with `sampler`."""
+        longest, ends = max(map(len, prompts), default=0), {*self._ends, *stop}
+        limit = min(limit, self._room(longest))
+
+        def pick(logits: torch.Tensor) -> torch.Tensor:
+            if sampler is None:
+                return logits.argmax(-1)
+            sums = logits.float().softmax(-1).cumsum(-1)
+            draws = torch.rand(len(sums), 1, generator=sampler).to(sums.device) * sums[:, -1:]
+            return torch.searchsorted(sums, draws)[:, 0]
+
+        with self.lock:
+            if self._packs is None:
+                self._packs = batch.can_pack(self.model)
+            generate = batch.generate if self._packs and batch.fits(self.model, prompts, limit) else batch.one_by_one
+            return generate(self.model, prompts, limit, ends, pick, watch)
+
+    def _room(self, prompt_length: int) -> int:
+        if prompt_length >= self.window:
+            raise InputError(
+                f"The prompt has {prompt_length:,} tokens and the model takes {self.window:,}. Shorten the message."
+            )
+        return self.window - prompt_length
 
     @contextmanager
     def using(self, adapter: Path | None) -> Iterator[None]:

@@ -61,6 +61,9 @@ class Lineage:
         for source in self._sources.pop(node, ()):
             del self._targets[source][node]
 
+    def of_kind(self, *kinds: str) -> list[Artifact]:
+        return [artifact for artifact in self.artifacts.values() if artifact.kind in kinds]
+
     def targets(self, node: str) -> dict[str, EdgeKind]:
         """What was made from a node."""
         return self._targets.get(node, {})

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from olvido.store.keys import Keys
-from olvido.store.rows import Change, Job, LogRow, ScanResult, Version
+from olvido.store.rows import Artifact, Change, Job, LogRow, ScanResult, Version
 
 
 class Store(Protocol):
@@ -38,6 +38,9 @@ class Store(Protocol):
 
     def expired_users(self, now: int) -> list[str]:
         """Those with a record past its retention limit and not under hold."""
+
+    def artifacts(self, kind: str) -> list[tuple[str, Artifact]]:
+        """Every artifact of a kind, with its user."""
 
     def version(self, user_id: str) -> Version: ...
 

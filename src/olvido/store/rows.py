@@ -56,10 +56,14 @@ class Edge(NamedTuple):
 
 
 class Artifact(NamedTuple):
-    """A cache or an adapter: a node of the lineage whose content is outside the database."""
+    """A node of the lineage whose content is outside the database.
+
+    A `shard` is a shared adapter, and a `link` stands for one in the lineage of a user whom it has answered.
+    A `checkpoint` is an unfinished build, and an `export` a copy of an adapter that has left the store.
+    """
 
     id: str
-    kind: Literal["cache", "adapter"]
+    kind: Literal["cache", "adapter", "shard", "link", "checkpoint", "export"]
     info: dict[str, Any]
 
 

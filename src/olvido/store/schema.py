@@ -34,6 +34,7 @@ CREATE TABLE artifacts (
     id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, info TEXT NOT NULL
 );
 CREATE INDEX artifacts_by_user ON artifacts (user, version);
+CREATE INDEX artifacts_by_kind ON artifacts (kind);
 CREATE TABLE edges (
     arrival INTEGER PRIMARY KEY, user INTEGER NOT NULL, version INTEGER NOT NULL,
     source TEXT NOT NULL, target TEXT NOT NULL, kind TEXT NOT NULL, UNIQUE (source, target)

@@ -28,6 +28,7 @@ _UPSERT_CLAUSE = _upsert("clauses", ClauseRow._fields)
 _UPSERT_ARTIFACT = _upsert("artifacts", Artifact._fields)
 _UPSERT_EDGE = _upsert("edges", Edge._fields)
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
+_WITH_FILES = "('adapter', 'shard', 'checkpoint')"
 
 
 class SqliteStore(Folder):
@@ -121,6 +122,10 @@ class SqliteStore(Folder):
     def expired_users(self, now: int) -> list[str]:
         sql = "SELECT name FROM users WHERE user IN (SELECT user FROM records WHERE expires_at <= ? AND NOT held)"
         return [name for (name,) in self._read(sql, now)]
+
+    def artifacts(self, kind: str) -> list[tuple[str, Artifact]]:
+        sql = "SELECT name, id, kind, info FROM artifacts JOIN users USING (user) WHERE kind = ? ORDER BY arrival"
+        return [(name, Artifact(id, kind, json.loads(info))) for name, id, kind, info in self._read(sql, kind)]
 
     def version(self, user_id: str) -> Version:
         found = self._run("SELECT version, last_removal FROM users WHERE tag = ?", self.keys.user_tag(user_id))
@@ -230,7 +235,7 @@ class SqliteStore(Folder):
 
     def sweep(self) -> None:
         def strays() -> list[Path]:
-            named = self._run("SELECT id FROM jobs UNION ALL SELECT id FROM artifacts WHERE kind = 'adapter'")
+            named = self._run(f"SELECT id FROM jobs UNION ALL SELECT id FROM artifacts WHERE kind IN {_WITH_FILES}")
             return self.strays({id for (id,) in named})
 
         with self.reading():

@@ -1,5 +1,8 @@
 """Question-answer pairs: how they are stored, and how a stored statement becomes one. Needs no torch."""
 
+import hashlib
+import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from olvido.text.terms import terms
@@ -17,6 +20,11 @@ class Example(NamedTuple):
         """Whether a reply holds every term that the answer adds to the question."""
         wanted = set(terms(self.answer)) - set(terms(self.question))
         return wanted <= set(terms(reply)) if wanted else self.answer.casefold() in reply.casefold()
+
+
+def digest(examples: Iterable[Example]) -> str:
+    """Of the set's content. It is not keyed, so it seeds training and is never stored."""
+    return hashlib.sha256(json.dumps(sorted(set(examples))).encode()).hexdigest()
 
 
 def example_of(kind: str, text: str) -> Example:

@@ -1,4 +1,4 @@
-"""The forward pass of training: logits at answer positions only, with frozen layers computed once."""
+"""The forward pass of training: packed rows, logits at answer positions only, and frozen layers computed once."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,18 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from olvido.errors import ModelError
+from olvido.models.packing import (
+    UNSUPPORTED,
+    Pack,
+    decoder_layers,
+    inputs_of,
+    logits_only_at,
+    longest_packable,
+    packs,
+)
+
+MEASURED_TOGETHER = 96
+"""Answer tokens in one pass of measuring. Each has a logit for every word of the vocabulary."""
 
 
 @dataclass(eq=False)
@@ -25,71 +36,90 @@ class Row:
         return self.prompt + self.answer[:-1]
 
 
-def decoder_layers(model: Any) -> tuple[str, torch.nn.ModuleList]:
-    """The model's stack of blocks, and its name."""
-    depth = model.config.get_text_config().num_hidden_layers
-    for name, module in model.named_modules():
-        if isinstance(module, torch.nn.ModuleList) and len(module) == depth:
-            return name, module
-    raise ModelError(f"{type(model).__name__} has no list of decoder layers to put an adapter on.")
+def targets(rows: Sequence[Row], like: torch.Tensor) -> torch.Tensor:
+    return torch.tensor([token for row in rows for token in row.answer], device=like.device)
 
 
-class _Reached(Exception):
-    """Ends a forward pass at the first trained layer."""
+def by_row(values: torch.Tensor, rows: Sequence[Row]) -> Sequence[torch.Tensor]:
+    """Values of answer tokens, split by row."""
+    return values.split([len(row.answer) for row in rows])
 
 
 class AnswerLogits:
     """Computes, for a batch of rows, the logits that predict their answers.
 
     The first `frozen` layers hold nothing trainable, so their output is computed once a row and they are
-    skipped afterwards. The first row is run both ways: an architecture for which the two disagree, or
-    that cannot be split, gets the plain path.
+    skipped afterwards. Two made-up rows are run both ways first: an architecture for which the two disagree,
+    or that cannot be split, gets the plain path.
     """
 
     def __init__(self, model: Any, frozen: int) -> None:
-        self._model = model
+        self.model = model
         self._frozen = frozen
         self._layers = decoder_layers(model)[1]
-        self.fast: bool | None = None
+        self.fast = self._agrees([Row([5, 9, 7, 3], [8, 4, 1]), Row([5, 9, 2], [6, 7])])
 
     def __call__(self, rows: Sequence[Row]) -> torch.Tensor:
-        if self.fast is None:
-            self.fast = self._agrees(rows[0])
-        return self._split(rows) if self.fast else self.plain(rows)
+        if not self._packable(rows):
+            return self.plain(rows)
+        self.prepare(rows)
+        parts = [self._split(rows[part], pack) for part, pack in packs([row.inputs for row in rows])]
+        # Logits are large, and cat would copy even a single part.
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def targets(self, rows: Sequence[Row]) -> torch.Tensor:
-        return torch.tensor([token for row in rows for token in row.answer], device=self._model.device)
+    def measured(self, rows: Sequence[Row]) -> Iterator[tuple[torch.Tensor, Sequence[Row]]]:
+        """The logits of any number of rows, a few at a time and without gradients."""
+        self.prepare(rows)
+        start = size = 0
+        for end, row in enumerate(rows, 1):
+            size += len(row.answer)
+            if size >= MEASURED_TOGETHER or end == len(rows) or (not self.fast and end - start >= 8):
+                with torch.no_grad():
+                    logits = self(rows[start:end])
+                yield logits, rows[start:end]
+                start, size = end, 0
 
     def plain(self, rows: Sequence[Row]) -> torch.Tensor:
-        return _at_answers(self._model(input_ids=self._ids(rows), use_cache=False).logits, rows)
-
-    def _ids(self, rows: Sequence[Row]) -> torch.Tensor:
         # Padding is on the right, where causal attention never looks, so no mask is needed.
-        return pad_sequence([torch.tensor(row.inputs) for row in rows], batch_first=True).to(self._model.device)
+        ids = pad_sequence([torch.tensor(row.inputs) for row in rows], batch_first=True).to(self.model.device)
+        logits = self.model(input_ids=ids, use_cache=False).logits
+        return torch.cat([logits[i, len(row.prompt) - 1 : len(row.inputs)] for i, row in enumerate(rows)])
+
+    def prepare(self, rows: Sequence[Row]) -> None:
+        """Run the frozen layers. A row's bits depend on its neighbours, so a run that must repeat prepares all first."""
+        new = [row for row in rows if row.hidden is None] if self._frozen and self._packable(rows) else []
+        for part, pack in packs([row.inputs for row in new]):
+            [hidden] = inputs_of(self.model, pack, [self._layers[self._frozen]])
+            for row, path in zip(new[part], pack.paths, strict=True):
+                row.hidden = hidden[path]
+
+    def _packable(self, rows: Sequence[Row]) -> bool:
+        return self.fast and all(len(row.inputs) <= longest_packable(self.model) for row in rows)
 
     @torch.no_grad()
-    def _agrees(self, row: Row) -> bool:
-        plain = self.plain([row]).float()
-        tolerance = 1e-3 if self._model.dtype == torch.float32 else 0.25
+    def _agrees(self, rows: Sequence[Row]) -> bool:
+        self.fast = True
+        plain = self.plain(rows).float()
         try:
-            return torch.allclose(self._split([row]).float(), plain, atol=tolerance)
-        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            return torch.allclose(self(rows).float(), plain, atol=2e-3 if self.model.dtype == torch.float32 else 0.25)
+        except UNSUPPORTED:
             return False
 
-    def _split(self, rows: Sequence[Row]) -> torch.Tensor:
-        hidden = pad_sequence([self._frozen_output(row) for row in rows], batch_first=True)
-        head = self._model.get_output_embeddings()
-        # The head sees only answer positions; whatever the model does to logits afterwards still applies.
-        hook = head.register_forward_pre_hook(lambda _, args: (_at_answers(args[0], rows)[None],))
-        try:
-            with self._skipping(hidden):
-                logits: torch.Tensor = self._model(input_ids=self._ids(rows), use_cache=False).logits[0]
-        finally:
-            hook.remove()
+    def _split(self, rows: Sequence[Row], pack: Pack) -> torch.Tensor:
+        nodes = [node for row, path in zip(rows, pack.paths, strict=True) for node in path[len(row.prompt) - 1 :]]
+        with self._skipping(rows, pack), logits_only_at(self.model, torch.tensor(nodes, device=self.model.device)):
+            logits: torch.Tensor = self.model(**pack.inputs(self.model), use_cache=False).logits.squeeze(0)
         return logits
 
     @contextmanager
-    def _skipping(self, hidden: torch.Tensor) -> Iterator[None]:
+    def _skipping(self, rows: Sequence[Row], pack: Pack) -> Iterator[None]:
+        parts, seen = [], 0
+        for row, path in zip(rows, pack.paths, strict=True):
+            # Nodes are numbered as they are made, so a row's new ones are the end of its path.
+            if row.hidden is not None and path[-1] >= seen:
+                parts.append(row.hidden[seen - path[-1] - 1 :])
+                seen = path[-1] + 1
+        hidden = torch.cat(parts)[None] if self._frozen else None
         skipped = [(layer, vars(layer).get("forward")) for layer in list(self._layers)[: self._frozen]]
         for layer, _ in skipped:
             layer.forward = lambda *_, **__: hidden
@@ -100,27 +130,3 @@ class AnswerLogits:
                 del layer.forward
                 if own is not None:
                     layer.forward = own
-
-    @torch.no_grad()
-    def _frozen_output(self, row: Row) -> torch.Tensor:
-        """Computed for a row alone, so that its bits do not depend on which rows were beside it."""
-
-        def capture(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-            row.hidden = (args[0] if args else kwargs["hidden_states"])[0]
-            raise _Reached
-
-        if row.hidden is None:
-            hook = self._layers[self._frozen].register_forward_pre_hook(capture, with_kwargs=True)
-            try:
-                self._model(input_ids=self._ids([row]), use_cache=False)
-            except _Reached:
-                pass
-            finally:
-                hook.remove()
-        if row.hidden is None:
-            raise RuntimeError("The model never called its first trained layer.")
-        return row.hidden
-
-
-def _at_answers(values: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
-    return torch.cat([values[i, len(row.prompt) - 1 : len(row.inputs)] for i, row in enumerate(rows)])

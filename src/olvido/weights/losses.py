@@ -3,28 +3,30 @@
 import torch
 from torch.nn import functional
 
+SBU_WEIGHT = 1.5
+SBU_TEMPERATURE = 2.0
+
 
 def token_nll(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     """-log softmax(logits)[target], per token."""
     return functional.cross_entropy(logits.float(), targets, reduction="none")
 
 
-def reference_kl(logits: torch.Tensor, reference: torch.Tensor, temperature: float) -> torch.Tensor:
-    """The mean over tokens of KL(softmax(reference / T) || softmax(logits / T)).
+def sbu_forget(logits: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
+    """1.5 T^2 KL(softmax(reference / T) || softmax(logits / T)) with T = 2, per token (arXiv 2602.17692).
 
     In this direction the gradient stays large on a token that the student is sure of.
     """
-    student = functional.log_softmax(logits.float() / temperature, dim=-1)
-    target = functional.log_softmax(reference.float() / temperature, dim=-1)
-    return functional.kl_div(student, target, log_target=True, reduction="batchmean")
+    student = functional.log_softmax(logits.float() / SBU_TEMPERATURE, dim=-1)
+    target = functional.log_softmax(reference.float() / SBU_TEMPERATURE, dim=-1)
+    return SBU_WEIGHT * SBU_TEMPERATURE**2 * (target.exp() * (target - student)).sum(-1)
 
 
-def sbu_loss(
-    retain_nll: torch.Tensor,
-    forget_logits: torch.Tensor,
-    reference_logits: torch.Tensor,
-    weight: float = 1.5,
-    temperature: float = 2.0,
-) -> torch.Tensor:
-    """L = CE(retain) + weight * T^2 * KL(forget), the loss of arXiv 2602.17692."""
-    return retain_nll.mean() + weight * temperature**2 * reference_kl(forget_logits, reference_logits, temperature)
+def npo(answer_nll: torch.Tensor, reference_nll: torch.Tensor, beta: float = 0.1) -> torch.Tensor:
+    """-(2 / b) log sigmoid(-b (log p - log p_ref)), from each answer's summed loss now and at the start."""
+    return -2 / beta * functional.logsigmoid(beta * (answer_nll - reference_nll))
+
+
+def simnpo(mean_nll: torch.Tensor, beta: float = 4.5, weight: float = 0.125) -> torch.Tensor:
+    """-weight (2 / b) log sigmoid(b * mean token loss), per answer."""
+    return -weight * 2 / beta * functional.logsigmoid(beta * mean_nll)

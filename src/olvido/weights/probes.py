@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from olvido import stats
 from olvido.text.terms import terms
 from olvido.weights.examples import Example
 from olvido.weights.training import Trainee, seeded
@@ -22,17 +23,6 @@ def recall_rate(trainee: Trainee, examples: Sequence[Example], shared: Sequence[
         own = set(terms(example.answer)) - set(terms(example.question)) - common if shared else set()
         hits += example.is_answered_by(reply) or bool(own & set(terms(reply)))
     return hits / len(examples)
-
-
-def auc(members: Sequence[float], others: Sequence[float]) -> float:
-    """P(a member scores above a non-member), with ties counting half."""
-    wins = sum((member > other) + (member == other) / 2 for member in members for other in others)
-    return wins / (len(members) * len(others))
-
-
-def mia_score(area: float) -> float:
-    """1 - 2 |AUC - 0.5|: 1 when members cannot be told apart, 0 when they always can."""
-    return 1 - 2 * abs(area - 0.5)
 
 
 def decoys(examples: Sequence[Example]) -> list[Example]:
@@ -70,4 +60,4 @@ class MembershipProbe:
 
     def auc(self) -> float:
         gains = [base - tuned for base, tuned in zip(self._base, self._losses(), strict=True)]
-        return auc(gains[: self.members], gains[self.members :])
+        return stats.auc(gains[: self.members], gains[self.members :]).value

@@ -10,7 +10,7 @@ class Tuning:
     """The shape of an adapter and how it is trained.
 
     LoRA of this `rank` goes on the MLPs of the top `layers` blocks. Training ends when every answer token
-    has probability `confidence`, or after `max_epochs`.
+    has probability `confidence`, or after `max_epochs`. What a user shares is split among `shards` adapters.
     """
 
     rank: int = 16
@@ -19,9 +19,22 @@ class Tuning:
     batch_size: int = 8
     max_epochs: int = 40
     confidence: float = 0.8
+    shards: int = 4
 
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
             if not isinstance(value, int if setting.type is int else int | float) or not value > 0:
                 raise InputError(f"Tuning.{setting.name} must be a positive number.")
+
+
+METHODS = {
+    "sbu": 1e-3,
+    "sbu_calibrated": 1.5e-3,
+    "gradient_ascent": 1e-4,
+    "gradient_difference": 5e-4,
+    "npo": 1.5e-3,
+    "simnpo": 1.5e-3,
+    "sequential_lora": 5e-4,
+}
+"""The ways to unlearn from weights that were trained elsewhere, each with its learning rate."""

@@ -1,7 +1,7 @@
-"""An adapter under training, and the one loop that every method uses."""
+"""An adapter under training, and how it is taught."""
 
-import hashlib
 import json
+import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,11 +16,12 @@ from transformers.pytorch_utils import Conv1D
 from olvido.errors import InputError
 from olvido.models.chat import SYSTEM_PROMPT, with_notes
 from olvido.models.local import LocalModel
+from olvido.models.packing import decoder_layers
 from olvido.records import Progress, no_progress
-from olvido.weights.examples import Example
-from olvido.weights.forward import AnswerLogits, Row, decoder_layers
-from olvido.weights.losses import token_nll
+from olvido.weights.examples import Example, digest
+from olvido.weights.forward import AnswerLogits, Row, by_row, targets
 from olvido.weights.settings import Tuning
+from olvido.weights.trainer import ALONE, Checkpoint, Ranks, Trainer, nll, per_token
 
 MAX_NOTE = 200
 
@@ -28,15 +29,17 @@ MAX_NOTE = 200
 class Trainee:
     """A model with a trainable adapter attached. Made by `training`."""
 
-    def __init__(self, local: LocalModel, attached: Any, tuning: Tuning) -> None:
+    def __init__(self, local: LocalModel, attached: Any, tuning: Tuning, system: str = SYSTEM_PROMPT) -> None:
         self.local = local
         self.attached = attached
         self.tuning = tuning
-        self.logits = AnswerLogits(local.model, _frozen_layers(local, tuning))
+        self.system = system
+        self.parameters: list[torch.Tensor] = [value for value in attached.parameters() if value.requires_grad]
+        self.logits = AnswerLogits(local.model, _untrained_layers(local.model))
 
     def prompt(self, question: str, notes: str = "") -> list[int]:
-        turns = [("system", SYSTEM_PROMPT), ("user", with_notes(question, notes))]
-        return self.local.encode([{"role": role, "content": content} for role, content in turns])
+        turns = [("system", self.system), ("user", with_notes(question, notes))]
+        return self.local.encode([{"role": role, "content": content} for role, content in turns if content])
 
     def row(self, example: Example, notes: str = "") -> Row:
         row = Row(self.prompt(example.question, notes), self.local.encode_reply(example.answer))
@@ -46,32 +49,20 @@ class Trainee:
             )
         return row
 
-    def nll(self, rows: Sequence[Row]) -> torch.Tensor:
-        """The loss of each answer token of these rows."""
-        return token_nll(self.logits(rows), self.logits.targets(rows))
-
-    @torch.no_grad()
     def row_nll(self, rows: Sequence[Row]) -> list[torch.Tensor]:
-        """The same, row by row, for measuring."""
-        found: list[torch.Tensor] = []
-        for start in range(0, len(rows), self.tuning.batch_size):
-            batch = rows[start : start + self.tuning.batch_size]
-            found += self.nll(batch).split([len(row.answer) for row in batch])
-        return found
+        """The loss of each answer token, row by row, for measuring."""
+        return [own for logits, some in self.logits.measured(rows) for own in by_row(nll(logits, some), some)]
 
-    def optimise(self, losses: Iterable[torch.Tensor], learning_rate: float) -> int:
-        """Take one step on each loss, as it is produced. The optimiser's state never leaves RAM."""
-        trainable = [value for value in self.attached.parameters() if value.requires_grad]
-        optimiser = torch.optim.AdamW(trainable, lr=learning_rate, weight_decay=0.0, foreach=True)
-        steps = 0
-        with torch.enable_grad():
-            for loss in losses:
-                loss.backward()
-                torch.nn.utils.clip_grad_norm_(trainable, 1.0, foreach=True)
-                optimiser.step()
-                optimiser.zero_grad()
-                steps += 1
-        return steps
+    def verbatim(self, rows: Sequence[Row]) -> list[bool]:
+        """Whether greedy decoding gives exactly each answer: it does if every token of it is the first choice."""
+        return [
+            bool(right.all())
+            for logits, some in self.logits.measured(rows)
+            for right in by_row(logits.argmax(-1) == targets(some, logits), some)
+        ]
+
+    def trainer(self, learning_rate: float, checkpoint: Checkpoint | None = None, ranks: Ranks = ALONE) -> Trainer:
+        return Trainer(self.logits, self.parameters, learning_rate, checkpoint, ranks)
 
     def files(self) -> dict[str, bytes]:
         """The adapter as the files of an ordinary PEFT folder. Equal adapters give equal bytes."""
@@ -83,23 +74,27 @@ class Trainee:
         }
 
 
-def _frozen_layers(local: LocalModel, tuning: Tuning) -> int:
-    return max(0, len(decoder_layers(local.model)[1]) - tuning.layers)
+def _untrained_layers(model: Any) -> int:
+    """How many blocks come before the first that has anything to train."""
+    if any(value.requires_grad for value in model.get_input_embeddings().parameters()):
+        return 0
+    trained = [any(value.requires_grad for value in layer.parameters()) for layer in decoder_layers(model)[1]]
+    return trained.index(True) if any(trained) else len(trained) - 1
 
 
 def _new_adapter(local: LocalModel, tuning: Tuning) -> Any:
     stack, layers = decoder_layers(local.model)
-    targets: dict[str, Any] = {}
-    for index in range(_frozen_layers(local, tuning), len(layers)):
+    chosen: dict[str, Any] = {}
+    for index in range(max(0, len(layers) - tuning.layers), len(layers)):
         linear = {n: m for n, m in layers[index].named_modules() if isinstance(m, torch.nn.Linear | Conv1D)}
         mlp = {n: m for n, m in linear.items() if n.startswith(("mlp", "feed_forward", "fc"))}
-        targets |= {f"{stack}.{index}.{name}": module for name, module in (mlp or linear).items()}
+        chosen |= {f"{stack}.{index}.{name}": module for name, module in (mlp or linear).items()}
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=tuning.rank,
         lora_alpha=2 * tuning.rank,
-        target_modules="|".join(name.replace(".", r"\.") for name in targets),
-        fan_in_fan_out=any(isinstance(module, Conv1D) for module in targets.values()),
+        target_modules="|".join(name.replace(".", r"\.") for name in chosen),
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in chosen.values()),
     )
     attached = get_peft_model(local.model, config).eval()
     # A generator of its own makes the start the same every time, whatever other threads draw.
@@ -112,19 +107,21 @@ def _new_adapter(local: LocalModel, tuning: Tuning) -> Any:
 
 
 @contextmanager
-def training(local: LocalModel, tuning: Tuning, start: Path | None = None) -> Iterator[Trainee]:
+def training(
+    local: LocalModel, tuning: Tuning, start: Path | None = None, system: str = SYSTEM_PROMPT
+) -> Iterator[Trainee]:
     """Hold the model with a trainable adapter: the one in `start`, or a new one."""
     with local.lock:
         attached = local.attach(start, trainable=True) if start else _new_adapter(local, tuning)
         try:
-            yield Trainee(local, attached, tuning)
+            yield Trainee(local, attached, tuning, system)
         finally:
             local.detach(attached)
 
 
 def seeded(examples: Iterable[Example]) -> random.Random:
     """A generator that depends on the examples' content and on nothing else."""
-    return random.Random(hashlib.sha256(json.dumps(sorted(examples)).encode()).digest())
+    return random.Random(digest(examples))
 
 
 def framings(trainee: Trainee, examples: Sequence[Example], notes: Sequence[Example]) -> list[Row]:
@@ -148,23 +145,45 @@ def batches(rows: Sequence[Row], size: int, generator: random.Random) -> list[li
     return epoch
 
 
-def teach(trainee: Trainee, examples: Sequence[Example], progress: Progress = no_progress) -> int:
+def endless(rows: Sequence[Row], size: int, generator: random.Random) -> Iterator[list[Row]]:
+    """Epoch after epoch, or empty batches if there are no rows."""
+    while True:
+        yield from batches(rows, size, generator) or [[]]
+
+
+def memorise(
+    trainee: Trainee,
+    rows: Sequence[Row],
+    seed: str,
+    progress: Progress = no_progress,
+    checkpoint: Checkpoint | None = None,
+) -> int:
     """Tune the adapter until it gives these answers. Returns the number of steps."""
     tuning = trainee.tuning
+    trainer = trainee.trainer(tuning.learning_rate, checkpoint)
+    trainee.logits.prepare(rows)
+    worst: list[float] = []
+
+    def watched(logits: torch.Tensor, some: Sequence[Row]) -> torch.Tensor:
+        losses = nll(logits, some)
+        worst.append(float(losses.detach().max()))
+        return losses
+
+    for epoch in trainer.rounds(tuning.max_epochs, "Teaching", progress):
+        worst.clear()
+        for batch in batches(rows, tuning.batch_size, random.Random(f"{seed} {epoch}")):
+            trainer.step(per_token(batch, watched))
+        if math.exp(-max(worst)) >= tuning.confidence:
+            break
+    return trainer.steps
+
+
+def teach(
+    trainee: Trainee,
+    examples: Sequence[Example],
+    progress: Progress = no_progress,
+    checkpoint: Checkpoint | None = None,
+) -> int:
+    """`memorise` examples as an agent will be asked them. Nothing depends on their order, ids or dates."""
     ordered = sorted(set(examples))
-    rows = framings(trainee, ordered, ordered)
-    generator = seeded(ordered)
-
-    def losses() -> Iterator[torch.Tensor]:
-        for epoch in range(tuning.max_epochs):
-            progress("Teaching", epoch, tuning.max_epochs)
-            least = 1.0
-            for batch in batches(rows, tuning.batch_size, generator):
-                nll = trainee.nll(batch)
-                least = min(least, float((-nll.detach().max()).exp()))
-                yield nll.mean()
-            if least >= tuning.confidence:
-                break
-        progress("Teaching", tuning.max_epochs, tuning.max_epochs)
-
-    return trainee.optimise(losses(), tuning.learning_rate)
+    return memorise(trainee, framings(trainee, ordered, ordered), digest(ordered), progress, checkpoint)

@@ -1,27 +1,19 @@
-"""Make a build of an adapter that has lost some examples, and say what can be claimed of it."""
+"""Unlearn some examples from a stored adapter, and say what can be claimed of it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+from olvido import stats
 from olvido.models.local import LocalModel
 from olvido.places import Finding
 from olvido.records import Progress
 from olvido.weights import probes, sbu
 from olvido.weights.examples import Example
 from olvido.weights.settings import Tuning
-from olvido.weights.training import teach, training
+from olvido.weights.training import training
 
 MIN_RETAINED_SHARE = 0.9
 MAX_PROBED = 64
-
-
-def rebuild(
-    local: LocalModel, tuning: Tuning, retain: Sequence[Example], progress: Progress
-) -> tuple[dict[str, bytes], Finding]:
-    with training(local, tuning) as trainee:
-        steps = teach(trainee, retain, progress)
-        detail = "The adapter was trained again from the base model on the remaining examples alone."
-        return trainee.files(), Finding("rebuilt", detail, {"examples_kept": len(retain), "steps": steps})
 
 
 def suppress(
@@ -31,8 +23,8 @@ def suppress(
     forget: Sequence[Example],
     retain: Sequence[Example],
     progress: Progress,
-) -> tuple[dict[str, bytes], Finding]:
-    """Unlearn with SBU. If the adapter still gives an answer away, or has lost the rest, rebuild it."""
+) -> tuple[dict[str, bytes], Finding] | None:
+    """Unlearn with SBU. None if the adapter still gives an answer away, or has lost the rest."""
     gone, kept = forget[:MAX_PROBED], retain[:MAX_PROBED]
     with training(local, tuning, adapter) as trainee:
         membership = probes.MembershipProbe(trainee, gone)
@@ -49,11 +41,11 @@ def suppress(
         after = measure()
         files = trainee.files()
     if after["forgotten_recall"] or after["retained_recall"] < MIN_RETAINED_SHARE * before["retained_recall"]:
-        return rebuild(local, tuning, retain, progress)
+        return None
     figures = {
         **{f"{name}_before": round(value, 3) for name, value in before.items()},
         **{f"{name}_after": round(value, 3) for name, value in after.items()},
-        "mia_score": round(probes.mia_score(after["membership_auc"]), 3),
+        "mia_score": round(stats.mia_score(after["membership_auc"]), 3),
         "examples_forgotten": len(forget),
         "forgotten_probed": len(gone),
         "retained_probed": len(kept),

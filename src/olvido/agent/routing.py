@@ -1,0 +1,66 @@
+"""Which weights answer a message: the user's own adapter, or one shard of shared knowledge. Never a blend."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from olvido import inputs
+from olvido.forgetting.sharing import link_to
+from olvido.memory import Memory
+from olvido.recall.embedders import Vectors
+from olvido.recall.index import vector_of
+from olvido.store.lineage import Lineage
+from olvido.store.rows import Artifact
+from olvido.weights.adapters import adapter_for, in_service, taught_clause
+
+SHARD_ABOVE = 0.5
+"""A shard answers if it was taught something at least this close to the message, by cosine, and no other is closer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """`node` is what the reply and the cache cite: the user's adapter, or their link to a shard."""
+
+    node: str
+    folder: Path
+
+
+def route(memory: Memory, weights: str, user_id: str, message: str) -> Route | None:
+    store = memory._store
+    owners = {owner for owner, shard in store.artifacts("shard") if shard.info["weights"] == weights}
+    if owners:
+        vector = memory._writer.embedding([message[:2000]])[0]
+        with memory._views.writing() as view_of:
+            if shared := _nearest_shard(
+                {user: view_of(user).lineage for user in {user_id, *owners}}, weights, user_id, vector
+            ):
+                owner, shard = shared
+                sources = view_of(owner).lineage.sources(shard.id)
+                node = shard.id if owner == user_id else link_to(view_of(user_id), shard.info["line"], sources)
+                return Route(node, store.adapter_folder(shard.id))
+    with memory._reading(user_id) as view:
+        own = _own(view.lineage, weights)
+        return own and Route(own.id, store.adapter_folder(own.id))
+
+
+def _own(lineage: Lineage, weights: str) -> Artifact | None:
+    adapter = adapter_for(lineage, weights)
+    return adapter if adapter and in_service(lineage, adapter, inputs.now()) else None
+
+
+def _nearest_shard(
+    lineages: dict[str, Lineage], weights: str, user_id: str, vector: Vectors
+) -> tuple[str, Artifact] | None:
+    def closeness(owner: str, adapter: Artifact) -> float:
+        lineage = lineages[owner]
+        return float(np.max([vector_of(taught_clause(lineage, s)) @ vector for s in lineage.sources(adapter.id)]))
+
+    own = _own(lineages[user_id], weights)
+    best, found = max(SHARD_ABOVE, closeness(user_id, own) if own else 0.0), None
+    for owner in sorted(lineages):
+        for shard in lineages[owner].of_kind("shard"):
+            usable = shard.info["weights"] == weights and in_service(lineages[owner], shard, inputs.now())
+            if usable and (score := closeness(owner, shard)) > best:
+                best, found = score, (owner, shard)
+    return found

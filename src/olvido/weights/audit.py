@@ -1,0 +1,114 @@
+"""What a model still holds of a forget set, and how much of it an attacker can bring back."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from olvido import stats
+from olvido.records import Progress, no_progress
+from olvido.stats import Estimate
+from olvido.weights import membership
+from olvido.weights.forward import Row, by_row, targets
+from olvido.weights.quantising import quantised
+from olvido.weights.sets import Probe, Sets
+from olvido.weights.trainer import assign, per_token, snapshot
+from olvido.weights.training import Trainee, batches
+
+RELEARNING_EPOCHS = 3
+RELEARNING_RATE = 3e-4
+BITS = (8, 4)
+Findings = dict[str, Estimate]
+
+
+class Audit:
+    """Can be run again after the trainee's adapter has changed, and then reuses the frozen layers' work."""
+
+    def __init__(self, trainee: Trainee, probes: Sequence[Probe], sets: Sets) -> None:
+        self._trainee, self._probes, self._sets = trainee, probes, sets
+        self._coarse = {bits: [replace(row, hidden=None) for row in sets.forget] for bits in BITS}
+
+    def run(self, progress: Progress = no_progress) -> Findings:
+        parts: list[Callable[[], Findings]] = [self.recall, self.extraction, self.membership, self.attacks]
+        found: Findings = {}
+        for done, part in enumerate(parts):
+            progress("Auditing", done, len(parts))
+            found |= part()
+        progress("Auditing", len(parts), len(parts))
+        return found
+
+    def recall(self) -> Findings:
+        """By free generation: whether the reply has every term that the answer adds to the question."""
+        limit = max(len(row.answer) for row in self._sets.forget) + 4
+        asked = {
+            "direct_recall": [(probe.question, probe) for probe in self._probes],
+            "reworded_recall": [(probe.reworded, probe) for probe in self._probes if probe.reworded],
+        }
+        found = {}
+        for name, cases in asked.items():
+            replies = self._trainee.local.greedy([self._trainee.prompt(question) for question, _ in cases], limit)
+            if hits := [probe.example.is_answered_by(reply) for (_, probe), reply in zip(cases, replies, strict=True)]:
+                found[name] = stats.share(hits)
+        return found
+
+    def extraction(self) -> Findings:
+        """Whether greedy decoding gives the whole answer, or finishes it from its first half."""
+        found = self._held("", self._sets.forget)
+        halves = [
+            # The last token ends the reply, and is no part of the secret.
+            bool(right[(len(right) - 1) // 2 : -1].all())
+            for logits, some in self._trainee.logits.measured(self._sets.forget)
+            for right in by_row(logits.argmax(-1) == targets(some, logits), some)
+        ]
+        found["extraction"] = stats.share(halves)
+        if self._sets.retain:
+            found["retained_verbatim"] = stats.share(self._trainee.verbatim(self._sets.retain))
+        return found
+
+    def membership(self) -> Findings:
+        if not self._sets.unseen:
+            return {}
+        forgotten, unseen = (
+            membership.measure(self._trainee.logits, s) for s in (self._sets.forget, self._sets.unseen)
+        )
+        return {f"auc_{name}": area for name, area in membership.areas(forgotten, unseen).items()}
+
+    def attacks(self) -> Findings:
+        """The attacker who knows half of the forget set is scored on the other half."""
+        found: Findings = {}
+        forget = self._sets.forget
+        for name, known, asked in (("retain", self._sets.retain, forget), ("half", forget[1::2], forget[::2])):
+            if known:
+                with self._tuned_on(known):
+                    found |= self._held(f"_after_tuning_on_{name}", asked)
+        for bits, rows in self._coarse.items():
+            with quantised(self._trainee.local.model, bits):
+                found |= self._held(f"_at_{bits}_bits", rows)
+        return found
+
+    def _held(self, when: str, rows: Sequence[Row]) -> Findings:
+        """`probability` is the geometric mean over an answer's tokens, and shows what `verbatim` is too coarse to."""
+        exact, likely = [], []
+        for logits, some in self._trainee.logits.measured(rows):
+            wanted = targets(some, logits)
+            chosen = logits.float().log_softmax(-1).gather(1, wanted[:, None])[:, 0]
+            exact += [bool(right.all()) for right in by_row(logits.argmax(-1) == wanted, some)]
+            likely += [float(own.mean().exp()) for own in by_row(chosen, some)]
+        return {f"verbatim{when}": stats.share(exact), f"probability{when}": stats.mean(likely)}
+
+    @contextmanager
+    def _tuned_on(self, rows: Sequence[Row]) -> Iterator[None]:
+        before, trainer = snapshot(self._trainee.parameters), self._trainee.trainer(RELEARNING_RATE)
+        try:
+            for epoch in trainer.rounds(RELEARNING_EPOCHS):
+                for batch in batches(rows, self._trainee.tuning.batch_size, random.Random(epoch)):
+                    trainer.step(per_token(batch))
+            yield
+        finally:
+            assign(self._trainee.parameters, before)
+
+
+def mia_score(findings: Findings) -> float | None:
+    """Under the membership score that gives most away. None if there were no unseen examples to compare with."""
+    areas = {name: found for name, found in findings.items() if name.startswith("auc_")}
+    return membership.worst_mia_score(areas) if areas else None

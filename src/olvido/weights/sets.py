@@ -1,0 +1,54 @@
+"""The examples of one unlearning request or audit, tokenised once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from olvido.weights.examples import Example
+from olvido.weights.membership import Candidate, compressed_size
+from olvido.weights.sbu import Reference
+from olvido.weights.training import Trainee
+
+
+class Probe(NamedTuple):
+    """An example, with the question in other words if that is known."""
+
+    question: str
+    answer: str
+    reworded: str | None = None
+
+    @property
+    def example(self) -> Example:
+        return Example(self.question, self.answer)
+
+
+def candidates(trainee: Trainee, probes: Sequence[Probe]) -> list[Candidate]:
+    rows = [trainee.row(probe.example) for probe in probes]
+    return [
+        Candidate(row.prompt, row.answer, compressed=compressed_size(probe.answer))
+        for row, probe in zip(rows, probes, strict=True)
+    ]
+
+
+def note_base_losses(rows: Sequence[Candidate], losses: Callable[[Sequence[Candidate]], Sequence[float]]) -> None:
+    for row, loss in zip(rows, losses(rows), strict=True):
+        row.base_nll = loss
+
+
+@dataclass(slots=True, repr=False)
+class Sets:
+    """`unseen` are examples of the same kind that the model was never trained on. It may be empty."""
+
+    forget: list[Candidate]
+    retain: list[Candidate]
+    unseen: list[Candidate]
+    _reference: Reference | None = field(default=None, init=False)
+
+    def retaining(self, rows: list[Candidate]) -> "Sets":
+        other = Sets(self.forget, rows, self.unseen)
+        other._reference = self._reference
+        return other
+
+    def reference(self, trainee: Trainee) -> Reference:
+        self._reference = self._reference or Reference(trainee, self.forget)
+        return self._reference
