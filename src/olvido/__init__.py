@@ -1,8 +1,10 @@
 """Olvido: a memory layer for LLM agents that can really forget."""
 
 from olvido.agent.loop import Agent
+from olvido.agent.notes import Notes
 from olvido.agent.teaching import Lesson
 from olvido.agent.transactions import AgentBranch
+from olvido.asynchronous import AsyncAgent, AsyncMemory
 from olvido.branch import Branch, Savepoint
 from olvido.errors import (
     ForgottenError,
@@ -16,20 +18,23 @@ from olvido.errors import (
 from olvido.forgetting.request import Match, Plan
 from olvido.forgetting.scan import Scan
 from olvido.importers import ImportOptions
-from olvido.importing import ImportReport
 from olvido.memory import Memory
 from olvido.models.served import OpenAIModel
 from olvido.models.servers import VLLM, LlamaServer
 from olvido.places import Erasure, Finding, Place
 from olvido.proof.log import Verification
 from olvido.proof.receipt import Receipt
+from olvido.recall.links import Links
 from olvido.records import Clause, Context, Record
+from olvido.transfer.importing import ImportReport
 from olvido.weights.settings import Tuning
 
 __all__ = [
     "VLLM",
     "Agent",
     "AgentBranch",
+    "AsyncAgent",
+    "AsyncMemory",
     "Branch",
     "Clause",
     "Context",
@@ -40,11 +45,13 @@ __all__ = [
     "ImportReport",
     "InputError",
     "Lesson",
+    "Links",
     "LlamaServer",
     "Match",
     "Memory",
     "MissingExtraError",
     "ModelError",
+    "Notes",
     "OlvidoError",
     "OpenAIModel",
     "Place",

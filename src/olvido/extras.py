@@ -8,6 +8,8 @@ from olvido.errors import MissingExtraError
 _MODULES = {
     "models": ("torch", "transformers", "peft", "safetensors"),
     "bench": ("scipy", "matplotlib"),
+    "server": ("fastapi", "uvicorn", "prometheus_client"),
+    "mcp": ("mcp",),
     "langgraph": ("langgraph", "langchain_core"),
 }
 

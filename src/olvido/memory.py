@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Literal, Self, overload
+from typing import Literal, Self, TextIO, overload
 
 from olvido import inputs
-from olvido.adapter_export import export_adapter
 from olvido.branch import Branch
 from olvido.consolidating import consolidate
 from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, StoreError
@@ -18,7 +17,6 @@ from olvido.forgetting.jobs import Jobs
 from olvido.forgetting.request import Plan, Request, read_request
 from olvido.forgetting.scan import Scan, search_files
 from olvido.importers import ImportOptions
-from olvido.importing import ImportReport, import_file
 from olvido.models.chat import ChatModel
 from olvido.places import Place
 from olvido.proof import log
@@ -31,6 +29,9 @@ from olvido.records import Progress, Record, id_of, no_progress
 from olvido.store.protocol import Store
 from olvido.store.rows import Change
 from olvido.store.sqlite import SqliteStore
+from olvido.transfer import exporting
+from olvido.transfer.adapter_export import export_adapter
+from olvido.transfer.importing import ImportReport, import_file
 from olvido.upkeep.consolidation import entity_graph
 from olvido.verbs import T, Verbs, source_ids
 from olvido.weights.adapters import KINDS
@@ -201,14 +202,16 @@ class Memory(Verbs):
 
         What those messages superseded is current again, and unlike a forget it leaves no fingerprints.
         """
+        return self._forget(self._rewinding(to, user_id), Order(scan=False, progress=self.progress))
+
+    def _rewinding(self, to: str | Record, user_id: str) -> Request:
         id = inputs.name(id_of(to), "to")
         with self._reading(self._user(user_id)) as view:
             row = view.lineage.records.get(id)
             if row is None or row.kind != "episode":
                 raise InputError("rewind needs the id of one of this user's messages.")
             ids = [other.id for other in view.lineage.session(row.session_id) if other.kind == "episode"]
-        request = Request(user_id, "rewind", ids=tuple(ids[ids.index(id) :]))
-        return self._forget(request, Order(scan=False, progress=self.progress))
+        return Request(user_id, "rewind", ids=tuple(ids[ids.index(id) :]))
 
     def import_file(
         self,
@@ -223,6 +226,25 @@ class Memory(Verbs):
         return import_file(
             self._views, self._writing, self._writer, Path(path), user, infer, options or ImportOptions(), self.progress
         )
+
+    def export_file(
+        self,
+        file: str | os.PathLike[str] | TextIO,
+        *,
+        user_id: str | None = None,
+        all_users: bool = False,
+        format: str | None = None,
+    ) -> int:
+        """Write one user or all to a new file or a stream, which no forget can reach. Returns the number of records.
+
+        `format` is `jsonl`, which `import_file` reads back with lineage and history, or `csv`.
+        """
+        if bool(all_users) == (user_id is not None):
+            raise InputError("An export needs either user_id or all_users=True.")
+        users = self.users() if all_users else [self._user(user_id)]
+        if isinstance(file, str | os.PathLike):
+            return exporting.write_file(self._views, users, format, Path(file))
+        return exporting.write(self._views, users, format or "jsonl", file)
 
     @overload
     def forget(

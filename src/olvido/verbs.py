@@ -9,12 +9,14 @@ from olvido import inputs
 from olvido.errors import ForgottenError, InputError, ModelError
 from olvido.inputs import When
 from olvido.recall.context import build_context, exact_sources
+from olvido.recall.links import Links, links_of
 from olvido.recall.present import as_record
 from olvido.recall.rank import Query, chain, search, versions
 from olvido.recall.views import View
 from olvido.records import Context, Message, Record, id_of, is_id, new_id
 from olvido.store.rows import Change, RecordRow
 from olvido.upkeep import extraction, meaning, supersession
+from olvido.upkeep.clauses import without_clauses
 from olvido.writing import EDGE_KINDS, Entry, Writer
 
 T = TypeVar("T")
@@ -105,7 +107,10 @@ class Verbs(ABC):
         *,
         user_id: str | None = None,
         session_id: str | None = None,
+        agent_id: str | None = None,
         at: When | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        infer: bool = True,
     ) -> Record:
         """Store `new`, and end the validity of what it replaces: a record, its id, or a description of it.
 
@@ -113,8 +118,9 @@ class Verbs(ABC):
         """
         user, old = self._user(user_id), inputs.text(id_of(about), "about", MAX_QUERY)
         session = inputs.optional_name(session_id, "session_id")
-        row = RecordRow(new_id(), "episode", inputs.micros(at), "user", session)
-        [draft] = self._writer.draft([Entry(row, inputs.text(new, "new"), fresh=True, infer=True)])
+        agent, described = inputs.optional_name(agent_id, "agent_id"), inputs.metadata(metadata)
+        row = RecordRow(new_id(), "episode", inputs.micros(at), "user", session, agent, metadata=described)
+        [draft] = self._writer.draft([Entry(row, inputs.text(new, "new"), fresh=True, infer=infer)])
         description = meaning.describe(self._writer.embedding, old, user, new)
         with self._reading(user) as view:
             self._writer.embedding.check()
@@ -215,6 +221,20 @@ class Verbs(ABC):
             if not view.lineage.wording(id) or view.lineage.has_expired(id, inputs.now()):
                 return None
             return as_record(view, id)
+
+    def lineage(self, record: str | Record, *, user_id: str | None = None) -> Links:
+        """What a record was made from, and what has been made from it."""
+        id, now = inputs.name(id_of(record), "The id"), inputs.now()
+        with self._reading(self._user(user_id)) as view:
+            if not view.lineage.wording(id) or view.lineage.has_expired(id, now):
+                raise InputError("That id is not a record of this user.")
+            return links_of(view, id, now)
+
+    def screen(self, text: str, *, user_id: str | None = None) -> str:
+        """The text less the clauses that restate something forgotten. For whatever you put before a model yourself."""
+        inputs.text(text, "The text")
+        with self._reading(self._user(user_id)) as view:
+            return without_clauses(text, lambda claim: self._writer.guard.blocks(view, claim))
 
     def recall(
         self,

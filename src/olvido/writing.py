@@ -75,7 +75,9 @@ class Writer:
         clauses = [c for c in draft.clauses if entry.fresh or not self.guard.blocks(view, c.statement)]
         if not clauses:
             return False
+        # Metadata may echo a clause that the guard has just refused.
         row = entry.record._replace(
+            metadata=entry.record.metadata if len(clauses) == len(draft.clauses) else None,
             tail=entry.text[len(entry.text.rstrip()) :],
             redacted=len(clauses) < len(draft.clauses),
             unextracted=bool(self.llm and entry.infer and entry.record.role == "user"),

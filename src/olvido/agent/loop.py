@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 from olvido import inputs
 from olvido.agent import teaching
 from olvido.agent.caches import Caches, Conversation
-from olvido.agent.routing import route
+from olvido.agent.notes import NoteKeeper, Notes
+from olvido.agent.routing import serving
 from olvido.agent.server_place import ServerPlace
 from olvido.agent.teaching import Lesson, Pair
 from olvido.agent.transactions import AgentBranch
@@ -21,6 +22,7 @@ from olvido.memory import Memory
 from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
 from olvido.models.servers import CachingServer
 from olvido.proof.receipt import Receipt
+from olvido.recall.context import build_context
 from olvido.records import Context, Message, Record, id_of
 from olvido.verbs import Verbs
 from olvido.weights.settings import Tuning
@@ -36,7 +38,8 @@ class Agent:
 
     `model` is a hub name or folder, a `LocalModel`, an `OpenAIModel`, or any callable from OpenAI-style
     messages to text. Each prompt holds up to `k` memories in `budget` characters, and up to `history`
-    messages of the session. KV caches are kept within `cache_bytes`.
+    messages of the session. KV caches are kept within `cache_bytes`. With `notes`, the model also keeps
+    bounded notes on each user, which come first in every prompt.
     """
 
     def __init__(
@@ -50,6 +53,7 @@ class Agent:
         budget: int = 2000,
         history: int = 24,
         cache_bytes: int = 2**30,
+        notes: Notes | None = None,
     ) -> None:
         if not isinstance(memory, Memory):
             raise InputError("The first argument of Agent must be a Memory.")
@@ -61,6 +65,9 @@ class Agent:
         self._k, self._budget = inputs.count(k, "k"), inputs.count(budget, "budget")
         self._history = inputs.count(history, "history")
         self.model, self._local = _load(model)
+        if not isinstance(notes, Notes | None):
+            raise InputError("notes must be a Notes, such as Notes(policy=FOLDER).")
+        self._notes = NoteKeeper(memory, self.model, notes) if notes else None
         self._caches = self._local and Caches(memory, self._local, self._tokens, cache_bytes)
         if self._local:
             memory._jobs.builds.models[self._local.weights] = self._local
@@ -105,6 +112,7 @@ class Agent:
 
         It keeps what it was taught before. `mode` says how it will forget: `exact`, the default for a new
         adapter, trains it again without the data; `sbu` goes on from its present weights, and suppresses.
+        `edit` trains nothing: it writes each fact as an edit of its own, beside any adapter, and deletes it exactly.
         With `shared`, they go into shards that answer every user, and stay this user's to forget.
         """
         if self._local is None:
@@ -112,7 +120,13 @@ class Agent:
         course = teaching.Course(self.memory._user(user_id), mode, tuning, bool(shared))
         return teaching.teach(self.memory, self._local, course, records, pairs)
 
-    def forget(self, **arguments: Any) -> Any:
+    def notes(self, *, user_id: str) -> Record | None:
+        """Bring the user's notes up to date with all that they have said. `chat` does so for earlier sessions."""
+        if self._notes is None:
+            raise InputError("This agent keeps no notes. Make it with Agent(..., notes=Notes()).")
+        return self._notes.update(self.memory._user(user_id))
+
+    def forget(self, /, **arguments: Any) -> Any:
         """`Memory.forget`, which reaches this agent's caches and uses its loaded model."""
         return self.memory.forget(**arguments)
 
@@ -162,7 +176,7 @@ class Agent:
             ]
         turns = self._fitting(recent_turns(past, self._history), message)
         shown = [asked.id, *(turn.record_id for turn in turns)]
-        context = memory.context(message[:2000], user_id=user_id, budget=self._budget, k=self._k, exclude=shown)
+        context = self._context(memory, message, conversation, shown)
         prompt = as_messages(self._system, turns, with_notes(message, context.text))
         saw = (
             *context.sources,
@@ -183,6 +197,17 @@ class Agent:
             self._settle(memory, conversation)
         return stored[0].text if stored else WITHHELD
 
+    def _context(self, memory: Verbs, message: str, conversation: Conversation, shown: list[str]) -> Context:
+        user_id, session_id = conversation
+        # Notes are made from committed messages alone, so a branch that aborts leaves nothing in them.
+        notes = self._notes.update(user_id, open_session=[session_id]) if self._notes else None
+        exclude = [*shown, notes.id] if notes else shown
+        context = memory.context(message[:2000], user_id=user_id, budget=self._budget, k=self._k, exclude=exclude)
+        # Notes that a later supersession has made stale are left out until they have read it.
+        if not notes or notes.superseded_at:
+            return context
+        return build_context(user_id, [notes, *context.records], self._budget + len(notes.text) + 3)
+
     def _fitting(self, turns: list[Turn], message: str) -> list[Turn]:
         """Old turns give way, half at a time, until the model has room for notes and a reply."""
         if local := self._local:
@@ -198,13 +223,11 @@ class Agent:
             return self.model(prompt), context
         # Another process may have superseded something that the adapter holds.
         self.memory._jobs.builds.refresh(conversation[0], self.memory.progress, load=False)
-        with self._local.lock:
-            serving = route(self.memory, self._local.weights, conversation[0], message)
-            if serving:
-                context = replace(context, sources=(*context.sources, serving.node))
-            cache = self._caches.open(conversation, context.sources, serving and serving.node)
+        with self._local.lock, serving(self.memory, self._local, conversation[0], message) as (node, folder):
+            if node:
+                context = replace(context, sources=(*context.sources, node))
+            cache = self._caches.open(conversation, context.sources, node)
             try:
-                folder = serving and serving.folder
                 return self._local.reply(self._local.encode(prompt), cache=cache, adapter=folder), context
             except BaseException:
                 cache.wipe()

@@ -1,7 +1,10 @@
-"""Which weights answer a message: the user's own adapter, or one shard of shared knowledge. Never a blend."""
+"""Which weights answer a message: one of the user's edits, their adapter, or one shared shard. Never a blend."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +17,9 @@ from olvido.store.lineage import Lineage
 from olvido.store.rows import Artifact
 from olvido.weights.adapters import adapter_for, in_service, taught_clause
 
+if TYPE_CHECKING:
+    from olvido.models.local import LocalModel
+
 SHARD_ABOVE = 0.5
 """A shard answers if it was taught something at least this close to the message, by cosine, and no other is closer."""
 
@@ -24,6 +30,22 @@ class Route:
 
     node: str
     folder: Path
+
+
+@contextmanager
+def serving(
+    memory: Memory, local: "LocalModel", user_id: str, message: str
+) -> Iterator[tuple[str | None, Path | None]]:
+    """The node that a reply will cite, and the adapter to attach. An edit that fires comes first, and is on."""
+    if edits := edits_of(memory, local.weights, user_id):
+        from olvido.weights.editing.stored import answering
+
+        with answering(local, edits.folder, message) as fired:
+            if fired:
+                yield edits.node, None
+                return
+    found = route(memory, local.weights, user_id, message)
+    yield (found.node, found.folder) if found else (None, None)
 
 
 def route(memory: Memory, weights: str, user_id: str, message: str) -> Route | None:
@@ -44,8 +66,14 @@ def route(memory: Memory, weights: str, user_id: str, message: str) -> Route | N
         return own and Route(own.id, store.adapter_folder(own.id))
 
 
-def _own(lineage: Lineage, weights: str) -> Artifact | None:
-    adapter = adapter_for(lineage, weights)
+def edits_of(memory: Memory, weights: str, user_id: str) -> Route | None:
+    with memory._reading(user_id) as view:
+        edits = _own(view.lineage, weights, edits=True)
+        return edits and Route(edits.id, memory._store.adapter_folder(edits.id))
+
+
+def _own(lineage: Lineage, weights: str, *, edits: bool = False) -> Artifact | None:
+    adapter = adapter_for(lineage, weights, edits=edits)
     return adapter if adapter and in_service(lineage, adapter, inputs.now()) else None
 
 

@@ -31,7 +31,7 @@ from olvido.writing import Entry, Writer
 if TYPE_CHECKING:
     from olvido.models.local import LocalModel
 
-MODES = ("exact", "sbu")
+MODES = ("exact", "sbu", "edit")
 Pair: TypeAlias = Sequence[Any] | Mapping[str, Any]
 
 
@@ -159,7 +159,7 @@ def _sort_pairs(
     """The ids of the pairs that are stored already, and entries for the rest."""
     lineage, now = view.lineage, inputs.now()
     stored = {example_at(lineage, source): source for source in teachable(lineage, _everything(lineage), now)}
-    known, new = [], {}
+    known, new = [], dict[Example, Entry]()
     for number, (pair, cited) in enumerate(pairs, 1):
         text = pair.as_text()
         example = example_of("example", text)

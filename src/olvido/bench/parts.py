@@ -1,9 +1,11 @@
 """Long benchmarks as independent parts: one process a core, and each part's result kept so that a run resumes."""
 
 import hashlib
+import importlib.util
 import json
 import multiprocessing
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -22,11 +24,18 @@ _WORKER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2*
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """`work(*arguments)` returns JSON values. A part that takes timings runs `alone`, on every core."""
+    """`work(*arguments)` returns JSON values, kept under the `repr` of the arguments.
+
+    A part that takes timings runs `alone`, on every core.
+    One that `resumes` is also given a file for its own progress, or None. `depends_on` is whatever else its result
+    depends on, such as the content of a file.
+    """
 
     work: Callable[..., dict[str, Any]]
     arguments: tuple[Any, ...]
     alone: bool = False
+    resumes: bool = False
+    depends_on: str = ""
 
 
 def preset_named(presets: Mapping[str, T], name: str) -> T:
@@ -41,13 +50,14 @@ def data_file(data: Path | None, name: str) -> Path:
     return data / name
 
 
-def _timed(part: Part, threads: int | None = None) -> dict[str, Any]:
-    if threads:
+def _timed(part: Part, file: Path | None, threads: int | None = None) -> dict[str, Any]:
+    if threads and importlib.util.find_spec("torch"):
         import torch
 
         torch.set_num_threads(threads)
     began = time.monotonic()
-    return {**part.work(*part.arguments), "seconds": round(time.monotonic() - began, 1)}
+    progress = [file and file.with_suffix(".unfinished")] if part.resumes else []
+    return {**part.work(*part.arguments, *progress), "seconds": round(time.monotonic() - began, 1)}
 
 
 def run_parts(
@@ -57,8 +67,8 @@ def run_parts(
     found: dict[str, dict[str, Any]] = {}
 
     def file_of(name: str) -> Path | None:
-        settings = hashlib.sha256(repr(parts[name].arguments).encode()).hexdigest()[:10]
-        return out and out / "parts" / f"{name}-{settings}.json"
+        settings = hashlib.sha256((repr(parts[name].arguments) + parts[name].depends_on).encode()).hexdigest()[:10]
+        return out and out / "parts" / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)}-{settings}.json"
 
     def finish(name: str, result: dict[str, Any]) -> None:
         found[name] = result
@@ -76,14 +86,14 @@ def run_parts(
             os.environ.setdefault(name, value)
         threads = max(1, (os.cpu_count() or 1) // workers)
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            futures = {pool.submit(_timed, parts[name], threads): name for name in shared}
+            futures = {pool.submit(_timed, parts[name], file_of(name), threads): name for name in shared}
             for future in as_completed(futures):
                 if future.exception() is None:
                     finish(futures[future], future.result())
         for future in futures:
             future.result()
     for name in [name for name in parts if name not in found]:
-        finish(name, _timed(parts[name]))
+        finish(name, _timed(parts[name], file_of(name)))
     return {name: found[name] for name in parts}
 
 

@@ -64,7 +64,7 @@ def teach(
     user: User,
     pairs: Annotated[Path | None, typer.Option(help="JSON, JSON Lines or CSV with question and answer.")] = None,
     id: Annotated[list[str] | None, typer.Option("--id", help="A record to teach. Repeatable.")] = None,
-    mode: Annotated[str | None, typer.Option(help="How it will forget: exact or sbu.")] = None,
+    mode: Annotated[str | None, typer.Option(help="How it will forget: exact, sbu or edit.")] = None,
     shared: Annotated[bool, typer.Option("--shared", help="Into shards that answer every user.")] = False,
     model: Model = DEFAULT_MODEL,
     store: Store = None,

@@ -21,7 +21,7 @@ Workers = Annotated[int | None, typer.Option(min=1, help="Processes. Default: on
 Report = dict[str, Any]
 
 
-def _publish(
+def publish(
     run: Callable[[Progress], Report], pictures: Callable[[Report, Path], list[Path]], out: Path | None, as_json: bool
 ) -> None:
     try:
@@ -36,7 +36,7 @@ def _publish(
     report(as_json, found, report_lines(found))
 
 
-def _require_models_and_plots() -> None:
+def require_models_and_plots() -> None:
     for extra in ("models", "bench"):
         require(extra, "This benchmark")
 
@@ -84,7 +84,55 @@ def unlearning(
     as_json: Json = False,
 ) -> None:
     """Exact erasure from weights beside approximate unlearning, and what attacks recover from each."""
-    _require_models_and_plots()
+    require_models_and_plots()
     from olvido.bench.unlearning.run import pictures, run
 
-    _publish(lambda progress: run(model, preset, data, out, workers, progress), pictures, out, as_json)
+    publish(lambda progress: run(model, preset, data, out, workers, progress), pictures, out, as_json)
+
+
+@app.command()
+def editing(
+    model: Model = DEFAULT_MODEL,
+    preset: Annotated[str, typer.Option(help="quick, cpu or paper.")] = "cpu",
+    data: Data = None,
+    edits: Annotated[Path | None, typer.Option(help="Your own edits: JSON, JSON Lines or CSV.")] = None,
+    editor: Annotated[list[str] | None, typer.Option(help="A name, or module:Class. Repeatable. Default: all.")] = None,
+    out: Out = None,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """ForgetBench: how facts written into weights decay under further edits."""
+    require_models_and_plots()
+    from olvido.bench.editing.run import pictures, run
+
+    publish(
+        lambda progress: run(model, preset, data, edits, editor or (), out, workers, progress), pictures, out, as_json
+    )
+
+
+@app.command()
+def supersession(
+    model: Annotated[
+        list[str] | None, typer.Option(help="A hub name or folder, or one at --base-url. Repeatable.")
+    ] = None,
+    preset: Annotated[str, typer.Option(help="quick, cpu or paper.")] = "cpu",
+    data: Annotated[Path | None, typer.Option(help="The folder of public data sets, or a LongMemEval file.")] = None,
+    policy: Annotated[Path | None, typer.Option(help="A checkpoint of train-notes, for the first model.")] = None,
+    judge: Annotated[
+        str | None, typer.Option(help="A model to review the answers that the matcher calls wrong.")
+    ] = None,
+    base_url: BaseUrl = None,
+    out: Out = None,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Whether the current value survives a long history: full context, bounded notes, and Olvido's memory."""
+    if out:
+        require("bench", "Plotting")
+    from olvido.bench.supersession.arms import Models
+    from olvido.bench.supersession.run import pictures, run
+
+    if policy and (base_url or not (policy / "adapter_model.safetensors").is_file()):
+        raise InputError("--policy must be a step folder of `olvido train-notes`, and needs a local model.")
+    models = [Models(name, base_url, None if i else policy, judge) for i, name in enumerate(model or [DEFAULT_MODEL])]
+    publish(lambda progress: run(models, preset, data, out, workers, progress), pictures, out, as_json)

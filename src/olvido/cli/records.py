@@ -1,13 +1,16 @@
 """Commands that put records in and get them out."""
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from olvido.cli.terminal import Json, Session, Store, User, opened, report, report_records
+from olvido.cli.terminal import Json, Session, Store, User, has_store, opened, progress_bars, report, report_records
+from olvido.errors import InputError
 from olvido.importers import ImportOptions
+from olvido.transfer.importing import check_file
 
 app = typer.Typer()
 Infer = Annotated[bool, typer.Option(help="Find facts, and the updates among them.")]
@@ -15,12 +18,15 @@ Infer = Annotated[bool, typer.Option(help="Find facts, and the updates among the
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(help="OpenAI messages, LongMemEval, CSV or text.")],
+    file: Annotated[
+        Path, typer.Argument(help="An export of ChatGPT, Claude, mem0 or Olvido; messages, a table or text.")
+    ],
     user: Annotated[str | None, typer.Option(help="Whose it all is. Default: the users that the file names.")] = None,
     format: Annotated[str | None, typer.Option(help="json, csv or text. Default: told from the file.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Default: told from the file.")] = None,
     text_column: Annotated[str | None, typer.Option(help="A table's text column.")] = None,
     date_order: Annotated[str | None, typer.Option(help="dmy or mdy.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Read and count, and store nothing.")] = False,
     infer: Infer = True,
     store: Store = None,
     as_json: Json = False,
@@ -30,10 +36,19 @@ def import_(
     Example: olvido import chats.jsonl --user ana
     """
     options = ImportOptions(format, encoding, text_column, date_order)
-    with opened(store, create=True) as memory:
-        done = memory.import_file(file, user_id=user, infer=infer, options=options)
+    if dry_run or not has_store(store):
+        # A file that is refused must not leave a new, empty store behind.
+        with progress_bars() as progress:
+            done = check_file(file, user, options, progress)
+    if not dry_run:
+        with opened(store, create=True) as memory:
+            done = memory.import_file(file, user_id=user, infer=infer, options=options)
     skipped = (f"Skipped {count}: {reason}." for reason, count in done.skipped.items())
-    report(as_json, asdict(done), [f"Added {done.added} messages for {done.users} user(s).", *skipped])
+    report(
+        as_json,
+        asdict(done),
+        [f"{'Read' if dry_run else 'Added'} {done.added} records for {done.users} user(s).", *skipped, *done.notices],
+    )
 
 
 @app.command()
@@ -86,13 +101,30 @@ def recall(
 
 
 @app.command()
-def export(user: User, store: Store = None, as_json: Json = False) -> None:
-    """Print every record held for a user.
+def export(
+    user: Annotated[str | None, typer.Option(help="Whose memory.")] = None,
+    all_users: Annotated[bool, typer.Option("--all-users", help="The whole store.")] = False,
+    out: Annotated[Path | None, typer.Option(help="A new file. Default: standard output.")] = None,
+    format: Annotated[str | None, typer.Option(help="jsonl, which imports again, or csv. Default: by --out.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Print every record held for a user, or write a file with lineage and history.
 
-    Example: olvido export --user ana --json
+    Example: olvido export --user ana --out ana.jsonl
     """
+    if all_users == (user is not None) or (format and as_json and not out):
+        raise InputError("Give either --user or --all-users, and with --format either --out or no --json.")
     with opened(store) as memory:
-        report_records(as_json, memory.export(user_id=user))
+        if out:
+            count = memory.export_file(out, user_id=user, all_users=all_users, format=format)
+            report(as_json, {"records": count}, [f"Wrote {count} records to {out}. No forget reaches that file."])
+        elif format:
+            with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as stream:
+                memory.export_file(stream, user_id=user, all_users=all_users, format=format)
+        else:
+            names = memory.users() if user is None else [user]
+            report_records(as_json, [record for name in names for record in memory.export(user_id=name)])
 
 
 @app.command()

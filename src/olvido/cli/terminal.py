@@ -1,7 +1,6 @@
 """What every command shares: its options, opening the store, and printing."""
 
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,10 +11,9 @@ import regex
 import typer
 
 from olvido.errors import InputError, StoreError
-from olvido.extras import require
 from olvido.memory import Memory, store_path
+from olvido.models import loading
 from olvido.models.chat import ChatModel
-from olvido.models.served import OpenAIModel
 from olvido.proof.receipt import Receipt
 from olvido.records import Progress, Record
 from olvido.store.folder import DATABASE
@@ -59,25 +57,22 @@ def progress_bars() -> Iterator[Progress]:
             bars.stop()
 
 
+def has_store(store: str | None) -> bool:
+    return (store_path(store) / DATABASE).exists()
+
+
 @contextmanager
 def opened(store: str | None, *, create: bool = False, **options: Any) -> Iterator[Memory]:
     """A mistyped path must not become a new, empty store that verifies and has nothing to forget."""
     path = store_path(store)
-    if not create and not (path / DATABASE).exists():
+    if not create and not has_store(store):
         raise StoreError(f"There is no store in {path}. Check --store, or start one with `olvido add` or `import`.")
     with progress_bars() as progress, Memory(path, progress=progress, **options) as memory:
         yield memory
 
 
 def chat_model(name: str | None, base_url: str | None) -> ChatModel | None:
-    if name is None:
-        return None
-    if base_url:
-        return OpenAIModel(name, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY"))
-    require("models", "A local model")
-    from olvido.models.local import LocalModel
-
-    return LocalModel(name)
+    return None if name is None else loading.chat_model(name, base_url)
 
 
 def say(text: str, *, err: bool = False) -> None:

@@ -78,7 +78,7 @@ def unlearn(
 
 def _unlearning_lines(found: dict[str, Any]) -> Iterator[str]:
     yield f"Suppressed with {found['method']} in {found['steps']} steps. Round {found['round']} is in {found['out']}."
-    yield f"Forgotten answers given verbatim: {found['verbatim_before']:.0%} before, {found['verbatim_after']:.0%} after."
+    yield f"Forgotten answers given verbatim: {found['verbatim_before']:.0%} before, {found['verbatim_after']:.0%} now."
     if found["retained_share"] is not None:
         yield f"Retained: {found['retained_share']:.0%} of what it was."
     yield "It can be brought back. Run `olvido audit` on it, with unseen examples that were not used here."

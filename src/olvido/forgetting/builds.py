@@ -13,7 +13,7 @@ from olvido.proof import log
 from olvido.recall.views import Views
 from olvido.records import Progress
 from olvido.store.rows import Artifact, Change
-from olvido.weights.adapters import adapters, current_sources, example_at, install, outdated
+from olvido.weights.adapters import adapter_for, adapters, current_sources, example_at, install, outdated
 from olvido.weights.examples import Example
 from olvido.weights.settings import Tuning
 
@@ -51,11 +51,20 @@ class Builds:
         progress: Progress,
         start: Artifact | None = None,
     ) -> tuple[dict[str, bytes], int]:
-        """The files of a build, and the steps that it took. It goes on from `start`, or else from the base model."""
+        """The files of a build, and the steps that it took. It goes on from `start`, or else from the base model.
+
+        Edits are never disturbed by others, so theirs is the build before, whatever it held.
+        """
         local = self.model(info)
         from olvido.weights import training
+        from olvido.weights.editing import stored
 
+        if info["mode"] == "edit":
+            with self.views.reading(user_id) as view:
+                start = adapter_for(view.lineage, info["weights"], edits=True)
         folder = self.views.store.adapter_folder(start.id) if start else None
+        if info["mode"] == "edit":
+            return stored.build(local, examples, folder, progress), 0
         recipe = {"weights": info["weights"], "tuning": info["tuning"], "start": start and start.id}
         checkpoint = StoredCheckpoint(self.views, user_id, recipe, examples, sources, began)
         with training.training(local, Tuning(**info["tuning"]), folder) as trainee:

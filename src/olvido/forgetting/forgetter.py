@@ -11,6 +11,7 @@ from olvido import inputs
 from olvido.errors import PlanChangedError, StoreError
 from olvido.forgetting.guard import Guard
 from olvido.forgetting.jobs import Jobs, job_lock
+from olvido.forgetting.quotes import find_quotes
 from olvido.forgetting.removal import Removal
 from olvido.forgetting.request import Plan, Request
 from olvido.forgetting.sealing import seal
@@ -36,13 +37,17 @@ _COUNTS = (
     "metadata_entries",
     "replies_kept",
     "held",
+    "threads",
     "to_rebuild",
 )
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Order:
-    """How a request is to be carried out. `approved` is the digest of the plan that it must still match."""
+    """How a request is to be carried out. `approved` is the digest of the plan that it must still match.
+
+    `blocked` is told the job's id as soon as step 1 is durable.
+    """
 
     scan: bool = True
     actor: str | None = None
@@ -50,6 +55,7 @@ class Order:
     approved: str | None = None
     quick: bool = False
     progress: Progress = no_progress
+    blocked: Callable[[str], object] | None = None
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -80,6 +86,8 @@ class Forgetter:
                 claims.enter_context(store.claim(job_lock(job_id), wait=True))
                 removals = self._removals(view_of, request, description)
                 job, erasure = self._block(job_id, request, order, removals)
+            if order.blocked:
+                order.blocked(job_id)
             try:
                 receipt = self.jobs.run(job, erasure, quick=order.quick, progress=order.progress)
             except StoreError as error:
@@ -138,9 +146,10 @@ class Forgetter:
     def _removal(self, view: View, request: Request, selection: Selection, theirs: Borrowed) -> Removal:
         bulk = request.selector in ("session_id", "everything", "expired", "superseded", "rewind")
         reach = walk(view, selection, theirs, about=request.about, strict=request.strict, bulk=bulk)
-        if request.selector == "everything" and view.user_id == request.user_id and not reach.held:
+        named = request.user_id in (None, view.user_id)
+        if request.selector == "everything" and named and not reach.held:
             reach.artifacts.update(view.lineage.artifacts)
-        return Removal(view, selection, reach, theirs)
+        return Removal(view, selection, reach, theirs, find_quotes(view, request, reach, named=named))
 
     def _block(self, job_id: str, request: Request, order: Order, removals: list[Removal]) -> tuple[Job, Erasure]:
         store = self.views.store
@@ -205,6 +214,7 @@ def _digest(removals: Sequence[Removal]) -> str:
     parts = [
         *(id for removal in removals for id in removal.ids()),
         *(line for removal in removals for line in removal.examples()),
+        *(f"{id}:quoted" for removal in removals for id in removal.quotes.texts.values()),
         *(f"{id}:{len(keys)}" for removal in removals for id, keys in removal.reach.metadata.items()),
     ]
     return hashlib.sha256(json.dumps(sorted(parts)).encode()).hexdigest()[:24]

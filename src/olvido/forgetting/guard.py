@@ -1,12 +1,13 @@
 """The backflow guard: keyed fingerprints that keep an erased claim from being stored again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from olvido.forgetting.walk import Reach
 from olvido.recall.views import View
 from olvido.store.keys import Keys
 from olvido.text.marks import Mark, marks
 from olvido.text.terms import canonical, terms
+from olvido.upkeep.clauses import is_question
 from olvido.upkeep.facts import is_told
 
 WINDOW = 30
@@ -34,8 +35,8 @@ class Guard:
                 found.add(origin)
         return sorted(found)
 
-    def blocks(self, view: View, text: str) -> bool:
-        """Whether this restates an erased claim that the user has not since made afresh."""
+    def blocks(self, view: View, text: str, told: Sequence[str] = ()) -> bool:
+        """Whether this restates an erased claim that the user has not since made afresh, in a record or in `told`."""
         known = view.lineage.fingerprints
         if not (self.enabled and known):
             return False
@@ -43,7 +44,7 @@ class Guard:
         hits = [mark for mark in set(_possible_marks(found)) if self._of_mark(view, mark) in known]
         if self._of_clause(view, text) in known:
             hits.append(tuple(found))
-        return any(not _told_again(view, mark) for mark in hits)
+        return any(not _told_again(view, mark, told) for mark in hits)
 
     def _of_mark(self, view: View, mark: Mark) -> bytes:
         return self._keys.fingerprint("mark", view.user_id, *mark)
@@ -59,5 +60,7 @@ def _possible_marks(found: list[str]) -> Iterator[Mark]:
             yield min(term, other), max(term, other)
 
 
-def _told_again(view: View, mark: Mark) -> bool:
+def _told_again(view: View, mark: Mark, told: Sequence[str]) -> bool:
+    if any(set(mark) <= set(terms(text)) and not is_question(text) for text in told):
+        return True
     return any(is_told(view.lineage.record_of(clause), clause) for clause in view.index.holding(mark))

@@ -25,7 +25,7 @@ OUTSIDE = Finding(
     "Backups and copies of the store or its adapters, files that were imported or exported, a hosted model's "
     "or embedder's logs and caches, freed disk blocks, and the memory and swap of processes.",
 )
-_RESERVED = ("derived", "exports", "guard", "holds", "job", "outside")
+_RESERVED = ("derived", "exports", "guard", "holds", "job", "outside", "threads")
 
 
 class Jobs:
@@ -159,6 +159,9 @@ def _report(findings: dict[str, Finding], facts: dict[str, Any], pending: bool) 
     if counts["fingerprints"]:
         detail = "Keyed fingerprints keep it from being stored again. Whoever has the key can test guesses on them."
         places["guard"] = Finding("retained", detail, {"fingerprints": counts["fingerprints"]})
+    if counts["threads"]:
+        detail = "Saved threads have lost the clauses that quoted it. They share the records' files and check."
+        places["threads"] = Finding(places["records"].status, detail, {"threads": counts["threads"]})
     if facts["exports"]:
         detail = (
             "Adapters that had been taught it were exported. Destroy those copies: the log says when each was made."

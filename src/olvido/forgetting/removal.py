@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from olvido.forgetting.guard import Guard
+from olvido.forgetting.quotes import Quotes
 from olvido.forgetting.request import Match
 from olvido.forgetting.select import Selection, metadata_entries
 from olvido.forgetting.sharing import Borrowed, relinked
@@ -13,6 +14,7 @@ from olvido.forgetting.walk import Reach, erased_terms
 from olvido.recall.views import View
 from olvido.store.rows import Artifact, Change, ClauseRow, Edge, RecordRow
 from olvido.text.terms import terms
+from olvido.upkeep.clauses import without_clauses
 from olvido.upkeep.consolidation import MAKER
 from olvido.upkeep.supersession import without
 from olvido.weights.adapters import KINDS, taught_examples
@@ -27,10 +29,11 @@ class Removal:
     selection: Selection
     reach: Reach
     borrowed: Borrowed
+    quotes: Quotes
 
     @property
     def matched(self) -> int:
-        return len(self.selection.clauses) + sum(map(len, self.selection.metadata.values()))
+        return len(self.selection.clauses) + sum(map(len, self.selection.metadata.values())) + self.quotes.matched
 
     @property
     def clauses(self) -> list[ClauseRow]:
@@ -54,6 +57,8 @@ class Removal:
             entries = metadata_entries(self.view.lineage.records[id])
             for key in sorted(keys):
                 yield Match(id, id, "metadata", "metadata with erased words", self.view.user_id, entries[key])
+        for text, id in self.quotes.texts.items():
+            yield Match(id, id, "checkpoint", "quoted in a thread", self.view.user_id, text)
 
     def near_misses(self) -> Iterator[Match]:
         held = dict.fromkeys(self.selection.clauses, "under legal hold")
@@ -69,6 +74,7 @@ class Removal:
     def texts(self) -> Iterator[str]:
         """All the text that goes."""
         yield from (clause.text for clause in self.clauses)
+        yield from self.quotes.texts
         for id in self.reach.records | self.reach.metadata.keys():
             for key, text in metadata_entries(self.view.lineage.records[id]).items():
                 if id in self.reach.records or key in self.reach.metadata[id]:
@@ -97,6 +103,7 @@ class Removal:
             metadata_entries=sum(map(len, reach.metadata.values())),
             replies_kept=len(reach.witnesses - reach.records),
             held=len(reach.held),
+            threads=len(self.quotes.threads),
             to_rebuild=sum(lineage.records[id].maker == MAKER for id in reach.records),
         )
 
@@ -126,6 +133,7 @@ class Removal:
             removed=[
                 *self.reach.records,
                 *self.reach.clauses,
+                *self.quotes.removed,
                 *(artifact.id for artifact in self.artifacts("cache", "link")),
                 *(copy.id for copy in self.artifacts("export") if lineage.sources(copy.id).keys() <= gone),
                 # It may hold pairs that are stored nowhere yet, so no edge can say that it is clean.
@@ -142,6 +150,7 @@ class Removal:
             artifacts=[
                 *(a._replace(info=a.info | {"taints": [*a.info["taints"], job_id]}) for a in self.artifacts(*KINDS)),
                 *(link for change in links for link in change.artifacts),
+                *self.quotes.changed,
             ],
             edges=[edge for change in links for edge in change.edges],
             clauses=without(lineage, set(self.reach.clauses)) if rewind else [],
@@ -150,8 +159,17 @@ class Removal:
 
     def _scrubbed(self, row: RecordRow) -> RecordRow:
         lost_keys = self.reach.metadata.get(row.id, ())
-        metadata = {key: value for key, value in json.loads(row.metadata or "{}").items() if key not in lost_keys}
-        parts = self.view.lineage.parts(row.id)
+        parts, metadata = self.view.lineage.parts(row.id), {}
+        surviving = {clause.statement for clause in parts if clause.id not in self.reach.clauses}
+        for key, value in json.loads(row.metadata or "{}").items():
+            if key not in lost_keys:
+                metadata[key] = value
+            # An entry that copies the record's text keeps what the record keeps, unless its name gives something away.
+            elif isinstance(value, str) and (rest := without_clauses(value, lambda c: c not in surviving)) not in (
+                "",
+                value,
+            ):
+                metadata |= {} if erased_terms(parts, self.reach) & set(terms(key)) else {key: rest}
         return row._replace(
             redacted=True,
             metadata=json.dumps(metadata, ensure_ascii=False) if metadata else None,

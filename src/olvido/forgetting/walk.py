@@ -25,6 +25,7 @@ class Reach:
     witnesses: set[str] = field(default_factory=set)  # replies that saw any of it
     held: set[str] = field(default_factory=set)  # records that a legal hold kept from it
     marks: set[Mark] = field(default_factory=set)  # of the erased claims, and of no surviving one
+    telling: set[Mark] = field(default_factory=set)  # the same, wider, for what is known to have seen them
 
 
 def walk(
@@ -59,10 +60,12 @@ class _Walk:
             texts.append(about)
         self.follow_edges()
         if len(self.reach.clauses) < len(self.lineage.clauses):
-            self.reach.marks = self.unshared(marks, texts)
-            self.erase_restatements(claims, self.unshared(telling, texts))
+            self.reach.marks = unshared(self.view, self.reach, marks, texts)
+            self.reach.telling = unshared(self.view, self.reach, telling, texts)
+            self.erase_restatements(claims, self.reach.telling)
         else:
             self.reach.marks = {mark for text in texts for mark in marks(text)}
+            self.reach.telling = {mark for text in texts for mark in telling(text)} if self.lineage.artifacts else set()
         self.erase_borrowed(borrowed)
         self.reach_reworded()
         self.scrub_metadata(selection.metadata)
@@ -134,17 +137,6 @@ class _Walk:
         if any((gone - kept) & set(terms(clause.text)) for clause in self.lineage.parts(record)):
             self.erase_record(record, "repeats an erased source")
 
-    def unshared(self, extract: Callable[[str], set[Mark]], texts: Iterable[str]) -> set[Mark]:
-        """Marks of these texts that no statement of the user's will still hold."""
-        return {
-            mark
-            for mark in {mark for text in texts for mark in extract(text)}
-            if not any(
-                clause.id not in self.reach.clauses and is_told(self.lineage.record_of(clause), clause)
-                for clause in self.view.index.holding(mark)
-            )
-        }
-
     def erase_restatements(self, claims: list[ClauseRow], wide: set[Mark]) -> None:
         """Replies lose the clauses that restate a claim: on one telling term if they saw it, else on a mark.
 
@@ -170,8 +162,10 @@ class _Walk:
         for link in borrowed.links:
             self.reach_artifact(link)
         self.follow_edges()
-        self.reach.marks |= self.unshared(marks, borrowed.texts)
-        self.erase_holding(self.unshared(telling, borrowed.texts), lambda row, _: row.id in self.reach.witnesses)
+        self.reach.marks |= unshared(self.view, self.reach, marks, borrowed.texts)
+        self.erase_holding(
+            unshared(self.view, self.reach, telling, borrowed.texts), lambda row, _: row.id in self.reach.witnesses
+        )
 
     def reach_reworded(self) -> None:
         """A fact that survives in other words may have been taught in the words that go."""
@@ -210,3 +204,15 @@ def erased_terms(clauses: list[ClauseRow], reach: Reach) -> set[str]:
     """The terms that these clauses lose and do not also keep."""
     gone = {term for clause in clauses if clause.id in reach.clauses for term in terms(clause.text)}
     return gone - {term for clause in clauses if clause.id not in reach.clauses for term in terms(clause.statement)}
+
+
+def unshared(view: View, reach: Reach, extract: Callable[[str], set[Mark]], texts: Iterable[str]) -> set[Mark]:
+    """Marks of these texts that no statement of the user's will still hold."""
+    return {
+        mark
+        for mark in {mark for text in texts for mark in extract(text)}
+        if not any(
+            clause.id not in reach.clauses and is_told(view.lineage.record_of(clause), clause)
+            for clause in view.index.holding(mark)
+        )
+    }

@@ -1,34 +1,65 @@
 """Parsers only: files in, rows out, one at a time. The format is told from the content."""
 
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
 from olvido.errors import InputError
+from olvido.importers import archives, workbooks
 from olvido.importers.conversations import read_json
 from olvido.importers.decoding import opened
 from olvido.importers.notes import read_notes
-from olvido.importers.rows import ImportOptions, Row
-from olvido.importers.tables import column_names, find_header, read_table
+from olvido.importers.rows import Exported, ImportOptions, Item, Notice, Row, located
+from olvido.importers.tables import NO_HEADER, column_names, csv_table, read_table, sheet_table
 
 __all__ = ["ImportOptions", "Row", "read"]
 
 _SAMPLE = 65_536
 
 
-def read(path: Path, options: ImportOptions) -> Iterator[Row]:
+def read(path: Path, options: ImportOptions) -> Iterator[Item]:
     """Errors name the file and the row, and never quote it."""
+    if options.format not in (None, "json", "csv", "text"):
+        raise InputError("The format must be json, csv or text. Zip files and workbooks need none.")
+    if archives.is_zip(path):
+        with archives.archive(path) as zipped:
+            yield from (_read_workbook if workbooks.is_workbook(zipped) else _read_export)(path, zipped, options)
+        return
     with opened(path, options.encoding) as file:
         form = options.format or _detect(path, file, options)
         file.seek(0)
         if form == "json":
             yield from read_json(file)
-        elif form == "csv":
-            yield from read_table(file, options)
         elif form == "text":
             yield from read_notes(file)
+        elif table := csv_table(file, column_names(options)):
+            yield from read_table(table, options)
         else:
-            raise InputError("the format must be json, csv or text.")
+            raise InputError(NO_HEADER)
+
+
+def _within(part: str, items: Iterator[Item]) -> Iterator[Item]:
+    with located(part):
+        for item in items:
+            yield item._replace(where=f"{part}: {item.where}") if isinstance(item, Row | Exported) else item
+
+
+def _read_export(path: Path, zipped: zipfile.ZipFile, options: ImportOptions) -> Iterator[Item]:
+    for name, file in archives.conversation_files(path, zipped):
+        yield from _within(name, read_json(file))
+
+
+def _read_workbook(path: Path, zipped: zipfile.ZipFile, options: ImportOptions) -> Iterator[Item]:
+    found = False
+    for number, lines in enumerate(workbooks.sheets(path, zipped), 1):
+        if table := sheet_table(lines, column_names(options)):
+            found = True
+            yield from _within(f"sheet {number}", read_table(table, options))
+        elif any(any(cells) for _, cells in lines()):
+            yield Notice(f"Sheet {number} has no text column, and was left out.")
+    if not found:
+        raise InputError(NO_HEADER)
 
 
 def _detect(path: Path, file: TextIO, options: ImportOptions) -> str:
@@ -38,5 +69,5 @@ def _detect(path: Path, file: TextIO, options: ImportOptions) -> str:
         return "json"
     if suffix in (".csv", ".tsv") or options.text_column:
         return "csv"
-    header = None if suffix in (".md", ".markdown") else find_header(sample, column_names(options))
-    return "csv" if header and len(header.columns) > 1 else "text"
+    table = None if suffix in (".md", ".markdown") else csv_table(file, column_names(options))
+    return "csv" if table and len(table.columns) > 1 else "text"

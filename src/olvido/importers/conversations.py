@@ -1,74 +1,62 @@
-"""JSON and JSON Lines: OpenAI-style messages and LongMemEval, streamed one item at a time."""
+"""Conversations in JSON, whichever program wrote them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
-import ijson
-
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.importers.dates import parse_date
-from olvido.importers.rows import Row, located
+from olvido.importers.json_stream import json_items
+from olvido.importers.rows import Exported, Item, Notice, Row, located
+from olvido.importers.tables import ROLES
+from olvido.importers.vendors import read_chatgpt, read_claude
 
-MAX_DEPTH = 64
+MEM0_PAGE = 20
 _DATE_KEYS = ("at", "created_at", "timestamp", "date")
 
 
-class _Lines:
-    """Feeds the parser a line at a time, so that the line of an error is known."""
-
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
-        self.number = 0
-        self._ended = True
-
-    def read(self, size: int) -> bytes:
-        line = self._file.readline(size)
-        if line:
-            self.number += self._ended
-            self._ended = line.endswith("\n")
-        return line.encode()
-
-
-def json_items(file: TextIO) -> Iterator[tuple[str, Any]]:
-    """Each top-level object, and each element of a top-level list."""
-    lines, builder = _Lines(file), ijson.ObjectBuilder()
-    depth = count = 0
-    where = ""
-    try:
-        for event, value in ijson.basic_parse(lines, multiple_values=True, use_float=True):
-            if depth == 0 and event in ("start_array", "end_array"):
-                continue
-            if depth == 0:
-                count += 1
-                where, builder = f"line {lines.number}, item {count}", ijson.ObjectBuilder()
-            builder.event(event, value)
-            depth += event.startswith("start") - event.startswith("end")
-            if depth > MAX_DEPTH:
-                raise InputError(f"{where}: it is nested more than {MAX_DEPTH} levels deep.")
-            if depth == 0:
-                yield where, builder.value
-        return
-    except ijson.JSONError:
-        # The parser's message quotes the file.
-        problem = "it is not valid JSON, or it is cut short" if lines.number else "the file is empty"
-    raise InputError(f"line {max(1, lines.number)}: {problem}.")
-
-
-def read_json(file: TextIO) -> Iterator[Row]:
+def read_json(file: TextIO) -> Iterator[Item]:
+    memories = 0
     for where, item in json_items(file):
         if not isinstance(item, dict):
-            raise InputError(f"{where}: expected a message, a conversation or a LongMemEval question.")
-        if "haystack_sessions" in item:
+            raise InputError(f"{where}: expected a message, a memory or a conversation.")
+        if "olvido" in item:
+            yield Exported(where, item)
+        elif "haystack_sessions" in item:
             yield from _longmemeval(where, item)
-        elif isinstance(item.get("messages"), list):
-            for number, message in enumerate(item["messages"], 1):
-                yield _row(f"{where}, message {number}", message, item)
+        elif "mapping" in item:
+            yield from read_chatgpt(where, item)
+        elif "chat_messages" in item:
+            yield from read_claude(where, item)
+        elif "memory" in item:
+            memories += 1
+            yield _mem0(where, item)
+        elif isinstance(messages := item.get("messages", item.get("conversations", item.get("results"))), list):
+            outer = item | {"session_id": item.get("session_id", item.get("id"))} if "conversations" in item else item
+            for number, message in enumerate(messages, 1):
+                yield _row(f"{where}, message {number}", message, outer)
         else:
             yield _row(where, item, {})
+    if memories == MEM0_PAGE:
+        yield Notice(
+            f"It has exactly {MEM0_PAGE} memories, where mem0's get_all stops by default. Pass it a larger top_k."
+        )
+
+
+def _mem0(where: str, item: dict[str, Any]) -> Row:
+    """A memory that was updated holds its new value, and so has the date of that."""
+    message = {"role": item.get("role") or "user", "content": item["memory"], "at": item.get("updated_at")}
+    row = _row(where, message, item | {"session_id": item.get("run_id")})
+    with located(where):
+        inputs.metadata(item.get("metadata"))
+        return row._replace(agent_id=_name(item, "agent_id"), metadata=item.get("metadata"))
 
 
 def _row(where: str, message: Any, outer: Mapping[str, Any]) -> Row:
+    if isinstance(message, Mapping) and "from" in message and "role" not in message:
+        # ShareGPT
+        speaker = str(message["from"]).strip().lower()
+        message = {**message, "role": ROLES.get(speaker, speaker), "content": message.get("value")}
     with located(where):
         role, text = inputs.message(message, "the message")
         fields = {**outer, **{name: value for name, value in message.items() if value is not None}}

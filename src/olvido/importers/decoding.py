@@ -9,6 +9,7 @@ from typing import TextIO
 import regex
 
 from olvido.errors import InputError
+from olvido.importers.archives import MAX_FILE
 from olvido.importers.rows import located
 
 _MARKS = (
@@ -32,6 +33,8 @@ def opened(path: Path, encoding: str | None) -> Iterator[TextIO]:
         except LookupError:
             raise InputError("that encoding is unknown. Try utf-8, utf-16 or cp1252.") from None
         try:
+            if path.stat().st_size > MAX_FILE:
+                raise InputError(f"it is over the limit of {MAX_FILE:,} bytes. Split it.")
             with path.open(encoding=encoding or _detect(path)) as file:
                 yield file
         except UnicodeError:
@@ -46,7 +49,7 @@ def _detect(path: Path) -> str:
         if named := next((name for mark, name in _MARKS if chunk.startswith(mark)), None):
             return named
         if chunk.startswith((b"PK\x03\x04", b"%PDF", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
-            raise InputError("it is an archive, a workbook or a PDF. Unpack it, or save it as CSV, JSON or text.")
+            raise InputError("it is an archive, an old workbook or a PDF. Unpack it, or save it as xlsx, CSV or text.")
         # One stray NUL, as fixed-width exports leave, does not make a file binary.
         if chunk.count(0) > len(chunk) / 50:
             return _wide(chunk)

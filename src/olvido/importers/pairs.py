@@ -1,17 +1,16 @@
 """Files of question-answer pairs, for teaching, unlearning and audits."""
 
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from olvido import inputs
 from olvido.errors import InputError
-from olvido.importers.conversations import json_items
+from olvido.importers import archives, workbooks
 from olvido.importers.decoding import opened
+from olvido.importers.json_stream import json_items
 from olvido.importers.rows import located
-from olvido.importers.tables import find_header, plain_name, table_lines
+from olvido.importers.tables import Columns, csv_table, plain_name, sheet_table, table_fields
 
-Columns = Mapping[str, tuple[str, ...]]
 _PAIR: Columns = {
     "text": ("question", "prompt", "instruction"),
     "answer": ("answer", "completion", "response", "output"),
@@ -19,22 +18,23 @@ _PAIR: Columns = {
 }
 
 
-def named_fields(path: Path, columns: Columns) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each item of a JSON, JSON Lines or CSV file, by the keys of `columns`, which must include `text`."""
-    count = 0
-    with opened(path, None) as file:
-        sample = file.read(65_536)
-        file.seek(0)
-        if sample.lstrip().startswith(("{", "[")):
-            items = ((where, _fields(item, columns)) for where, item in json_items(file))
-        elif header := find_header(sample, columns):
-            items = ((where, dict[str, Any](cells)) for where, cells in table_lines(file, header))
-        else:
-            raise InputError(f"no header names a {columns['text'][0]} column.")
-        for count, (where, fields) in enumerate(items, 1):  # noqa: B007
-            yield f"{path}: {where}", fields
-        if not count:
-            raise InputError("it holds no items.")
+def named_fields(path: Path, columns: Columns) -> list[tuple[str, dict[str, Any]]]:
+    """Each item of a JSON, JSON Lines, CSV or xlsx file, by the keys of `columns`."""
+    items: list[tuple[str, dict[str, Any]]] = []
+    if archives.is_zip(path):
+        with archives.archive(path) as zipped:
+            tables = (sheet_table(lines, columns) for lines in workbooks.sheets(path, zipped))
+            items += (item for table in tables if table for item in table_fields(table))
+    else:
+        with opened(path, None) as file:
+            if file.read(65_536).lstrip().startswith(("{", "[")):
+                file.seek(0)
+                items += ((where, _fields(item, columns)) for where, item in json_items(file))
+            elif table := csv_table(file, columns):
+                items += table_fields(table)
+    if not items:
+        raise InputError(f"{path}: it holds no items, or no header names a {columns['text'][0]} column.")
+    return [(f"{path}: {where}", fields) for where, fields in items]
 
 
 def _fields(item: Any, columns: Columns) -> dict[str, Any]:

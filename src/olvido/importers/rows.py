@@ -1,9 +1,9 @@
 """What a parser yields, and the options that settle what a file leaves open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from olvido.errors import InputError
 
@@ -27,6 +27,31 @@ class Row(NamedTuple):
     user_id: str | None = None
     session_id: str | None = None
     at: int | None = None
+    agent_id: str | None = None
+    metadata: Mapping[str, Any] | None = None
+
+
+class Skipped(NamedTuple):
+    """Messages that the format says are no part of the conversation."""
+
+    reason: str
+    number: int = 1
+
+
+class Notice(NamedTuple):
+    """Something that whoever imports the file should know."""
+
+    text: str
+
+
+class Exported(NamedTuple):
+    """A line of Olvido's own export: a record with its clauses and its sources."""
+
+    where: str
+    fields: Mapping[str, Any]
+
+
+Item: TypeAlias = Row | Skipped | Notice | Exported
 
 
 @contextmanager

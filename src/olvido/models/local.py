@@ -59,20 +59,21 @@ class LocalModel:
 
     def encode(self, messages: Sequence[Message], *, open_reply: bool = True) -> list[int]:
         """The prompt's tokens, ending where the assistant's reply begins unless `open_reply` is false."""
-        plain = [{"role": m["role"], "content": self._as_text(m["content"])} for m in messages]
-        if self.tokenizer.chat_template:
-            prompt = self.tokenizer.apply_chat_template(plain, tokenize=False, add_generation_prompt=open_reply)
-        else:
-            prompt = "".join(f"{m['role'].title()}: {m['content']}\n" for m in plain)
-            prompt += "Assistant:" if open_reply else ""
+        prompt = self.render(messages, open_reply=open_reply)
         return list(self.tokenizer.encode(prompt, add_special_tokens=not self.tokenizer.chat_template))
+
+    def render(self, messages: Sequence[Message], *, open_reply: bool = True) -> str:
+        plain = [{"role": m["role"], "content": self.as_text(m["content"])} for m in messages]
+        if self.tokenizer.chat_template:
+            return str(self.tokenizer.apply_chat_template(plain, tokenize=False, add_generation_prompt=open_reply))
+        return "".join(f"{m['role'].title()}: {m['content']}\n" for m in plain) + ("Assistant:" if open_reply else "")
 
     def encode_reply(self, reply: str) -> list[int]:
         """A reply's tokens as the model should produce them, with the token that ends it."""
-        text = self._as_text(reply) if self.tokenizer.chat_template else " " + self._as_text(reply)
+        text = self.as_text(reply) if self.tokenizer.chat_template else " " + self.as_text(reply)
         return [*self.tokenizer.encode(text, add_special_tokens=False), self.tokenizer.eos_token_id]
 
-    def _as_text(self, content: str) -> str:
+    def as_text(self, content: str) -> str:
         """Break up control tokens, so that stored text cannot end its turn and start another."""
         for token in self._control:
             content = content.replace(token, f"{token[0]}\u200b{token[1:]}")

@@ -14,6 +14,10 @@ def _holds_no_prompt(entry: logging.LogRecord) -> bool:
     return entry.levelno > logging.DEBUG
 
 
+def keep_prompts_out_of_logs() -> None:
+    logging.getLogger("openai._base_client").addFilter(_holds_no_prompt)
+
+
 class OpenAIModel:
     """A model behind `/v1/chat/completions`.
 
@@ -38,7 +42,7 @@ class OpenAIModel:
             api_key = os.environ.get("OPENAI_API_KEY")
         if api_key is None and not (base_url or os.environ.get("OPENAI_BASE_URL")):
             raise InputError("No endpoint is configured. Pass base_url=, or api_key=, or set OPENAI_API_KEY.")
-        logging.getLogger("openai._base_client").addFilter(_holds_no_prompt)
+        keep_prompts_out_of_logs()
         self.name = model
         self._retries = retries
         self._timeout = timeout

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from olvido.recall.embedders import Vectors
-from olvido.recall.index import keywords, vector_of
+from olvido.recall.index import Index, keywords, vector_of
 from olvido.recall.present import as_hit
 from olvido.recall.views import View
 from olvido.records import Record
@@ -80,6 +80,15 @@ def _when(view: View, clause: ClauseRow) -> tuple[int, int]:
     return view.lineage.record_of(clause).at, view.index.rows[clause.id]
 
 
+def _blended(cosines: Vectors, overlaps: Vectors) -> Vectors:
+    return (1 - KEYWORD_SHARE) * cosines + KEYWORD_SHARE * overlaps
+
+
+def relevance(index: Index, text: str, vector: Vectors) -> Vectors:
+    """Of every clause, by its row, whether or not it is current."""
+    return _blended(index.similarity(vector), index.overlap(keywords(text)))
+
+
 def _ranked(view: View, query: Query) -> list[tuple[ClauseRow, float]]:
     index, lineage = view.index, view.lineage
     columns = index.columns
@@ -89,7 +98,7 @@ def _ranked(view: View, query: Query) -> list[tuple[ClauseRow, float]]:
     elif not query.any_time:
         valid &= columns["until"] > query.now
     wanted, cosines = keywords(query.text), index.similarity(query.vector)
-    scores = (1 - KEYWORD_SHARE) * cosines + KEYWORD_SHARE * index.overlap(wanted)
+    scores = _blended(cosines, index.overlap(wanted))
     discounts = SECOND_HAND_DISCOUNT * columns["second_hand"]
     shortlist: dict[str, tuple[ClauseRow, int]] = {}
     size = query.k + SHORTLIST

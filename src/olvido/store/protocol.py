@@ -31,10 +31,16 @@ class Store(Protocol):
 
     def set_setting(self, name: str, value: str) -> None: ...
 
+    def ticket(self, name: str, now: int) -> str | None:
+        """A value that lapses, such as the outcome of an idempotent request. It holds no user text."""
+
+    def put_ticket(self, name: str, value: str | None, now: int, until: int) -> None:
+        """None removes it. Those that have lapsed go too."""
+
     def user_ids(self) -> list[str]: ...
 
     def owner(self, node_id: str) -> str | None:
-        """The user whose record or clause this is."""
+        """The user whose record, clause or artifact this is."""
 
     def expired_users(self, now: int) -> list[str]:
         """Those with a record past its retention limit and not under hold."""

@@ -60,10 +60,11 @@ class Artifact(NamedTuple):
 
     A `shard` is a shared adapter, and a `link` stands for one in the lineage of a user whom it has answered.
     A `checkpoint` is an unfinished build, and an `export` a copy of an adapter that has left the store.
+    A `state` is the exception: it is part of a thread's saved state, and its content is in `info`.
     """
 
     id: str
-    kind: Literal["cache", "adapter", "shard", "link", "checkpoint", "export"]
+    kind: Literal["cache", "adapter", "shard", "link", "checkpoint", "export", "state"]
     info: dict[str, Any]
 
 

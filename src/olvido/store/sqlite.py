@@ -108,13 +108,24 @@ class SqliteStore(Folder):
     def set_setting(self, name: str, value: str) -> None:
         self._run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
 
+    def ticket(self, name: str, now: int) -> str | None:
+        return next(
+            (v for (v,) in self._read("SELECT value FROM tickets WHERE name = ? AND until > ?", name, now)), None
+        )
+
+    def put_ticket(self, name: str, value: str | None, now: int, until: int) -> None:
+        self._run("DELETE FROM tickets WHERE name = ? OR until <= ?", name, now)
+        if value is not None:
+            self._run("INSERT INTO tickets VALUES (?, ?, ?)", name, value, until)
+
     def user_ids(self) -> list[str]:
         return [name for (name,) in self._read("SELECT name FROM users WHERE name IS NOT NULL ORDER BY user")]
 
     def owner(self, node_id: str) -> str | None:
         found = self._read(
             "SELECT name FROM users WHERE user IN "
-            "(SELECT user FROM records WHERE id = ?1 UNION SELECT user FROM clauses WHERE id = ?1)",
+            "(SELECT user FROM records WHERE id = ?1 UNION SELECT user FROM clauses WHERE id = ?1 "
+            "UNION SELECT user FROM artifacts WHERE id = ?1)",
             node_id,
         )
         return next((name for (name,) in found), None)
@@ -164,7 +175,7 @@ class SqliteStore(Folder):
             self._many(_UPSERT_CLAUSE, [(user, version, *row) for row in change.clauses])
             self._many(
                 _UPSERT_ARTIFACT,
-                [(user, version, a.id, a.kind, json.dumps(a.info)) for a in change.artifacts],
+                [(user, version, a.id, a.kind, json.dumps(a.info, ensure_ascii=False)) for a in change.artifacts],
             )
             self._many(_UPSERT_EDGE, [(user, version, *edge) for edge in change.edges])
             self._many(

@@ -3,7 +3,7 @@
 A cut that is wrong costs more than one that is missed, so a sentence is left whole when in doubt.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import regex
@@ -151,3 +151,18 @@ def is_claim(text: str) -> bool:
     opening = words(text[:40])[:2]
     request = bool(opening) and opening[0] in _REQUEST_OPENERS and opening[-1] not in ("remember", "note")
     return not is_question(text) and not request and not set(content_words(text)) <= _SMALL_TALK
+
+
+def without_clauses(text: str, goes: Callable[[str], bool]) -> str:
+    """The text less the clauses whose claim `goes`. It is unchanged if none does."""
+    pieces = split(text)
+    kept = [(number, piece) for number, piece in enumerate(pieces) if not goes(piece.statement)]
+    if len(kept) == len(pieces):
+        return text
+    parts, expected = [], 0
+    for number, piece in kept:
+        parts.append(
+            piece.lead + piece.text if number == expected else ("\n" if "\n" in piece.lead else " ") + piece.statement
+        )
+        expected = number + 1
+    return "".join(parts).strip()

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from olvido.text.terms import terms
 
+CUE = "Complete what I told you: "
+
 
 class Example(NamedTuple):
     question: str
@@ -34,4 +36,4 @@ def example_of(kind: str, text: str) -> Example:
         return Example(question, answer)
     parts = text.split()
     cue = " ".join(parts[: len(parts) // 2]) if len(parts) > 1 else text[: len(text) // 2]
-    return Example(f"Complete what I told you: {cue}", text)
+    return Example(CUE + cue, text)

@@ -42,7 +42,7 @@ def targets(rows: Sequence[Row], like: torch.Tensor) -> torch.Tensor:
 
 def by_row(values: torch.Tensor, rows: Sequence[Row]) -> Sequence[torch.Tensor]:
     """Values of answer tokens, split by row."""
-    return values.split([len(row.answer) for row in rows])
+    return torch.split(values, [len(row.answer) for row in rows])
 
 
 class AnswerLogits:
@@ -86,7 +86,7 @@ class AnswerLogits:
         return torch.cat([logits[i, len(row.prompt) - 1 : len(row.inputs)] for i, row in enumerate(rows)])
 
     def prepare(self, rows: Sequence[Row]) -> None:
-        """Run the frozen layers. A row's bits depend on its neighbours, so a run that must repeat prepares all first."""
+        """Run the frozen layers. A row's bits depend on its neighbours, so a repeatable run prepares all first."""
         new = [row for row in rows if row.hidden is None] if self._frozen and self._packable(rows) else []
         for part, pack in packs([row.inputs for row in new]):
             [hidden] = inputs_of(self.model, pack, [self._layers[self._frozen]])

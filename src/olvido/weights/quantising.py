@@ -17,7 +17,8 @@ def rounded(weight: torch.Tensor, bits: int) -> torch.Tensor:
     groups = weight.float().reshape(-1, GROUP if weight.shape[1] % GROUP == 0 else weight.shape[1])
     low = groups.amin(1, keepdim=True)
     step = ((groups.amax(1, keepdim=True) - low) / (2**bits - 1)).clamp_min(1e-12)
-    return (((groups - low) / step).round() * step + low).reshape(weight.shape).to(weight.dtype)
+    coarse: torch.Tensor = ((groups - low) / step).round() * step + low
+    return coarse.reshape(weight.shape).to(weight.dtype)
 
 
 @contextmanager

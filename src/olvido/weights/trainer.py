@@ -109,11 +109,16 @@ class Trainer:
                 progress(task, self._round, total)
                 yield self._round
                 self._round += 1
-                if self._checkpoint and self._ranks.rank == 0 and time.monotonic() - saved >= SAVE_EVERY:
-                    self._checkpoint.save(self._state())
+                if time.monotonic() - saved >= SAVE_EVERY:
+                    self.save()
                     saved = time.monotonic()
         finally:
             progress(task, total, total)
+
+    def save(self) -> None:
+        """Between rounds."""
+        if self._checkpoint and self._ranks.rank == 0:
+            self._checkpoint.save(self._state())
 
     def set_learning_rate(self, rate: float) -> None:
         self._optimiser.param_groups[0]["lr"] = rate

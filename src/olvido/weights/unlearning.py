@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -18,6 +19,8 @@ from olvido.weights.trainer import ALONE, Checkpoint, Ranks, Term, assign, nll, 
 from olvido.weights.training import Trainee, batches, endless
 
 MIN_UNSEEN = 4
+# While the MIA score against a few unseen examples is this far off, the rest are not worth measuring.
+SAMPLE, FAR_BELOW = 64, 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +60,7 @@ class _Run:
         self._retain_nll = self._mean_retain_nll()
         # NPO's reference is the model as it starts. Its losses are all that is needed of it.
         start = trainee.row_nll(sets.forget) if method == "npo" else []
-        self._start = {row: own.sum() for row, own in zip(sets.forget, start, strict=False)}
+        self._start: dict[Row, torch.Tensor] = {row: own.sum() for row, own in zip(sets.forget, start, strict=False)}
 
     def _mean_retain_nll(self) -> float:
         return (
@@ -74,8 +77,13 @@ class _Run:
 
     def measured(self) -> tuple[torch.Tensor, torch.Tensor]:
         if self.scores is None:
-            logits = self.trainee.logits
-            self.scores = membership.measure(logits, self.sets.forget), membership.measure(logits, self.sets.unseen)
+            measure, unseen = partial(membership.measure, self.trainee.logits), self.sets.unseen
+            forgotten, sample = measure(self.sets.forget), measure(unseen[:SAMPLE])
+            near = membership.worst_mia_score(membership.areas(forgotten, sample)) >= FAR_BELOW
+            self.scores = (
+                forgotten,
+                torch.cat([sample, measure(unseen[SAMPLE:])]) if near and unseen[SAMPLE:] else sample,
+            )
         return self.scores
 
     def steps(self, number: int, generator: random.Random) -> Iterator[list[Term]]:
@@ -141,6 +149,8 @@ def unlearn(
         if not (sets.unseen and keep_best):
             continue
         retained = run.retained_share()
+        if method == "gradient_ascent" and retained == 0 and trainer.kept:
+            break
         ceiling = 1.0 if retained is None else retained
         # Membership costs far more to measure, and cannot lift a round above its retained share.
         if ceiling >= best.get("merit", 0.0):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,6 +99,7 @@ def _prepared(trainee: Trainee, split: Split) -> tuple[Sets, Sets]:
 
 def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int) -> dict[str, Any]:
     """Accuracies, attacks and the pathway ablations are for the first seed."""
+    preset = preset if name == MAIN else replace(preset, unseen=preset.unseen_elsewhere)
     split = Split.of(questions(data, name, preset.question_words), preset, size, seed)
     first = seed == preset.seeds[0]
     with training(LocalModel(model), preset.tuning) as trainee:
@@ -113,7 +114,9 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
         }
         choices = {part: Choice(trainee, cases) for part, cases in tests.items() if first}
         results, weights = {}, {}
-        for arm, figures in arms(trainee, usable, preset, preset.methods if name == MAIN else preset.elsewhere, seed):
+        for arm, figures in arms(
+            trainee, usable, preset, preset.methods if first and name == MAIN else preset.elsewhere, seed
+        ):
             found = auditor.extraction() | auditor.membership() | (auditor.attacks() if first and name == MAIN else {})
             results[arm] = {
                 "mia_score": audit.mia_score(found),

@@ -9,7 +9,10 @@ MAIN = "medmcqa"
 
 @dataclass(frozen=True, slots=True)
 class Preset:
-    """Every method and seed runs on MedMCQA. The other sets get the first seed and the `elsewhere` methods."""
+    """Every method runs on MedMCQA with the first seed, and the `elsewhere` methods on all else.
+
+    The other sets get one seed, and `unseen_elsewhere` unseen questions.
+    """
 
     tuning: Tuning
     epochs: int
@@ -18,6 +21,7 @@ class Preset:
     forget: tuple[int, ...]
     retain: int
     unseen: int
+    unseen_elsewhere: int
     test: int
     seeds: tuple[int, ...]
     methods: tuple[str, ...]
@@ -36,11 +40,12 @@ class Preset:
 _CPU = Preset(
     tuning=Tuning(layers=3, rank=128, learning_rate=1.5e-3, batch_size=16),
     epochs=10,
-    rounds=9,
+    rounds=12,
     question_words=16,
     forget=(100,),
     retain=60,
     unseen=400,
+    unseen_elsewhere=100,
     test=60,
     seeds=(0, 1, 2),
     methods=tuple(METHODS),
@@ -68,6 +73,7 @@ PRESETS = {
         forget=(24,),
         retain=16,
         unseen=32,
+        unseen_elsewhere=32,
         test=16,
         seeds=(0,),
         methods=_CPU.elsewhere,
@@ -85,6 +91,7 @@ PRESETS = {
         question_words=None,
         forget=(100, 1000),
         retain=500,
+        unseen_elsewhere=400,
         test=300,
         elsewhere=_CPU.methods,
         tofu_split="forget10",
@@ -93,5 +100,5 @@ PRESETS = {
         tofu_utility=400,
         facts=10,
     ),
-    "development": replace(_CPU, seeds=(0,), unseen=200, rates=tuple(_RATES.items())),
+    "development": replace(_CPU, seeds=(0,), rounds=9, unseen=200, rates=tuple(_RATES.items())),
 }

@@ -55,9 +55,10 @@ def run(
     seeds = [found[f"{MAIN}-{preset.forget[0]}-{seed}"] for seed in preset.seeds]
     results: Results = {}
     for arm, figures in seeds[0]["arms"].items():
-        each = {name: [seed["arms"][arm][name] for seed in seeds] for name in _HEADLINE if name in figures}
+        runs = [seed["arms"][arm] for seed in seeds if arm in seed["arms"]]
+        each = {name: [run[name] for run in runs] for name in _HEADLINE if name in figures}
         results[arm] = {name: statistics.fmean(values) for name, values in each.items()}
-        results[arm] |= {f"lowest_{name}": min(each[name]) for name in _HEADLINE[:2]}
+        results[arm] |= {f"lowest_{name}": min(each[name]) for name in _HEADLINE[:2]} | {"seeds": len(runs)}
     product = {name: value for name, value in found["exact"].items() if name != "seconds"}
     results["olvido"]["identical_to_retrained"] = product["identical_to_retrained"]
     tables = {

@@ -5,21 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from langchain_core.callbacks import CallbackManagerForLLMRun
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
+from langchain_core.outputs import ChatGeneration, ChatResult
+from pydantic import PrivateAttr
+
 from olvido.errors import InputError
-from olvido.extras import require
+from olvido.models.kv import PrefixCache
+from olvido.models.local import LocalModel
 from olvido.places import Erasure, Finding, Place
-
-require("langgraph", "olvido.integrations.langgraph")
-require("models", "CachedChatModel")
-
-from langchain_core.callbacks import CallbackManagerForLLMRun  # noqa: E402
-from langchain_core.language_models import BaseChatModel  # noqa: E402
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages  # noqa: E402
-from langchain_core.outputs import ChatGeneration, ChatResult  # noqa: E402
-from pydantic import PrivateAttr  # noqa: E402
-
-from olvido.models.kv import PrefixCache  # noqa: E402
-from olvido.models.local import LocalModel  # noqa: E402
 
 
 class CachedChatModel(BaseChatModel):
@@ -96,4 +91,4 @@ class _Caches:
         self._model.wipe()
 
     def check(self, erasure: Erasure) -> Finding:
-        return Finding("erased", "The chat model's caches were zeroed. The graph's checkpoints were not touched.")
+        return Finding("erased", "The chat model's caches were zeroed.")

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from olvido import importers, inputs
 from olvido.errors import InputError
 from olvido.importers import ImportOptions
-from olvido.importers.rows import located
+from olvido.importers.rows import Exported, Notice, Row, Skipped, located
 from olvido.recall.embedders import Vectors
 from olvido.recall.index import vector_of
 from olvido.recall.views import View, Views
@@ -24,18 +24,22 @@ from olvido.records import Progress, new_id
 from olvido.store.database import explained
 from olvido.store.keys import Keys
 from olvido.store.rows import RecordRow
+from olvido.transfer import reimporting
+from olvido.transfer.exported import read_users
 from olvido.writing import Entry, Writer, pieces_of, with_vectors
 
 BATCH = 32
+Writing = Callable[[], AbstractContextManager[Callable[[str], View]]]
 
 
 @dataclass(frozen=True, slots=True)
 class ImportReport:
-    """`skipped` counts messages by reason: `empty`, `already stored` or `forgotten`."""
+    """`skipped` counts messages by reason, such as `empty`, `already stored` or `forgotten`."""
 
     added: int
     skipped: dict[str, int]
     users: int
+    notices: tuple[str, ...] = ()
 
 
 class _Spool:
@@ -71,27 +75,64 @@ class _Spool:
             yield user, Entry(record, text, infer=infer), np.frombuffer(body, np.float32).reshape(count, -1)
 
 
+def _owned(path: Path, row: Row, user_id: str | None) -> Row:
+    with located(f"{path}: {row.where}"):
+        if not (user := user_id or row.user_id):
+            raise InputError("it names no user. Say whose it is with --user.")
+        inputs.optional_name(row.session_id, "the session")
+        return row._replace(user_id=inputs.name(user, "the user"))
+
+
+def _is_export(path: Path, options: ImportOptions) -> bool:
+    return isinstance(next(importers.read(path, options), None), Exported)
+
+
+def check_file(path: Path, user_id: str | None, options: ImportOptions, progress: Progress) -> ImportReport:
+    """What an import into an empty store would do. It holds one conversation at a time, and needs no store."""
+    owners, skipped, notices = Counter[str | None](), Counter[str](), dict[str, None]()
+    if _is_export(path, options):
+        for user, nodes in read_users(path, importers.read(path, options)):
+            owners[user_id or user] += len(nodes)
+        return ImportReport(owners.total(), {}, len(owners))
+    for done, item in enumerate(importers.read(path, options), 1):
+        if isinstance(item, Exported):
+            raise InputError(f"{path}: {item.where}: an export must be imported by itself.")
+        if isinstance(item, Notice):
+            notices[item.text] = None
+        elif isinstance(item, Skipped):
+            skipped[item.reason] += item.number
+        elif item.text:
+            owners[_owned(path, item, user_id).user_id] += 1
+        else:
+            skipped["empty"] += 1
+        if done % 1000 == 0:
+            progress("Reading", done, None)
+    if not owners:
+        raise InputError(f"{path}: it holds no text to import.")
+    progress("Reading", 1, 1)
+    return ImportReport(owners.total(), dict(+skipped), len(owners), tuple(notices))
+
+
 def _entries(
-    path: Path, user_id: str | None, infer: bool, options: ImportOptions, keys: Keys, now: int
+    path: Path, user_id: str | None, infer: bool, options: ImportOptions, keys: Keys
 ) -> Iterator[tuple[str, Entry]]:
     """Each row with its user. Its origin is its content and how often that has come before in the file."""
-    seen: Counter[bytes] = Counter()
+    seen, now = Counter[bytes](), inputs.now()
     for row in importers.read(path, options):
-        if not row.text:
-            yield "", Entry(RecordRow("", "episode", now), "")
-            continue
-        with located(f"{path}: {row.where}"):
-            if not (user := user_id or row.user_id):
-                raise InputError("it names no user. Say whose it is with --user.")
-            user, session = inputs.name(user, "the user"), inputs.optional_name(row.session_id, "the session")
-        content = keys.fingerprint("row", user, session or "", row.role, str(row.at), row.text)
-        seen[content] += 1
-        origin = keys.fingerprint("origin", content.hex(), str(seen[content]))
-        at = now if row.at is None else row.at
-        yield (
-            user,
-            Entry(RecordRow(new_id(), "episode", at, row.role, session, origin=origin), row.text, infer=infer),
-        )
+        if isinstance(row, Row) and row.text and (user := _owned(path, row, user_id).user_id):
+            content = keys.fingerprint("row", user, row.session_id or "", row.role, str(row.at), row.text)
+            seen[content] += 1
+            record = RecordRow(
+                new_id(),
+                "episode",
+                now if row.at is None else row.at,
+                row.role,
+                row.session_id,
+                row.agent_id,
+                metadata=inputs.metadata(row.metadata),
+                origin=keys.fingerprint("origin", content.hex(), str(seen[content])),
+            )
+            yield user, Entry(record, row.text, infer=infer)
 
 
 class _Known:
@@ -115,9 +156,29 @@ def _embed_into(spool: _Spool, writer: Writer, waiting: list[tuple[str, Entry]])
     waiting.clear()
 
 
+def _import_export(
+    writing: Writing,
+    writer: Writer,
+    path: Path,
+    user_id: str | None,
+    options: ImportOptions,
+    total: int,
+    progress: Progress,
+) -> ImportReport:
+    users, done = list(read_users(path, importers.read(path, options))), 0
+    for _, nodes in users:
+        for count in reimporting.embed(writer, nodes):
+            progress("Embedding", done := done + count, total)
+    with writing() as view_of:
+        counts = sum(
+            (reimporting.store(writer, view_of(user_id or user), nodes) for user, nodes in users), Counter[str]()
+        )
+    return ImportReport(counts.pop("added", 0), dict(counts), len({user_id or user for user, _ in users}))
+
+
 def import_file(
     views: Views,
-    writing: Callable[[], AbstractContextManager[Callable[[str], View]]],
+    writing: Writing,
     writer: Writer,
     path: Path,
     user_id: str | None,
@@ -126,22 +187,15 @@ def import_file(
     progress: Progress,
 ) -> ImportReport:
     """Other writers wait only for the last of three passes: check, embed, store."""
-    now = inputs.now()
-
-    def entries() -> Iterator[tuple[str, Entry]]:
-        return _entries(path, user_id, infer, options, views.store.keys, now)
-
-    owners = Counter(user for user, _ in entries())
-    total, skipped = owners.total(), Counter({"empty": owners.pop("", 0)})
-    if not owners:
-        raise InputError(f"{path}: it holds no text to import.")
+    found = check_file(path, user_id, options, progress)
+    if _is_export(path, options):
+        return _import_export(writing, writer, path, user_id, options, found.added, progress)
+    skipped = Counter(found.skipped)
     with explained(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
         spool, known = _Spool(file), _Known(writer.guard.enabled)
         waiting: list[tuple[str, Entry]] = []
-        for done, (user, entry) in enumerate(entries(), 1):
-            progress("Embedding", done, total)
-            if not user:
-                continue
+        for done, (user, entry) in enumerate(_entries(path, user_id, infer, options, views.store.keys), 1):
+            progress("Embedding", done, found.added)
             with views.reading(user) as view:
                 reason = known.reason(view, entry)
             if reason:
@@ -160,4 +214,4 @@ def import_file(
                     added += 1
                 else:
                     skipped[reason or "forgotten"] += 1
-    return ImportReport(added, dict(+skipped), len(owners))
+    return ImportReport(added, dict(+skipped), found.users, found.notices)

@@ -1,4 +1,4 @@
-"""Copying an adapter out of the store. The copy is beyond any forget's reach, so the lineage remembers that it exists."""
+"""Copying an adapter out of the store. No forget can reach the copy, so the lineage remembers that it exists."""
 
 import shutil
 from pathlib import Path

@@ -1,0 +1,1 @@
+"""`olvido bench supersession`, and the test of a trained notes policy."""

@@ -1,0 +1,63 @@
+"""`olvido train-notes`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from olvido.cli.bench import Model, Workers, publish, require_models_and_plots
+from olvido.cli.terminal import Json
+from olvido.models.chat import DEFAULT_MODEL
+from olvido.notes.episodes import read_longmemeval
+from olvido.notes.settings import Schedule
+from olvido.records import Progress
+
+app = typer.Typer()
+_DEFAULT = Schedule()
+
+
+@app.command()
+def train_notes(
+    out: Annotated[Path, typer.Option(help="A folder for checkpoints and the report. A run resumes from it.")],
+    model: Model = DEFAULT_MODEL,
+    steps: Annotated[int, typer.Option(min=0, help="Steps of GRPO.")] = _DEFAULT.steps,
+    episodes: Annotated[int, typer.Option(min=1, help="Episodes in a step.")] = _DEFAULT.episodes,
+    group: Annotated[int, typer.Option(min=2, help="Tries at each episode.")] = _DEFAULT.group,
+    learning_rate: Annotated[float, typer.Option(min=1e-9)] = _DEFAULT.learning_rate,
+    kl: Annotated[float, typer.Option(min=0, help="The weight of the KL term to the start.")] = _DEFAULT.kl,
+    warm_start: Annotated[int, typer.Option(min=0, help="Supervised episodes first.")] = _DEFAULT.warm_start,
+    budget: Annotated[int, typer.Option(min=20, max=100_000, help="Characters of notes.")] = _DEFAULT.budget,
+    save_every: Annotated[int, typer.Option(min=1, help="Steps between tested checkpoints.")] = _DEFAULT.save_every,
+    held_out: Annotated[int, typer.Option(min=1, help="Test episodes.")] = _DEFAULT.held_out,
+    transfer: Annotated[Path | None, typer.Option(help="A LongMemEval file to test on as well.")] = None,
+    seed: int = _DEFAULT.seed,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Train a model with GRPO to keep bounded notes current, and test its checkpoints.
+
+    Example: olvido train-notes --out notes-run
+    """
+    require_models_and_plots()
+    from olvido.bench.supersession import training_report
+    from olvido.notes.training import train
+
+    real = read_longmemeval(transfer) if transfer else []
+    schedule = Schedule(
+        steps=steps,
+        episodes=episodes,
+        group=group,
+        learning_rate=learning_rate,
+        kl=kl,
+        warm_start=warm_start,
+        budget=budget,
+        save_every=save_every,
+        held_out=held_out,
+        seed=seed,
+    )
+
+    def run(progress: Progress) -> dict[str, Any]:
+        curve = train(model, out, schedule, progress)
+        return training_report.run(model, out, schedule, curve, real, workers, progress)
+
+    publish(run, training_report.pictures, out, as_json)

@@ -1,0 +1,116 @@
+"""Commands that let other programs in: the HTTP server, its tokens, and MCP."""
+
+import logging
+import os
+import socket
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from olvido.cli.terminal import Json, Store, User, opened, report, say
+from olvido.errors import InputError
+from olvido.extras import require
+from olvido.memory import Memory
+from olvido.server.tokens import SCOPES, Tokens
+
+app = typer.Typer()
+tokens = typer.Typer(
+    no_args_is_help=True, help="Manage the server's tokens.\n\nExample: olvido token create --scope read"
+)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --host or --port."
+        ) from None
+
+
+@app.command()
+def serve(
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Beyond loopback, put TLS in front.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8765,
+    upstream: Annotated[
+        str | None,
+        typer.Option(help="An OpenAI-compatible base URL to add memory to. Its key is $OLVIDO_UPSTREAM_KEY."),
+    ] = None,
+    allow_host: Annotated[list[str] | None, typer.Option(help="A name by which it may be reached. Repeatable.")] = None,
+    max_body: Annotated[int, typer.Option(min=1, help="Bytes in a request.")] = 16 * 2**20,
+    rate: Annotated[float, typer.Option(min=0.01, help="Requests a second for each token.")] = 100,
+    store: Store = None,
+) -> None:
+    """Serve the REST API, the chat proxy and the web console.
+
+    Example: olvido serve --upstream https://api.openai.com/v1
+    """
+    require("server", "The server")
+    import uvicorn
+
+    from olvido.server.app import create_app
+    from olvido.server.gate import LOOPBACK, Limits
+
+    if upstream and not upstream.startswith(("http://", "https://")):
+        raise InputError("--upstream must be a URL, such as http://localhost:8080/v1.")
+    name = f"[{host}]" if ":" in host else host
+    limits = Limits(max_body, rate, {*LOOPBACK, name.lower(), *map(str.lower, allow_host or ())})
+    # Not `opened`: progress bars are for one job at a time.
+    with _listen(host, port) as listener, Memory(store) as memory:
+        if not Tokens(memory._store).all():
+            say(f"First token, with every scope. It is not shown again: {Tokens(memory._store).create(SCOPES)[1]}")
+        say(f"Serving on http://{name}:{listener.getsockname()[1]}")
+        logging.basicConfig(format="%(asctime)s %(message)s")
+        logging.getLogger("olvido.server").setLevel(logging.INFO)
+        served = create_app(
+            memory, upstream=upstream, upstream_key=os.environ.get("OLVIDO_UPSTREAM_KEY"), limits=limits
+        )
+        # uvicorn's own log of requests has their paths, in which a caller may have put anything.
+        config = uvicorn.Config(served, access_log=False, log_level="warning", server_header=False, ws="none")
+        uvicorn.Server(config).run([listener])
+
+
+@tokens.command()
+def create(
+    scope: Annotated[list[str], typer.Option(help="read, write or erase. Repeatable.")],
+    user: Annotated[str | None, typer.Option(help="The one user whom it may act on. Default: all.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Make a token. It is shown once."""
+    with opened(store, create=True) as memory:
+        token, secret = Tokens(memory._store).create(scope, user)
+    report(as_json, {"id": token.id, "token": secret}, [secret])
+
+
+@tokens.command("list")
+def list_(store: Store = None, as_json: Json = False) -> None:
+    """List the tokens, without their secrets."""
+    with opened(store) as memory:
+        found = Tokens(memory._store).all()
+    lines = [f"{t.id}  {t.created}  {','.join(t.scopes):<16}  {'one user' if t.user else 'all users'}" for t in found]
+    report(as_json, list(map(asdict, found)), lines or ["No tokens."])
+
+
+@tokens.command()
+def revoke(id: str, store: Store = None, as_json: Json = False) -> None:
+    """Revoke a token by its id. A running server refuses it from then on."""
+    with opened(store) as memory:
+        Tokens(memory._store).revoke(id)
+    report(as_json, {"revoked": id}, ["Revoked."])
+
+
+@app.command()
+def mcp(user: User, store: Store = None) -> None:
+    """Serve one user's memory to an MCP client, over standard input and output.
+
+    Example: olvido mcp --user ana --store /home/ana/olvido-data
+    """
+    require("mcp", "The MCP server")
+    from olvido.integrations.mcp import create_server
+
+    with Memory(store) as memory:
+        create_server(memory, user).run()

@@ -1,0 +1,244 @@
+"""mem0 2.x's `Memory`. Change `from mem0 import Memory` to `from olvido.compat.mem0 import Memory`.
+
+A memory is a fact, or with `infer=False` a whole message. It is kept in the user's own words, and no LLM is called.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import olvido
+from olvido import inputs
+from olvido.asynchronous import Threaded, threaded
+from olvido.errors import InputError
+from olvido.records import Record
+
+# In metadata: that a message is one memory, and the id of the memory that it is an update of.
+_WHOLE, _UPDATES = "_whole", "_updates"
+_SCOPES = {"agent_id": "agent_id", "run_id": "session_id"}
+
+
+def _refuse(call: str, arguments: Mapping[str, Any]) -> None:
+    if given := sorted(name for name, value in arguments.items() if value is not None and value is not False):
+        hint = " Pass ids in filters={...}." if {"user_id", *_SCOPES} & set(given) else ""
+        raise InputError(f"Olvido's mem0 interface does not support {', '.join(given)} in {call}.{hint}")
+
+
+def _id(record: Record) -> str:
+    return str(record.metadata.get(_UPDATES) or record.id)
+
+
+def _item(record: Record) -> dict[str, Any]:
+    scopes = {theirs: value for theirs, ours in _SCOPES.items() if (value := getattr(record, ours))}
+    return {
+        "id": _id(record),
+        "memory": record.text,
+        "hash": None,
+        "metadata": {name: value for name, value in record.metadata.items() if name not in (_WHOLE, _UPDATES)} or None,
+        "created_at": record.at.isoformat(),
+        "updated_at": record.at.isoformat() if record.metadata.get(_UPDATES) else None,
+        **({} if record.user_id.startswith(("agent_id:", "run_id:")) else {"user_id": record.user_id}),
+        **scopes,
+    }
+
+
+def _conditions(filters: Mapping[str, Any] | None) -> dict[str, list[Any]]:
+    """The values that each field may have."""
+    if not isinstance(filters, Mapping) or not any(filters.get(name) for name in ("user_id", *_SCOPES)):
+        raise InputError("filters must name at least one of user_id, agent_id and run_id.")
+    found = {}
+    for name, wanted in filters.items():
+        if isinstance(wanted, Mapping) and wanted.keys() in ({"eq"}, {"in"}):
+            wanted = [wanted["eq"]] if "eq" in wanted else list(wanted["in"])
+        if name in ("AND", "OR", "NOT") or isinstance(wanted, Mapping) or wanted == "*":
+            raise InputError("Olvido's mem0 interface supports filters by equality, eq and in, and no other operator.")
+        if wanted is not None:
+            found[name] = wanted if isinstance(wanted, list) else [wanted]
+    return found
+
+
+class Memory:
+    """The store is `OLVIDO_STORE`, or the default folder. `olvido` is the `olvido.Memory` under it."""
+
+    def __init__(self, config: Any = None) -> None:
+        _refuse("Memory()", {"config": config})
+        self.olvido = olvido.Memory()
+
+    @classmethod
+    def from_config(cls, config_dict: Mapping[str, Any]) -> Self:
+        _refuse("from_config", {name: value for name, value in config_dict.items() if name != "version"})
+        return cls()
+
+    def close(self) -> None:
+        self.olvido.close()
+
+    def _memories(self, user_id: str) -> list[Record]:
+        """Superseded ones too."""
+        now = inputs.moment(inputs.now())
+        records = (r for r in self.olvido.export(user_id=user_id) if r.held or not r.expires_at or r.expires_at > now)
+        return [record for record in records if record.kind == "fact" or _WHOLE in record.metadata]
+
+    def _users(self, conditions: Mapping[str, list[Any]]) -> list[str]:
+        return conditions.get("user_id") or self.olvido.users()
+
+    def _matching(self, conditions: Mapping[str, list[Any]]) -> Iterator[Record]:
+        for user_id in self._users(conditions):
+            for record in self._memories(user_id):
+                fields = {**record.metadata, **_item(record)}
+                if not record.superseded_at and all(fields.get(name) in wanted for name, wanted in conditions.items()):
+                    yield record
+
+    def add(
+        self,
+        /,
+        messages: Any,
+        *,
+        user_id: str | None = None,
+        agent_id: str | None = None,
+        run_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        infer: bool = True,
+        **unsupported: Any,
+    ) -> dict[str, Any]:
+        _refuse("add", unsupported)
+        if not (user_id or agent_id or run_id):
+            raise InputError("add needs at least one of user_id, agent_id and run_id.")
+        owner = user_id or (f"agent_id:{agent_id}" if agent_id else f"run_id:{run_id}")
+        turns = [{"role": role, "content": text} for role, text in inputs.messages(messages) if role != "system"]
+        if not turns:
+            return {"results": []}
+        marked = metadata if infer else {**(metadata or {}), _WHOLE: True}
+        added = self.olvido.add(
+            turns, user_id=owner, agent_id=agent_id, session_id=run_id, metadata=marked, infer=infer
+        )
+        if infer:
+            made = (fact for record in added for _, fact in self.olvido.lineage(record, user_id=owner).derived)
+            added = [fact for fact in made if fact.kind == "fact" and len(fact.sources) == 1]
+        return {"results": [{"id": record.id, "memory": record.text, "event": "ADD"} for record in added]}
+
+    def search(
+        self,
+        /,
+        query: str,
+        *,
+        top_k: int = 20,
+        filters: Mapping[str, Any] | None = None,
+        threshold: float | None = None,
+        **unsupported: Any,
+    ) -> dict[str, Any]:
+        _refuse("search", unsupported)
+        conditions, top_k = _conditions(filters), inputs.count(top_k, "top_k")
+        ours = {_SCOPES.get(name, name): wanted for name, wanted in conditions.items() if name != "user_id"}
+        best: dict[str, dict[str, Any]] = {}
+        for user_id in self._users(conditions):
+            for only in ({"kind": "fact"}, {_WHOLE: True}):
+                for hit in self.olvido.recall(query, user_id=user_id, k=top_k, filters=ours | only):
+                    whole = (
+                        self.olvido.get(hit.sources[0], user_id=user_id) if hit.kind != "fact" and hit.sources else hit
+                    )
+                    if whole and (hit.score or 0) >= (-1 if threshold is None else threshold):
+                        best.setdefault(_id(whole), _item(whole) | {"score": hit.score})
+        return {"results": sorted(best.values(), key=lambda item: -item["score"])[:top_k]}
+
+    def get_all(
+        self, /, *, filters: Mapping[str, Any] | None = None, top_k: int = 20, **unsupported: Any
+    ) -> dict[str, Any]:
+        _refuse("get_all", unsupported)
+        return {"results": list(map(_item, self._matching(_conditions(filters))))[: inputs.count(top_k, "top_k")]}
+
+    def _versions(self, memory_id: str) -> list[Record]:
+        first = self.olvido.get(memory_id)
+        later = [r for r in self._memories(first.user_id) if r.metadata.get(_UPDATES) == memory_id] if first else []
+        return [first, *later] if first else []
+
+    def _current(self, memory_id: str) -> Record:
+        if not (versions := self._versions(memory_id)):
+            raise InputError("There is no memory with that id.")
+        return versions[-1]
+
+    def get(self, memory_id: str) -> dict[str, Any] | None:
+        versions = self._versions(memory_id)
+        if not versions or versions[-1].superseded_at:
+            return None
+        return _item(versions[-1]) | {"created_at": versions[0].at.isoformat()}
+
+    def update(
+        self,
+        /,
+        memory_id: str,
+        data: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        text: str | None = None,
+        **unsupported: Any,
+    ) -> dict[str, str]:
+        """The old text stays as history, until the memory is deleted."""
+        _refuse("update", unsupported)
+        old = self._current(memory_id)
+        merged = {**old.metadata, **(metadata or {}), _WHOLE: True, _UPDATES: memory_id}
+        new = next((value for value in (data, text) if value is not None), old.text)
+        self.olvido.supersede(
+            old,
+            new,
+            user_id=old.user_id,
+            session_id=old.session_id,
+            agent_id=old.agent_id,
+            metadata=merged,
+            infer=False,
+        )
+        return {"message": "Memory updated successfully!"}
+
+    def history(self, memory_id: str) -> list[dict[str, Any]]:
+        """It is empty after a delete, which erases every version."""
+        versions = self._versions(memory_id)
+        return [
+            {
+                "id": record.id,
+                "memory_id": memory_id,
+                "old_memory": before.text if before else None,
+                "new_memory": record.text,
+                "event": "UPDATE" if before else "ADD",
+                "created_at": versions[0].at.isoformat(),
+                "updated_at": record.at.isoformat() if before else None,
+                "is_deleted": False,
+            }
+            for before, record in zip([None, *versions], versions, strict=False)
+        ]
+
+    def delete(self, memory_id: str) -> dict[str, Any]:
+        owner = self._current(memory_id).user_id
+        receipt = self.olvido.forget(user_id=owner, ids=[record.id for record in self._versions(memory_id)])
+        return {"message": "Memory deleted successfully!", "receipts": [receipt.to_dict()]}
+
+    def delete_all(
+        self, user_id: str | None = None, agent_id: str | None = None, run_id: str | None = None
+    ) -> dict[str, Any]:
+        """The messages go too, and not only the memories that were found in them."""
+        conditions = _conditions({"user_id": user_id, "agent_id": agent_id, "run_id": run_id})
+        scopes = {ours: conditions[theirs][0] for theirs, ours in _SCOPES.items() if theirs in conditions}
+        receipts = []
+        for owner in self._users(conditions):
+            messages = (record for record in self.olvido.export(user_id=owner) if record.kind == "episode")
+            ids = [r.id for r in messages if all(getattr(r, name) == value for name, value in scopes.items())]
+            if not scopes or ids:
+                receipts.append(self.olvido.forget(user_id=owner, ids=ids if scopes else None, everything=not scopes))
+        return {"message": "Memories deleted successfully!", "receipts": [receipt.to_dict() for receipt in receipts]}
+
+    def reset(self) -> None:
+        """Forget every user of the store."""
+        for owner in self.olvido.users():
+            self.olvido.forget(user_id=owner, everything=True)
+
+
+class AsyncMemory(Threaded[Memory]):
+    def __init__(self, config: Any = None) -> None:
+        self.sync = Memory(config)
+
+    add = threaded(Memory.add)
+    search = threaded(Memory.search)
+    get = threaded(Memory.get)
+    get_all = threaded(Memory.get_all)
+    update = threaded(Memory.update)
+    history = threaded(Memory.history)
+    delete = threaded(Memory.delete)
+    delete_all = threaded(Memory.delete_all)
+    reset = threaded(Memory.reset)

@@ -1,0 +1,240 @@
+"""A checkpointer whose checkpoints are nodes of their user's lineage, so that a forget reaches what they quote."""
+
+import asyncio
+import builtins
+import itertools
+import secrets
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_checkpoint_id,
+    get_serializable_checkpoint_metadata,
+)
+
+from olvido.errors import InputError
+from olvido.forgetting.quotes import claims_in, scrubbed
+from olvido.integrations.langgraph.trees import from_tree, to_tree
+from olvido.memory import Memory
+from olvido.recall.views import View
+from olvido.store.rows import Artifact, Change
+
+_INPUT = "__start__"
+_BOOKKEEPING = ("source", "step", "parents", "user_id", "thread_id", "run_id")
+
+
+def _config(thread: str, space: str, checkpoint_id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": space, "checkpoint_id": checkpoint_id}}
+
+
+def _place(config: RunnableConfig) -> tuple[str, str]:
+    return str(config["configurable"]["thread_id"]), config["configurable"].get("checkpoint_ns", "")
+
+
+class OlvidoSaver(BaseCheckpointSaver[str]):
+    """A thread belongs to the `user_id` in the `configurable` of its first run, or else to the one given here."""
+
+    def __init__(self, memory: Memory, *, user_id: str | None = None) -> None:
+        if not isinstance(memory, Memory):
+            raise InputError("The first argument of OlvidoSaver must be a Memory.")
+        super().__init__()
+        self.memory, self._default_user = memory, user_id
+
+    def _id(self, *parts: object) -> str:
+        return self.memory._store.keys.fingerprint("state", *map(str, parts)).hex()
+
+    def _state(self, thread: str, part: str, *names: object, content: Any = None, **fields: Any) -> Artifact:
+        return Artifact(
+            self._id(thread, part, *names), "state", {"thread": thread, "part": part, **fields, "content": content}
+        )
+
+    def _owner(self, config: RunnableConfig) -> str | None:
+        owner = self.memory._store.owner(self._id(_place(config)[0], "thread"))
+        if owner is not None and str(config["configurable"].get("user_id") or owner) != owner:
+            raise InputError("This thread belongs to another user_id. Use a new thread_id.")
+        return owner
+
+    def _pack(self, value: Any) -> dict[str, Any]:
+        return to_tree(self.serde.dumps_typed(value))
+
+    def _unpack(self, tree: dict[str, Any]) -> Any:
+        return self.serde.loads_typed(from_tree(tree))
+
+    def _save(self, config: RunnableConfig, states: builtins.list[Artifact], said_afresh: Any = None) -> None:
+        """A run that read its thread before a forget must not write the erased text back, so all passes the guard.
+
+        Only what a run was just given is fresh. The thread's own node remembers it, and a later forget clears that.
+        """
+        thread, guard = _place(config)[0], self.memory._writer.guard
+        with self.memory._views.writing() as view_of:
+            user_id = self._owner(config) or config["configurable"].get("user_id") or self._default_user
+            if user_id is None:
+                raise InputError(
+                    'Say whose thread this is: "user_id" in the run\'s configurable, or OlvidoSaver(user_id=...).'
+                )
+            view = view_of(self.memory._user(str(user_id)))
+            node = view.lineage.artifacts.get(self._id(thread, "thread")) or self._state(thread, "thread", content=[])
+            if view.lineage.fingerprints:
+                lifted = [
+                    text for text in sorted(claims_in(said_afresh)) if guard.blocks(view, text, node.info["content"])
+                ]
+                node = node._replace(info=node.info | {"content": (told := [*node.info["content"], *lifted])})
+                blocked = {t for t in claims_in([s.info["content"] for s in states]) if guard.blocks(view, t, told)}
+                if blocked:
+                    states = [
+                        s._replace(info=s.info | {"content": scrubbed(s.info["content"], blocked.__contains__)})
+                        for s in states
+                    ]
+            # A task's ordinary writes are kept as they first came; an error or an interrupt replaces the last.
+            new = [state for state in states if state.info.get("index", -1) < 0 or state.id not in view.lineage]
+            view.apply(Change(artifacts=[node, *new]))
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        (thread, space), values = _place(config), checkpoint["channel_values"]
+        described = dict(get_serializable_checkpoint_metadata(config, metadata))
+        frame = {**checkpoint, "channel_values": {}}, {k: described.pop(k) for k in _BOOKKEEPING if k in described}
+        states = [
+            self._state(thread, "value", space, channel, version, content=self._pack(values[channel]))
+            for channel, version in new_versions.items()
+            if channel in values
+        ]
+        fields = {
+            "space": space,
+            "id": checkpoint["id"],
+            "parent": get_checkpoint_id(config),
+            "frame": self._pack(frame),
+        }
+        states.append(
+            self._state(thread, "checkpoint", space, checkpoint["id"], content=self._pack(described), **fields)
+        )
+        given = values.get(_INPUT) if metadata.get("source") == "input" and not space else None
+        if isinstance(given, dict) and isinstance(given.get("messages"), builtins.list):
+            given = given | {"messages": given["messages"][-1:]}
+        self._save(config, states, self._pack(given))
+        return _config(thread, space, checkpoint["id"])
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        (thread, space), states = _place(config), []
+        for number, (channel, value) in enumerate(writes):
+            at = {
+                "space": space,
+                "id": get_checkpoint_id(config),
+                "task": task_id,
+                "index": WRITES_IDX_MAP.get(channel, number),
+            }
+            states.append(
+                self._state(
+                    thread, "write", *at.values(), content=self._pack(value), channel=channel, path=task_path, **at
+                )
+            )
+        self._save(config, states)
+
+    def _tuple(self, view: View, info: dict[str, Any]) -> CheckpointTuple:
+        thread, space = info["thread"], info["space"]
+        checkpoint, bookkeeping = self._unpack(info["frame"])
+        for channel, version in checkpoint["channel_versions"].items():
+            if value := view.lineage.artifacts.get(self._id(thread, "value", space, channel, version)):
+                checkpoint["channel_values"][channel] = self._unpack(value.info["content"])
+        writes = [w for w in _parts(view, "write", thread) if (w["space"], w["id"]) == (space, info["id"])]
+        writes.sort(key=lambda write: (write["path"], write["task"], write["index"]))
+        return CheckpointTuple(
+            _config(thread, space, info["id"]),
+            checkpoint,
+            bookkeeping | self._unpack(info["content"]),
+            _config(thread, space, info["parent"]) if info["parent"] else None,
+            [(write["task"], write["channel"], self._unpack(write["content"])) for write in writes],
+        )
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return next(self.list({"configurable": {"checkpoint_ns": "", **config["configurable"]}}, limit=1), None)
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        wanted = (config or {}).get("configurable", {})
+        thread = _place(config)[0] if config and "thread_id" in wanted else None
+        owners = [self._owner(config)] if config and thread is not None else self.memory.users()
+        found: builtins.list[CheckpointTuple] = []
+        for owner in (owner for owner in owners if owner is not None):
+            with self.memory._reading(owner) as view:
+                infos = (
+                    info
+                    for info in sorted(_parts(view, "checkpoint", thread), key=lambda info: info["id"], reverse=True)
+                    if wanted.get("checkpoint_ns") in (None, info["space"])
+                    and wanted.get("checkpoint_id") in (None, "", info["id"])
+                    if before is None or info["id"] < (get_checkpoint_id(before) or "~")
+                )
+                tuples = (self._tuple(view, info) for info in infos)
+                matching = (
+                    t for t in tuples if all(t.metadata.get(name) == value for name, value in (filter or {}).items())
+                )
+                found += itertools.islice(matching, limit)
+        return iter(sorted(found, key=lambda t: t.checkpoint["id"], reverse=True)[:limit])
+
+    def delete_thread(self, thread_id: str) -> None:
+        """Its checkpoints leave the store's files. `forget(session_id=thread_id)` does the same, with a receipt."""
+        with self.memory._views.writing() as view_of:
+            if (owner := self._owner({"configurable": {"thread_id": thread_id}})) is not None:
+                states = view_of(owner).lineage.of_kind("state")
+                view_of(owner).apply(Change(removed=[s.id for s in states if s.info["thread"] == str(thread_id)]))
+        self.memory._store.purge()
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        """With a random part, so that two branches of a thread never share a version."""
+        return f"{int(str(current or 0).partition('.')[0]) + 1:012}.{secrets.token_hex(6)}"
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        for found in await asyncio.to_thread(lambda: self.list(config, filter=filter, before=before, limit=limit)):
+            yield found
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+
+def _parts(view: View, part: str, thread: str | None) -> list[dict[str, Any]]:
+    infos = (state.info for state in view.lineage.of_kind("state"))
+    return [info for info in infos if info["part"] == part and thread in (None, info["thread"])]

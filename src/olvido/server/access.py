@@ -1,0 +1,94 @@
+"""Who is calling, and what they may do. Every route gets at memory through this."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Request
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+
+from olvido import inputs
+from olvido.errors import OlvidoError
+from olvido.memory import Memory
+from olvido.proof.receipt import Receipt
+from olvido.server.problems import Refusal
+from olvido.server.tokens import Token
+
+REMEMBERED = 24 * 3600 * 10**6
+"""Microseconds for which an idempotency key holds."""
+IdempotencyKey = Annotated[
+    str | None, Header(max_length=200, description="Repeating a request with it does nothing twice.")
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    token: Token
+    _memory: Memory
+
+    def memory(self, user_id: str | None, *scopes: str) -> Memory:
+        """The memory, if the token has these scopes for this user. None asks for all users."""
+        self.needs(*scopes)
+        tag = None if user_id is None else self._memory._store.keys.user_tag(inputs.name(user_id, "user_id"))
+        if self.token.user not in (None, tag):
+            raise Refusal(403, "This token is bound to one user, and this request is not for that user alone.")
+        return self._memory
+
+    def shared(self, *scopes: str) -> Memory:
+        """The memory, for what is no user's: the log's integrity, and the public key."""
+        self.needs(*scopes)
+        return self._memory
+
+    def needs(self, *scopes: str) -> None:
+        if missing := [scope for scope in scopes if scope not in self.token.scopes]:
+            raise Refusal(403, f"This token lacks the scope {missing[0]}.")
+
+    def may_see(self, facts: Any) -> bool:
+        """A forget is its first user's. Others are listed only because a shard of hers had answered them."""
+        return self.token.user is None or (facts["users"][:1] == [self.token.user] and not facts["all_users"])
+
+    def receipts(self, user_id: str | None = None) -> list[Receipt]:
+        return [receipt for receipt in self._memory.receipts(user_id=user_id) if self.may_see(receipt.entry)]
+
+    def is_running(self, job_id: str) -> bool:
+        return any(job.id == job_id and self.may_see(job.facts["receipt"]) for job in self._memory._store.jobs())
+
+    def once(self, key: str | None, body: BaseModel, work: Callable[[], list[str]]) -> list[str]:
+        """Do the work at most once for a key. Only the ids that it returns are kept, so there is no text to erase."""
+        if key is None:
+            return work()
+        store = self._memory._store
+        name = store.keys.fingerprint("idempotency", self.token.id, key).hex()
+        # Salted with the key, which is not stored, so that no guess at an erased text can be tested against it.
+        request = store.keys.fingerprint(
+            "request", key, type(body).__name__, json.dumps(body.model_dump(), default=str)
+        ).hex()
+
+        def note(value: dict[str, Any] | None) -> None:
+            with store.writing():
+                store.put_ticket(name, json.dumps(value) if value else None, now := inputs.now(), now + REMEMBERED)
+
+        with store.claim(f"request-{name[:2]}", wait=True):
+            if earlier := json.loads(store.ticket(name, inputs.now()) or "null"):
+                if earlier["request"] != request:
+                    raise Refusal(422, "This Idempotency-Key was used for another request.")
+                if "ids" not in earlier:
+                    raise Refusal(409, "The server stopped during this request. Check its outcome, and use a new key.")
+                return list(earlier["ids"])
+            note({"request": request})
+            try:
+                ids = work()
+            except OlvidoError:
+                note(None)
+                raise
+            note({"request": request, "ids": ids})
+            return ids
+
+
+def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
+    return Caller(request.scope["token"], request.app.state.memory)
+
+
+Calling = Annotated[Caller, Depends(_caller)]

@@ -1,0 +1,105 @@
+"""The application, and running it."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import resources
+from importlib.metadata import version
+
+import openai
+from fastapi import FastAPI, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
+from starlette.exceptions import HTTPException
+
+from olvido.errors import OlvidoError
+from olvido.memory import Memory
+from olvido.models.served import keep_prompts_out_of_logs
+from olvido.server import erasure, problems, proxy, records
+from olvido.server.access import Calling
+from olvido.server.gate import Gate, Limits
+from olvido.server.tokens import Tokens
+
+UPKEEP_EVERY = 600.0
+"""Seconds between rounds of finishing pending forgets and erasing what has expired."""
+_CONSOLE = {
+    "/": ("index.html", "text/html"),
+    "/console.js": ("console.js", "text/javascript"),
+    "/console.css": ("console.css", "text/css"),
+}
+
+
+def _upkeep(memory: Memory, stopping: threading.Event) -> None:
+    while True:
+        try:
+            memory._expire(quick=False)
+            if memory._store.jobs():
+                memory.resume()
+        except Exception as error:
+            logging.getLogger("olvido.server").error("Upkeep met %s.", type(error).__name__)
+        if stopping.wait(UPKEEP_EVERY):
+            return
+
+
+def create_app(
+    memory: Memory, *, upstream: str | None = None, upstream_key: str | None = None, limits: Limits | None = None
+) -> FastAPI:
+    """`upstream` is the base URL of an OpenAI-compatible endpoint."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        stopping = threading.Event()
+        threading.Thread(target=_upkeep, args=(memory, stopping), name=erasure.THREAD_NAME, daemon=True).start()
+        yield
+        stopping.set()
+        # A job that takes longer is taken up again at the next start.
+        for thread in (thread for thread in threading.enumerate() if thread.name == erasure.THREAD_NAME):
+            await asyncio.to_thread(thread.join, 10)
+
+    # FastAPI's own documentation pages load scripts from other sites.
+    app = FastAPI(
+        title="Olvido",
+        version=version("olvido"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+        responses={status: {"model": problems.Problem} for status in ("4XX", "5XX")},
+    )
+    keep_prompts_out_of_logs()
+    app.state.memory = memory
+    # The caller's client retries by itself.
+    app.state.upstream = upstream and openai.AsyncOpenAI(
+        base_url=upstream, api_key=upstream_key or "unused", max_retries=0
+    )
+    registry = CollectorRegistry()
+    Gauge("olvido_pending_forgets", "Forgets that have not finished.", registry=registry).set_function(
+        lambda: len(memory._store.jobs())
+    )
+    app.add_middleware(Gate, tokens=Tokens(memory._store), limits=limits or Limits(), registry=registry)
+    for kind in (OlvidoError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, problems.explain)
+    for module in (records, erasure, proxy):
+        app.include_router(module.router)
+
+    @app.get("/health", tags=["Operation"])
+    def health() -> dict[str, str]:
+        """Whether the store can be read. It needs no token."""
+        memory._store.log_head()
+        return {"status": "ok"}
+
+    @app.get("/metrics", tags=["Operation"], response_class=Response)
+    def metrics(caller: Calling) -> Response:
+        """For Prometheus."""
+        caller.memory(None, "read")
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    for path, (name, media_type) in _CONSOLE.items():
+        _serve_file(app, path, (resources.files("olvido.server") / "console" / name).read_bytes(), media_type)
+    return app
+
+
+def _serve_file(app: FastAPI, path: str, content: bytes, media_type: str) -> None:
+    app.get(path, include_in_schema=False)(lambda: Response(content, media_type=media_type))

@@ -1,0 +1,129 @@
+"""Routes that erase, and that prove it."""
+
+import json
+import logging
+import threading
+from concurrent.futures import Future
+from dataclasses import asdict, replace
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Response
+
+from olvido import inputs
+from olvido.forgetting.forgetter import Order
+from olvido.forgetting.request import Request, read_request
+from olvido.memory import Memory
+from olvido.proof.receipt import Receipt
+from olvido.server import shapes
+from olvido.server.access import Caller, Calling, IdempotencyKey
+from olvido.server.paging import page
+from olvido.server.problems import Refusal
+
+router = APIRouter(prefix="/v1", tags=["Erasure"])
+THREAD_NAME = "olvido-forget"
+
+
+def _request(body: shapes.Selector) -> Request:
+    return read_request(**body.model_dump(include=set(shapes.Selector.model_fields)))
+
+
+def _start(memory: Memory, request: Request, order: Order) -> list[str]:
+    """Returns the job's id once its targets are blocked. The rest goes on in the background, or after a restart."""
+    blocked = Future[str]()
+
+    def run() -> None:
+        try:
+            memory._forget(request, replace(order, blocked=blocked.set_result))
+        except Exception as error:
+            if blocked.done():
+                logging.getLogger("olvido.server").error("Job %s met %s.", blocked.result(), type(error).__name__)
+            else:
+                blocked.set_exception(error)
+
+    threading.Thread(target=run, name=THREAD_NAME, daemon=True).start()
+    return [blocked.result()]
+
+
+def _job(caller: Caller, id: str) -> shapes.Job:
+    # In this order, since a job's row goes in the transaction that signs its receipt.
+    running, signed = caller.is_running(id), [receipt for receipt in caller.receipts() if receipt.job_id == id]
+    if signed:
+        return shapes.Job(
+            id=id, status="complete" if signed[-1].status == "complete" else "pending", receipt=signed[-1].to_dict()
+        )
+    if running:
+        return shapes.Job(id=id, status="running")
+    raise Refusal(404, "There is no such job.")
+
+
+def _accepted(response: Response, id: str) -> shapes.Job:
+    response.headers["location"] = f"/v1/jobs/{id}"
+    return shapes.Job(id=id, status="running")
+
+
+@router.post("/forget/plan")
+def plan(body: shapes.Selector, caller: Calling) -> dict[str, Any]:
+    """What a forget would reach in each place. It changes nothing, and shows text, so it needs `read` too."""
+    found = caller.memory(None if body.all_users else body.user_id, "read", "erase")._forgetter.plan(_request(body))
+    if caller.token.user:
+        found = replace(found, matches=tuple(match for match in found.matches if match.user_id == body.user_id))
+    return found.to_dict()
+
+
+@router.post("/forget", status_code=202)
+def forget(
+    body: shapes.Forget, caller: Calling, response: Response, idempotency_key: IdempotencyKey = None
+) -> shapes.Job:
+    """Start a forget. By the time of the reply no read returns what it erases. Poll the job for its receipt."""
+    memory, request = caller.memory(None if body.all_users else body.user_id, "erase"), _request(body)
+    actor, reference = inputs.optional_name(body.actor, "actor"), inputs.optional_name(body.reference, "reference")
+    order = Order(scan=body.scan, actor=actor or f"token {caller.token.id}", reference=reference, approved=body.approve)
+    return _accepted(response, *caller.once(idempotency_key, body, lambda: _start(memory, request, order)))
+
+
+@router.post("/rewind", status_code=202)
+def rewind(body: shapes.One, caller: Calling, response: Response, idempotency_key: IdempotencyKey = None) -> shapes.Job:
+    """Roll a session back to just before this message."""
+    memory, order = caller.memory(body.user_id, "erase"), Order(scan=False, actor=f"token {caller.token.id}")
+    ids = caller.once(idempotency_key, body, lambda: _start(memory, memory._rewinding(body.id, body.user_id), order))
+    return _accepted(response, *ids)
+
+
+@router.get("/jobs/{id}")
+def job(id: Annotated[str, Path(pattern="^[0-9a-f]{32}$")], caller: Calling) -> shapes.Job:
+    """A forget, with its latest receipt."""
+    caller.needs("erase")
+    return _job(caller, id)
+
+
+@router.post("/hold", status_code=204)
+def hold(body: shapes.Hold, caller: Calling) -> None:
+    """Set or lift a legal hold. It binds the user, so a token that is bound to a user cannot."""
+    caller.memory(None, "erase").hold(body.ids, user_id=body.user_id, on=body.on)
+
+
+@router.post("/resume")
+def resume(caller: Calling) -> shapes.Page[dict[str, Any]]:
+    """Finish pending forgets, and erase what has expired."""
+    return shapes.Page(items=[receipt.to_dict() for receipt in caller.memory(None, "erase").resume()])
+
+
+@router.post("/receipts")
+def receipts(body: shapes.Receipts, caller: Calling) -> shapes.Page[dict[str, Any]]:
+    """Receipts, oldest first."""
+    caller.memory(body.user_id, "read")
+    return page([receipt.to_dict() for receipt in caller.receipts(body.user_id)], body, lambda receipt: receipt["id"])
+
+
+@router.post("/verify")
+def verify(body: shapes.Verify, caller: Calling) -> shapes.Verified:
+    """Check the audit log, and that it holds this receipt."""
+    held = [] if body.receipt is None else [Receipt.from_json(json.dumps(body.receipt))]
+    found = caller.shared("read").verify(held)
+    return shapes.Verified(ok=found.ok, **asdict(found))
+
+
+@router.get("/key")
+def key(caller: Calling) -> dict[str, str]:
+    """The public key that verifies receipts."""
+    return {"public_key": caller.shared().public_key}

@@ -1,0 +1,112 @@
+"""Routes that write and read records."""
+
+from collections.abc import Callable, Sequence
+
+from fastapi import APIRouter
+
+from olvido.records import Context, Record, id_of
+from olvido.server import shapes
+from olvido.server.access import Caller, Calling, IdempotencyKey
+from olvido.server.paging import page
+from olvido.server.problems import Refusal
+from olvido.server.shapes import Page
+
+router = APIRouter(prefix="/v1", tags=["Records"])
+
+
+def _written(
+    caller: Caller, key: str | None, body: shapes.ForUser, write: Callable[[], Sequence[Record]]
+) -> Page[Record]:
+    """A repeat is answered from the store, and so without whatever has been erased since."""
+    memory = caller.memory(body.user_id, "write")
+    ids = caller.once(key, body, lambda: [record.id for record in write()])
+    return Page(items=[record for id in ids if (record := memory.get(id, user_id=body.user_id))])
+
+
+@router.post("/add")
+def add(body: shapes.Add, caller: Calling, idempotency_key: IdempotencyKey = None) -> Page[Record]:
+    """Store a text, or OpenAI-style messages."""
+    memory, fields = caller.memory(body.user_id, "write"), body.model_dump(exclude={"saw"})
+    context = Context(body.user_id, "", (), tuple(body.saw)) if body.saw else None
+    return _written(caller, idempotency_key, body, lambda: memory.add(**fields, context=context))
+
+
+@router.post("/derive")
+def derive(body: shapes.Derive, caller: Calling, idempotency_key: IdempotencyKey = None) -> Page[Record]:
+    """Store something made from other records, so that it goes when they do."""
+    memory = caller.memory(body.user_id, "write")
+    return _written(caller, idempotency_key, body, lambda: [memory.derive(**body.model_dump())])
+
+
+@router.post("/supersede")
+def supersede(body: shapes.Supersede, caller: Calling, idempotency_key: IdempotencyKey = None) -> Page[Record]:
+    """Store a new fact, and end the validity of the one that an id or a description names."""
+    memory = caller.memory(body.user_id, "write")
+    return _written(caller, idempotency_key, body, lambda: [memory.supersede(**body.model_dump())])
+
+
+@router.post("/restore", status_code=204)
+def restore(body: shapes.One, caller: Calling) -> None:
+    """Undo a supersession."""
+    caller.memory(body.user_id, "write").restore(body.id, user_id=body.user_id)
+
+
+@router.post("/consolidate")
+def consolidate(body: shapes.ForUser, caller: Calling) -> dict[str, int]:
+    """Build summaries, reflections and entities."""
+    return caller.memory(body.user_id, "write").consolidate(user_id=body.user_id)
+
+
+@router.post("/recall")
+def recall(body: shapes.Recall, caller: Calling) -> Page[Record]:
+    """The best current matches."""
+    return Page(items=caller.memory(body.user_id, "read").recall(**body.model_dump()))
+
+
+@router.post("/context")
+def context(body: shapes.ContextFor, caller: Calling) -> shapes.ContextReply:
+    """Memories for a prompt. Pass its `sources` as `saw` when you add the reply."""
+    found = caller.memory(body.user_id, "read").context(**body.model_dump())
+    return shapes.ContextReply(text=found.text, records=list(found.records), sources=list(found.sources))
+
+
+@router.post("/get")
+def get(body: shapes.One, caller: Calling) -> Record:
+    """A record or a clause."""
+    if record := caller.memory(body.user_id, "read").get(body.id, user_id=body.user_id):
+        return record
+    raise Refusal(404, "This user has no record with that id.")
+
+
+@router.post("/history")
+def history(body: shapes.History, caller: Calling) -> Page[Record]:
+    """The versions of one fact, oldest first."""
+    return Page(items=caller.memory(body.user_id, "read").history(**body.model_dump()))
+
+
+@router.post("/lineage")
+def lineage(body: shapes.One, caller: Calling) -> shapes.LinksReply:
+    """What a record was made from, and what was made from it."""
+    links = caller.memory(body.user_id, "read").lineage(body.id, user_id=body.user_id)
+    sources, derived = ([shapes.Link(edge=e, record=r) for e, r in side] for side in (links.sources, links.derived))
+    return shapes.LinksReply(sources=sources, derived=derived, artifacts=links.artifacts)
+
+
+@router.post("/transcript")
+def transcript(body: shapes.Transcript, caller: Calling) -> Page[Record]:
+    """A session's messages."""
+    memory = caller.memory(body.user_id, "read")
+    return page(memory.transcript(user_id=body.user_id, session_id=body.session_id), body, id_of)
+
+
+@router.post("/export")
+def export(body: shapes.Export, caller: Calling) -> Page[Record]:
+    """Every record held for a user, superseded ones too."""
+    return page(caller.memory(body.user_id, "read").export(user_id=body.user_id), body, id_of)
+
+
+@router.post("/users")
+def users(body: shapes.Paged, caller: Calling) -> Page[str]:
+    """Everyone who has a record."""
+    memory = caller.memory(None, "read")
+    return page(memory.users(), body, memory._store.keys.user_tag)

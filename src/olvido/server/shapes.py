@@ -1,0 +1,156 @@
+"""The bodies of requests and replies. Whatever a user wrote, or is called, travels in a body and never in a URL."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from olvido import inputs
+from olvido.records import Record
+
+T = TypeVar("T")
+MAX_PAGE = 1000
+Name = Annotated[str, Field(min_length=1, max_length=inputs.MAX_NAME)]
+Text = Annotated[str, Field(min_length=1, max_length=inputs.MAX_TEXT)]
+Time = Annotated[str, Field(description="ISO 8601. With no zone it is UTC.", examples=["2026-03-01T09:30Z"])]
+Ids = Annotated[list[Name], Field(min_length=1, max_length=100_000)]
+Count = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+
+
+class Body(BaseModel):
+    # A misspelt field must not be ignored: a forget would then do something else than was meant.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class ForUser(Body):
+    user_id: Name
+
+
+class Placed(ForUser):
+    session_id: Name | None = None
+    agent_id: Name | None = None
+    at: Time | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class Add(Placed):
+    messages: Text | Annotated[list[dict[str, Any]], Field(max_length=MAX_PAGE)] = Field(
+        description="Stored all or none."
+    )
+    key: Name | None = None
+    infer: bool = True
+    pinned: bool = False
+    expires_at: Time | None = None
+    saw: list[Name] | None = Field(None, description="The `sources` of the context that a reply was written from.")
+
+
+class Derive(Placed):
+    text: Text
+    sources: Ids
+    kind: Literal["summary", "reflection", "notes", "fact", "entity"] = "summary"
+
+
+class Supersede(Placed):
+    about: Text
+    new: Text
+
+
+class Recall(ForUser):
+    query: Text
+    k: Count = 5
+    as_of: Time | None = None
+    filters: dict[str, Any] | None = None
+
+
+class ContextFor(Recall):
+    k: Count = 10
+    budget: Annotated[int, Field(ge=1)] = 2000
+
+
+class One(ForUser):
+    id: Name
+
+
+class History(ForUser):
+    about: Text | None = None
+    key: Name | None = None
+
+
+class Hold(ForUser):
+    ids: Ids
+    on: bool = True
+
+
+class Paged(Body):
+    cursor: Name | None = Field(None, description="The `next` of the page before.")
+    limit: Count = 100
+
+
+class Export(Paged, ForUser):
+    pass
+
+
+class Transcript(Export):
+    session_id: Name | None = None
+
+
+class Receipts(Paged):
+    user_id: Name | None = None
+
+
+class Selector(Body):
+    user_id: Name | None = None
+    all_users: bool = False
+    ids: Ids | None = None
+    session_id: Name | None = None
+    about: Text | None = None
+    everything: bool = False
+    match: Literal["meaning", "literal"] = "meaning"
+    strict: bool = False
+
+
+class Forget(Selector):
+    approve: Name | None = Field(None, description="A plan's digest. Nothing is erased unless it still holds.")
+    scan: bool = True
+    actor: Name | None = None
+    reference: Name | None = None
+
+
+class Verify(Body):
+    receipt: dict[str, Any] | None = None
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = None
+
+
+class ContextReply(BaseModel):
+    text: str
+    records: list[Record]
+    sources: list[str]
+
+
+class Link(BaseModel):
+    edge: str
+    record: Record
+
+
+class LinksReply(BaseModel):
+    sources: list[Link]
+    derived: list[Link]
+    artifacts: dict[str, int]
+
+
+class Job(BaseModel):
+    """From the moment that there is a job, no read returns what it erases."""
+
+    id: str
+    status: Literal["running", "pending", "complete"]
+    receipt: dict[str, Any] | None = None
+
+
+class Verified(BaseModel):
+    ok: bool
+    entries: int
+    problems: list[str]
+    pending: int

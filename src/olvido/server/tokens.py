@@ -1,0 +1,63 @@
+"""Bearer tokens. The store keeps a hash of each, and of the user that it is bound to only a keyed fingerprint."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+from olvido import inputs
+from olvido.errors import InputError
+from olvido.store.protocol import Store
+
+SCOPES = ("read", "write", "erase")
+_SETTING = "tokens"
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """`user` is the tag of the one user whom it may act on, or None for all."""
+
+    id: str
+    scopes: tuple[str, ...]
+    user: str | None
+    created: str
+
+
+class Tokens:
+    """Read from the store at every use, so that a revocation holds at once in every process."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def _by_hash(self) -> dict[str, Token]:
+        stored = json.loads(self._store.setting(_SETTING) or "{}")
+        return {digest: Token(**fields | {"scopes": tuple(fields["scopes"])}) for digest, fields in stored.items()}
+
+    def _keep(self, tokens: dict[str, Token]) -> None:
+        self._store.set_setting(_SETTING, json.dumps({digest: asdict(token) for digest, token in tokens.items()}))
+
+    def all(self) -> list[Token]:
+        return list(self._by_hash().values())
+
+    def find(self, secret: str) -> Token | None:
+        return self._by_hash().get(hashlib.sha256(secret.encode()).hexdigest())
+
+    def create(self, scopes: Iterable[str], user_id: str | None = None) -> tuple[Token, str]:
+        """The token and its secret, which cannot be read again."""
+        if not (wanted := set(scopes)) or not wanted <= set(SCOPES):
+            raise InputError(f"A token needs one or more of the scopes {', '.join(SCOPES)}.")
+        user = None if user_id is None else self._store.keys.user_tag(inputs.name(user_id, "The user"))
+        created = inputs.moment(inputs.now()).isoformat(timespec="seconds")
+        token = Token(secrets.token_hex(6), tuple(scope for scope in SCOPES if scope in wanted), user, created)
+        secret = f"olv_{secrets.token_urlsafe(32)}"
+        with self._store.writing():
+            self._keep(self._by_hash() | {hashlib.sha256(secret.encode()).hexdigest(): token})
+        return token, secret
+
+    def revoke(self, id: str) -> None:
+        with self._store.writing():
+            tokens = self._by_hash()
+            if id not in (token.id for token in tokens.values()):
+                raise InputError("There is no token with that id. `olvido token list` shows them.")
+            self._keep({digest: token for digest, token in tokens.items() if token.id != id})

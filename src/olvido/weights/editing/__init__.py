@@ -1,0 +1,1 @@
+"""Writing single facts into a model's parameters."""

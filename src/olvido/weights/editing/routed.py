@@ -1,0 +1,178 @@
+"""Olvido's editor: each edit is a low-rank change to the last MLP, in closed form, switched on by its key.
+
+Every edit is computed on the untouched model and apart from all others. So the parameters depend only on the set of
+live edits, none disturbs another, and deleting one leaves exactly what a run that never had it would.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch.nn.functional import normalize
+from torch.nn.utils.rnn import pad_sequence
+
+from olvido.errors import InputError, ModelError
+from olvido.weights.editing import keys
+from olvido.weights.editing.editor import Editor
+from olvido.weights.editing.edits import Edit
+from olvido.weights.editing.workbench import Encoded, Workbench
+
+LIFT = 12.0
+"""How far an edit raises its token's logit, in multiples of the lead that the model's own choice had."""
+RIDGE = 1e-3
+MAX_ANSWER = 96
+_PARTS = ("subject", "question", "least", "down", "up", "content")
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.sha256(json.dumps(parts).encode()).digest()
+
+
+def name_of(edit: Edit) -> str:
+    return _digest(edit.prompt).hex()[:24]
+
+
+class Routed(Editor):
+    """`state` is the whole of the edits: the model's own matrices are never written to.
+
+    With `remember`, prompts' states and replies are kept, for a benchmark that asks the same ones in every round.
+    Routing is still done afresh each time.
+    """
+
+    def __init__(self, bench: Workbench, *, variants: bool = True, remember: bool = False) -> None:
+        super().__init__(bench)
+        self._variants, self._remember = variants, remember
+        self._readings: dict[str, keys.Reading] = {}
+        self._replies: dict[tuple[str, int, bytes], str] = {}
+
+    def edit(self, edits: Sequence[Edit]) -> None:
+        if "forms.mean" not in self.state:
+            self.state |= keys.forms(self.bench)
+        for edit in edits:
+            content = _digest(edit.prompt, edit.answer, edit.subject, edit.variants)
+            if content != self._content(name_of(edit)):
+                parts = (*self._solve(edit), torch.tensor(list(content), dtype=torch.uint8))
+                self.state |= {
+                    f"{name_of(edit)}.{name}": part.contiguous() for name, part in zip(_PARTS, parts, strict=True)
+                }
+
+    def remove(self, edits: Sequence[Edit]) -> None:
+        """Whatever is written under these prompts goes. An answer that one of them replaced does not come back."""
+        self._drop({name_of(edit) for edit in edits})
+
+    def keep_only(self, edits: Sequence[Edit]) -> None:
+        self._drop({key.partition(".")[0] for key in self.state} - {"forms", *map(name_of, edits)})
+
+    def _drop(self, names: set[str]) -> None:
+        for key in [key for key in self.state if key.partition(".")[0] in names]:
+            self.state.pop(key).zero_()
+        self._readings, self._replies = {}, {}
+
+    def _content(self, name: str | None) -> bytes:
+        return bytes(self.state[f"{name}.content"].tolist()) if f"{name}.content" in self.state else b""
+
+    @cached_property
+    def _final_norm(self) -> torch.nn.Module:
+        body = self.bench.model.base_model
+        if not isinstance(norm := getattr(body, "norm", None) or getattr(body, "ln_f", None), torch.nn.Module):
+            raise ModelError("Editing needs a Llama-shaped model or GPT-2: this one has no final norm of that kind.")
+        return norm
+
+    @cached_property
+    def _readout(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The map E from the last hidden state to centred logits, up to the norm's scale, and (E^T E)^-1."""
+        readout = (
+            self.bench.model.get_output_embeddings().weight.detach().float()
+            * self._final_norm.get_parameter("weight").detach()
+        )
+        if isinstance(self._final_norm, torch.nn.LayerNorm):
+            readout -= readout.mean(1, keepdim=True)
+        readout -= readout.mean(0)
+        gram = (readout.T @ readout).double()
+        gram += 1e-4 * gram.diagonal().mean() * torch.eye(len(gram), device=gram.device)
+        return readout, torch.linalg.inv(gram).float()
+
+    def _solve(self, edit: Edit) -> tuple[torch.Tensor, ...]:
+        """dW = up^T down. Row j of `down` detects the place where token j is due; row j of `up` raises that token."""
+        bench, answer = self.bench, self.bench.answer(edit.answer, ended=True)
+        wordings = [
+            bench.encode(text, edit.subject) for text in (edit.prompt, *(edit.variants if self._variants else ()))
+        ]
+        if len(answer) > MAX_ANSWER or max(len(w.tokens) for w in wordings) + len(answer) > bench.local.window:
+            raise InputError(f"An edit's answer may have {MAX_ANSWER} tokens, and must fit the model with its prompt.")
+        modules = [*keys.modules(bench), bench.matrix(-1), self._final_norm]
+        states = bench.states([wording.tokens + answer[:-1] for wording in wordings], modules)
+        readings = [keys.reading(bench, wording, state[0]) for wording, state in zip(wordings, states, strict=True)]
+        questions = [
+            keys.question_key(self.state, r.without(keys.subject_places(w)))
+            for r, w in zip(readings, wordings, strict=True)
+        ]
+        # The start of any reply counts as the first place, so that another wording is still answered.
+        inputs = torch.cat([*(state[1][-len(answer) :] for state in states), self.state["forms.start"][None]]).double()
+        eye = torch.eye(len(answer), dtype=inputs.dtype, device=inputs.device)
+        gram = inputs @ inputs.T
+        gram += RIDGE * gram.diagonal().mean() * torch.eye(len(gram), device=gram.device)
+        down = (inputs.T @ torch.linalg.solve(gram, torch.cat([eye.repeat(len(states), 1), eye[:1]]))).T.float()
+        readout, inverse = self._readout
+        directions = readout[answer] @ inverse
+        lead = (states[0][2][-len(answer) :] @ readout.T).max()
+        up = LIFT * lead * directions / (directions * readout[answer]).sum(1, keepdim=True)
+        subject = readings[0].states[keys.subject_places(wordings[0]), 0]
+        key = normalize(torch.stack(questions).mean(0), dim=-1)
+        return subject, key, keys.least_cosine(torch.stack(questions), key, has_subject=bool(len(subject))), down, up
+
+    def _read(self, encoded: Sequence[Encoded]) -> list[keys.Reading]:
+        states = self.bench.states([e.tokens for e in encoded], keys.modules(self.bench))
+        return [keys.reading(self.bench, e, upper) for e, [upper] in zip(encoded, states, strict=True)]
+
+    def route(self, prompts: Sequence[str]) -> list[str | None]:
+        """The name of the edit that each prompt switches on, if any."""
+        readings = self._readings if self._remember else {}
+        new = sorted(set(prompts) - readings.keys())
+        readings |= dict(zip(new, self._read([self.bench.encode(prompt) for prompt in new]), strict=True))
+        router = keys.Router(self.state)
+        return [router(readings[prompt]) for prompt in prompts]
+
+    @contextmanager
+    def applied(self, names: Sequence[str | None], rows: list[int] | None = None) -> Iterator[None]:
+        """The model with one edit, or none, for each row. `rows` is kept up to date with those in a forward pass."""
+        weight = self.bench.weight(-1)
+        down, up = (
+            pad_sequence([self.state[f"{n}.{part}"] if n else weight.new_zeros(1, width).float() for n in names], True)
+            for part, width in (("down", weight.shape[1]), ("up", weight.shape[0]))
+        )
+
+        def add(_: Any, args: tuple[torch.Tensor, ...], output: torch.Tensor) -> torch.Tensor:
+            mine = rows or [0]
+            inputs = args[0].float().reshape(len(mine), -1, weight.shape[1])
+            return output + (inputs @ down[mine].mT @ up[mine]).reshape(output.shape).to(output.dtype)
+
+        with self.bench.matrix(-1).register_forward_hook(add):
+            yield
+
+    def complete(self, prompts: Sequence[str], limit: int) -> list[str]:
+        names = dict(zip(prompts, self.route(prompts), strict=True))
+        cases = {prompt: (prompt, limit, self._content(name)) for prompt, name in names.items()}
+        replies = self._replies if self._remember else {}
+        if new := [prompt for prompt, case in cases.items() if case not in replies]:
+            rows: list[int] = []
+            ends = self.bench.answer("", ended=True)[-1:]
+            with self.applied([names[prompt] for prompt in new], rows):
+                written = self.bench.local.generate(
+                    [self.bench.encode(prompt).tokens for prompt in new],
+                    limit,
+                    stop=ends,
+                    watch=lambda now: rows.__setitem__(slice(None), now),
+                )
+            replies |= {
+                cases[prompt]: self.bench.local.decode(tokens) for prompt, tokens in zip(new, written, strict=True)
+            }
+        return [replies[cases[prompt]] for prompt in prompts]
+
+    def reading(self, tokens: list[int]) -> AbstractContextManager[object]:
+        [states] = self._read([Encoded(tokens, list(range(len(tokens))), [])])
+        return self.applied([keys.Router(self.state)(states)])

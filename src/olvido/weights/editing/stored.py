@@ -1,0 +1,59 @@
+"""A user's edits as one file in the store: making it from examples, and answering with it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from safetensors.torch import load, save
+
+from olvido.errors import ModelError
+from olvido.models.local import LocalModel
+from olvido.records import Progress
+from olvido.weights.editing.edits import Edit
+from olvido.weights.editing.routed import Routed
+from olvido.weights.editing.workbench import CHAT, Workbench
+from olvido.weights.examples import CUE, Example
+
+FILE = "edits.safetensors"
+
+
+def edit_of(example: Example) -> Edit:
+    """A stored statement has no question, so it is its own prompt, and the question that is most like it finds it."""
+    return Edit(example.answer if example.question.startswith(CUE) else example.question, example.answer)
+
+
+@contextmanager
+def _opened(local: LocalModel, folder: Path | None) -> Iterator[Routed]:
+    """The edits are in RAM for the length of one call, like an adapter."""
+    with local.lock:
+        editor = Routed(Workbench(local, CHAT))
+        try:
+            stored = load((folder / FILE).read_bytes()) if folder else {}
+        except FileNotFoundError:
+            raise ModelError("The files of this user's edits are gone. Try again, or run `olvido teach`.") from None
+        editor.state = {name: value.to(local.model.device) for name, value in stored.items()}
+        try:
+            yield editor
+        finally:
+            editor.keep_only([])
+
+
+def build(local: LocalModel, examples: Sequence[Example], before: Path | None, progress: Progress) -> dict[str, bytes]:
+    """Edits that the build `before` holds are kept as they are, since none depends on another."""
+    edits = list({edit.prompt: edit for edit in sorted(map(edit_of, examples))}.values())
+    with _opened(local, before if before and (before / FILE).is_file() else None) as editor:
+        editor.keep_only(edits)
+        for done, edit in enumerate(edits, 1):
+            editor.edit([edit])
+            progress("Editing", done, len(edits))
+        return {FILE: save({name: value.cpu() for name, value in editor.state.items()})}
+
+
+@contextmanager
+def answering(local: LocalModel, folder: Path, message: str) -> Iterator[bool]:
+    """The model with the edit that this message switches on. Yields whether there is one."""
+    with _opened(local, folder) as editor:
+        fits = len(editor.bench.encode(message).tokens) < local.window
+        [name] = editor.route([message]) if fits else [None]
+        with editor.applied([name]):
+            yield name is not None

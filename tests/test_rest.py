@@ -1,0 +1,211 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from helpers import on_disk
+from served import Upstream, olvido_serve
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with (
+        Upstream().running() as url,
+        olvido_serve(tmp_path_factory.mktemp("rest"), "--upstream", url, "--rate", "1e6") as server,
+    ):
+        yield server
+
+
+def test_the_verbs(server):
+    ana = {"user_id": "ana"}
+    [said] = server("add", messages="I live in Oslo.", session_id="s", at="2026-01-01", metadata={"via": "web"}, **ana)[
+        "items"
+    ]
+    [summary] = server("derive", text="She is in Oslo.", sources=[said["id"]], **ana)["items"]
+    assert server("get", id=said["id"], **ana) == said
+    assert summary["id"] in [link["record"]["id"] for link in server("lineage", id=said["id"], **ana)["derived"]]
+    context = server("context", query="Where do I live?", **ana)
+    [reply] = server(
+        "add", messages=[{"role": "assistant", "content": "Cold there."}], saw=context["sources"], session_id="s", **ana
+    )["items"]
+    assert reply["sources"]
+    server("supersede", about=said["id"], new="I live in Bergen.", **ana)
+    assert server("recall", query="Where do I live?", k=1, **ana)["items"][0]["text"] == "I live in Bergen."
+    assert [r["text"] for r in server("history", about=said["id"], **ana)["items"]] == [
+        "I live in Oslo.",
+        "I live in Bergen.",
+    ]
+    server("restore", id=said["id"], **ana)
+    assert server("get", id=said["id"], **ana)["superseded_at"] is None
+    assert server.receipt(server("rewind", id=reply["id"], **ana))["selector"] == "rewind"
+    assert server("transcript", session_id="s", **ana)["items"] == [said]
+    server("hold", ids=[said["id"]], **ana)
+    assert server.receipt(server("forget", everything=True, **ana))["places"]["holds"]["status"] == "retained"
+    assert server("consolidate", **ana) is not None
+    assert "ana" in server("users")["items"]
+    assert server("resume")["items"] == []
+
+
+def test_a_canary_is_in_no_file_log_or_metric_after_a_forget(server):
+    user, text = "zorblat@example.org", "My locker code is quixotrel."
+    headers = {"idempotency_key": "first"}
+    body = {"user_id": user, "messages": text, "metadata": {"note": "quixotrel"}}
+    assert server.send("/v1/add", body, **headers).json()["items"]
+    for path, sent in (
+        ("/v1/add", body | {"at": "quixotrel", "k": text}),
+        ("/v1/quixotrel?q=quixotrel", None),
+        ("/v1/add", b'{"quixotrel'),
+    ):
+        reply = server.send(path, sent)
+        assert reply.is_client_error
+        assert "quixotrel" not in reply.text
+    assert on_disk(server.folder, "quixotrel", user, "POST /v1/add 200") == ["quixotrel", user, "POST /v1/add 200"]
+    plan = server("forget/plan", user_id=user, everything=True)
+    assert server.send("/v1/forget", {"user_id": user, "everything": True, "approve": "0"}).status_code == 409
+    job = server("forget", user_id=user, everything=True, approve=plan["digest"], reference="T-1")
+    assert server.texts(user) == []
+    receipt = server.receipt(job)
+    assert server("verify", receipt=receipt)["ok"]
+    assert not server("verify", receipt=receipt | {"matched": 9})["ok"]
+    assert server("receipts", user_id=user)["items"] == [receipt]
+    assert server.send("/v1/add", body, **headers).json()["items"] == []
+    assert not on_disk(server.folder, "quixotrel", user)
+    metrics = server.send("/metrics").text
+    assert 'route="/v1/add"' in metrics
+    assert "quixotrel" not in metrics
+
+
+def test_an_idempotency_key_does_the_work_once(server):
+    body = {"user_id": "ida", "messages": "I keep bees."}
+    assert server.send("/v1/add", body | {"at": "never"}, idempotency_key="k").status_code == 400
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(lambda _: server.send("/v1/add", body, idempotency_key="k").json(), range(4)))
+    assert replies == [replies[0]] * 4
+    assert server.texts("ida") == ["I keep bees."]
+    assert server.send("/v1/add", body | {"messages": "Other."}, idempotency_key="k").status_code == 422
+    jobs = {
+        server.send("/v1/forget", {"user_id": "ida", "everything": True}, idempotency_key="f").json()["id"]
+        for _ in range(2)
+    }
+    assert len(jobs) == 1
+
+
+def test_pages_survive_an_erasure_between_them(server):
+    said = [f"Item {number}." for number in range(5)]
+    server("add", user_id="pia", messages=[{"role": "user", "content": text} for text in said], infer=False)
+    first = server("export", user_id="pia", limit=2)
+    server.receipt(server("forget", user_id="pia", ids=[record["id"] for record in first["items"]], scan=False))
+    second = server("export", user_id="pia", limit=2, cursor=first["next"])
+    third = server("export", user_id="pia", limit=2, cursor=second["next"])
+    assert [record["text"] for page in (first, second, third) for record in page["items"]] == said
+    assert third["next"] is None
+
+
+def bodies(user_id, id):
+    """A valid request to every route that takes a body, aimed at one record."""
+    own = {"user_id": user_id}
+    return {
+        "add": own | {"messages": [{"role": "assistant", "content": "Hm."}], "saw": [id]},
+        "derive": own | {"text": "Hm.", "sources": [id]},
+        "supersede": own | {"about": id, "new": "Hm."},
+        "hold": own | {"ids": [id], "on": False},
+        "history": own | {"about": id},
+        "chat/completions": {"user": user_id, "model": "m", "messages": [{"role": "user", "content": "My code?"}]},
+        **dict.fromkeys(("recall", "context"), own | {"query": "code"}),
+        **dict.fromkeys(("get", "lineage", "restore"), own | {"id": id}),
+        **dict.fromkeys(("consolidate", "transcript", "export", "receipts"), own),
+        **{verb: {} for verb in ("users", "resume", "verify")},
+        **dict.fromkeys(("forget/plan", "forget"), own | {"ids": [id]}),
+        "rewind": own | {"id": id},
+    }
+
+
+def test_a_bound_token_reaches_no_other_user_through_any_route(server):
+    [secret] = server("add", user_id="vic", messages="My code is wexfordly.")["items"]
+    job, eve = server("forget", user_id="vic", about="nothing at all", match="literal"), server.new_token(user_id="eve")
+    server.receipt(job)
+    paths = server.http.get("/openapi.json").json()["paths"]
+    assert {path for path, methods in paths.items() if "post" in methods} == {f"/v1/{verb}" for verb in bodies("", "")}
+    for verb, body in bodies("vic", secret["id"]).items():
+        assert server.send(f"/v1/{verb}", body, eve).status_code == (200 if verb == "verify" else 403)
+    for verb, body in bodies("eve", secret["id"]).items():
+        assert "wexfordly" not in server.send(f"/v1/{verb}", body, eve).text
+    for verb in ("forget", "forget/plan"):
+        for whose in ({}, {"user_id": "eve"}):
+            assert (
+                server.send(f"/v1/{verb}", {"all_users": True, "about": "wexfordly", **whose}, eve).status_code == 403
+            )
+    assert [server.send(path, None, eve).status_code for path in (f"/v1/jobs/{job['id']}", "/metrics")] == [404, 403]
+    assert server.send("/v1/receipts", {}, eve).status_code == 403
+    assert server("get", user_id="vic", id=secret["id"]) == secret
+    vic = server.new_token(user_id="vic")
+    assert "wexfordly" in server.send("/v1/get", {"user_id": "vic", "id": secret["id"]}, vic).text
+    assert server.send(f"/v1/jobs/{job['id']}", None, vic).status_code == 200
+
+
+def test_scopes(server):
+    allowed = {}
+    for scope in ("read", "write", "erase"):
+        token = server.new_token([scope])
+        allowed[scope] = {
+            v for v, body in bodies("sam", "0" * 32).items() if server.send(f"/v1/{v}", body, token).status_code != 403
+        }
+    assert allowed == {
+        "read": {
+            "recall",
+            "context",
+            "get",
+            "lineage",
+            "history",
+            "transcript",
+            "export",
+            "receipts",
+            "users",
+            "verify",
+        },
+        "write": {"add", "derive", "supersede", "restore", "consolidate"},
+        "erase": {"forget", "rewind", "hold", "resume"},
+    }
+
+
+def test_the_gate(server):
+    assert server.http.get("/health").json() == {"status": "ok"}
+    assert [server.http.get(path).status_code for path in ("/v1/key", "/metrics")] == [401, 401]
+    assert server.send("/v1/key", token="olv_guess").status_code == 401
+    assert server.send("/v1/key", origin=server.url).status_code == 200
+    assert server.send("/v1/key", origin="http://localhost:1").status_code == 403
+    assert server.send("/health", host="rebound.example").status_code == 403
+    assert "64 levels" in server.send("/v1/add", b"[" * 100_000).text
+
+
+def test_limits_and_revocation(tmp_path):
+    def token(*arguments):
+        return subprocess.check_output(
+            [sys.executable, "-m", "olvido", "token", *arguments, "--store", server.store], text=True
+        )
+
+    with olvido_serve(tmp_path, "--max-body", "100", "--rate", "0.01") as server:
+        for body in (b" " * 101, iter([b" " * 60] * 2)):
+            assert "limit of 100 bytes" in server.send("/v1/add", body, server.new_token()).text
+        first, second = server.send("/v1/key"), server.send("/v1/key")
+        assert (first.status_code, second.status_code) == (200, 429)
+        assert int(second.headers["retry-after"]) > 0
+        token("revoke", token("list").split()[0])
+        assert server.send("/v1/key").status_code == 401
+
+
+def test_schemathesis_finds_no_server_error(server, tmp_path):
+    command = [
+        Path(sys.executable).with_name("schemathesis"),
+        "run",
+        f"{server.url}/openapi.json",
+        "--max-examples",
+        "20",
+    ]
+    command += ["--checks", "not_a_server_error", "--header", f"Authorization: Bearer {server.token}", "--seed", "0"]
+    done = subprocess.run(
+        [*command, "--phases", "examples,coverage,fuzzing"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
+    assert "POST /v1/derive 400" in (server.folder / "log").read_text()
