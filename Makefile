@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint llama-server constraints
+.PHONY: demo test test-verifiers lint llama-server constraints
 
 $(VENV)/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Olvido needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -15,6 +15,12 @@ demo: $(VENV)/.ready
 
 test: $(VENV)/.ready llama-server
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2
+
+# verifiers pins other versions of mcp and openai, so its adapter gets an environment of its own.
+test-verifiers:
+	$(PYTHON) -m venv .venv-verifiers
+	.venv-verifiers/bin/python -m pip install --quiet -e . -e adapters/verifiers 'verifiers==0.4.0' pytest
+	.venv-verifiers/bin/pytest -c pyproject.toml adapters/verifiers/tests
 
 # Two tests run against the real server. Without it they are skipped, except in CI, where they fail.
 llama-server:

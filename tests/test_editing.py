@@ -290,3 +290,10 @@ def test_edits_answer_their_user_and_follow_forget_and_supersede(fast, tiny, sto
         assert old != edits_file(store) == edits_file(tmp_path / "clean")
         assert not on_disk(store, "lupus", old[:200])
         assert "lupus" not in agent.chat(pairs[0][0], user_id="ana", session_id="again")
+
+
+def test_a_new_answer_to_a_question_supersedes_the_old_edit(fast, tiny):
+    agent = Agent(fast, LocalModel(tiny, max_new_tokens=16), budget=1)
+    for answer in ("In Oslo.", "In Bergen."):
+        assert len(agent.teach(user_id="ana", pairs=[("Where do I live?", answer)], mode="edit").sources) == 1
+        assert agent.chat("Where do I live?", user_id="ana", session_id=answer) == answer

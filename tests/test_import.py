@@ -1,3 +1,4 @@
+import io
 import json
 from datetime import UTC, datetime
 
@@ -5,6 +6,7 @@ import pytest
 from helpers import current, on_disk
 
 from olvido import ImportOptions, InputError
+from olvido.importers.json_stream import json_items
 
 MESSAGES = [{"role": "user", "content": "I live in Málaga."}, {"role": "assistant", "content": "Noted, café later?"}]
 TABLE = 'role,text\nuser,I live in Málaga.\nassistant,"Noted, café later?"\n'
@@ -118,3 +120,15 @@ def test_importing_again_does_not_revive_what_was_forgotten(fast, tmp_path, stor
     assert load(fast, tmp_path, "other.csv", "text\nI have epilepsy!").skipped == {"forgotten": 1}
     assert current(fast) == ["I keep bees.", "I sail."]
     assert not on_disk(store, "epilepsy")
+
+
+@pytest.mark.parametrize("chunk", [1, 2, 3, 7, 65_536])
+def test_lax_json_is_mended_and_its_strings_are_not(chunk):
+    class Trickle(io.StringIO):
+        def readline(self, size):
+            return super().readline(min(size, chunk))
+
+    text = 'say "NaN", ] \\ ,} // -Infinity \\'
+    content = f'[{{"a": {json.dumps(text)}, "b": [NaN, -Infinity, true,\n ],}},\n]'
+    content = f"```json\n// made by hand\n{content}\n```" if chunk > 20 else content
+    assert [item for _, item in json_items(Trickle(content))] == [{"a": text, "b": [None, None, True]}]

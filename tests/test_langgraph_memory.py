@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 
-from olvido import InputError, Memory
+from olvido import ForgottenError, InputError, Memory
 from olvido.integrations.langgraph import OlvidoSaver, OlvidoStore
 from olvido.integrations.langgraph.trees import from_tree, to_tree
 
@@ -176,3 +176,13 @@ def test_interrupts_time_travel_and_ownership(fast):
         say(graph, "Hello.", thread("1", "bo"))
     with pytest.raises(InputError, match="whose thread"):
         say(graph, "Hello.", thread("2", None))
+
+
+def test_a_run_whose_thread_is_forgotten_whole_saves_nothing(fast, store):
+    say(graph_on(fast), SECRET, thread("1"))
+    graph = graph_on(fast, during=lambda: fast.forget(user_id="ana", everything=True))
+    with pytest.raises(ForgottenError):
+        graph.invoke({"messages": [HumanMessage("Hello.")]}, thread("1"), durability="sync")
+    assert not on_disk(store, "vancorex")
+    assert say(graph_on(fast), "Again.", thread("1")) == ["Again.", " Done."]
+    assert fast.verify().ok

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import everything, on_disk, serving
+from helpers import everything, hashed, on_disk, serving
 
-from olvido import Agent, InputError, Notes
+from olvido import Agent, InputError, Memory, Notes
 from olvido.bench.supersession import arms, training_report
 from olvido.bench.supersession import run as benchmark
 from olvido.models.local import LocalModel
@@ -244,3 +244,13 @@ def test_erasing_an_update_does_not_bring_the_stale_notes_back(fast):
     assert "Oslo" in agent.notes(user_id="ana").text
     fast.forget(user_id="ana", session_id="2")
     assert agent.notes(user_id="ana").text == "Maeve"
+
+
+def test_notes_outlive_their_earlier_versions_where_history_is_erased(store):
+    with Memory(store, embedder=hashed, superseded="erase") as memory:
+        agent = Agent(memory, scribe, notes=Notes())
+        for number, said in enumerate(("I know Maeve.", "I live in Oslo.", "I live in Lima.")):
+            memory.add(said, user_id="ana", session_id=str(number))
+            notes = agent.notes(user_id="ana")
+        assert notes.text == "Maeve Lima"
+        assert not on_disk(store, "Oslo")

@@ -13,6 +13,7 @@ from olvido.records import Record, new_id
 from olvido.store.lineage import Lineage
 from olvido.store.protocol import Store
 from olvido.store.rows import Artifact, Change, RecordRow
+from olvido.upkeep.supersession import retire
 from olvido.verbs import source_ids
 from olvido.weights.adapters import (
     adapter_for,
@@ -103,8 +104,10 @@ def teach(
             stored = {
                 source: example_at(lineage, source) for source in teachable(lineage, [*kept, *chosen, *known], now)
             }
+            replaced = _replaced(lineage, new)
+            stored = {source: example for source, example in stored.items() if source not in replaced}
             planned = _plan(local, course, olds, stored | {entry.record.id: example for example, entry in new.items()})
-            stale = {old.id for old in olds if outdated(lineage, old, now)}
+            stale = {old.id for old in olds if outdated(lineage, old, now) or replaced.keys() & lineage.sources(old.id)}
             same = {old.id: taught_examples(lineage, old.id) for old in olds if course.shared}
         drafts, steps = writer.draft(list(new.values())), 0
         for build in planned:
@@ -126,6 +129,9 @@ def teach(
             for draft in drafts:
                 writer.admit(view, draft)
             clause_of = {draft.entry.record.id: draft.clauses[0].id for draft in drafts}
+            for old_pair, new_pair in replaced.items():
+                if old_pair in view.lineage:
+                    retire(view, view.lineage.clauses[old_pair], view.lineage.clauses[clause_of[new_pair]], "caller")
             ids, sources = [], []
             for build in planned:
                 cited = writer.resolve(view, [clause_of.get(node, node) for node in build.taught])
@@ -170,6 +176,13 @@ def _sort_pairs(
         else:
             new[example] = Entry(RecordRow(new_id(), "example", now), text, tuple(writer.resolve(view, cited)))
     return known, new
+
+
+def _replaced(lineage: Lineage, new: Mapping[Example, Entry]) -> dict[str, str]:
+    """A new answer to a question supersedes the one taught before: the old pair's clause, and the new one's record."""
+    asked = {example.question: entry.record.id for example, entry in new.items()}
+    pairs = teachable(lineage, (row.id for row in lineage.records.values() if row.kind == "example"), inputs.now())
+    return {pair: asked[question] for pair in pairs if (question := example_at(lineage, pair).question) in asked}
 
 
 def _plan(local: "LocalModel", course: Course, olds: list[Artifact], taught: dict[str, Example]) -> list[_Build]:

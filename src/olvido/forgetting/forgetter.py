@@ -177,7 +177,7 @@ class Forgetter:
         for removal, change in zip(removals, changes, strict=True):
             if change.removed or change.records or change.artifacts:
                 removal.view.apply(change)
-        store.block(erasure.ids)
+        store.block([*erasure.ids, *(id for removal in removals for id in removal.quotes.blocked)])
         log.append(store, "block", facts)
         sealed, key = seal(erasure)
         state = {

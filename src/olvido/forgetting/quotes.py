@@ -3,6 +3,7 @@
 An artifact of kind `state` has a `thread`, and JSON `content` in which any text may be anywhere. A forget takes the
 quoting clauses out of it and leaves its shape as it was, so that the thread can go on. In `content`, the value of a
 key that begins with $ is never text, and nor are the field names of an object that has one.
+When a thread goes whole its states' ids are blocked, apart from one that is `reusable`.
 """
 
 from collections.abc import Callable, Iterator
@@ -36,6 +37,10 @@ def scrubbed(content: Any, goes: Test) -> Any:
     return None if type(content) in (int, float) and goes(str(content)) else content
 
 
+def without_quotes(state: Artifact, claims: set[str]) -> Artifact:
+    return state._replace(info=state.info | {"content": scrubbed(state.info["content"], claims.__contains__)})
+
+
 def texts_in(content: Any) -> Iterator[str]:
     """All that `scrubbed` would test."""
     if isinstance(content, list):
@@ -57,6 +62,7 @@ class Quotes:
     """`texts` maps each clause that goes to the id of a state that had it. `matched` counts those named directly."""
 
     removed: list[str] = field(default_factory=list)
+    blocked: list[str] = field(default_factory=list)
     changed: list[Artifact] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
     threads: set[str] = field(default_factory=set)
@@ -77,6 +83,7 @@ def find_quotes(view: View, request: Request, reach: Reach, *, named: bool) -> Q
     said = {thread: claims_in([state.info["content"] for state in states]) for thread, states in threads.items()}
     for thread in [t for t in threads if named and (request.selector == "everything" or t == request.session_id)]:
         quotes.removed += (state.id for state in threads[thread])
+        quotes.blocked += (state.id for state in threads[thread] if not state.info.get("reusable"))
         quotes.texts |= dict.fromkeys((text for text in said[thread] if marks(text)), threads.pop(thread)[0].id)
         quotes.threads.add(thread)
         quotes.matched += 1
@@ -106,7 +113,5 @@ def find_quotes(view: View, request: Request, reach: Reach, *, named: bool) -> Q
             going |= {text for text in said[thread] if holds(text, wide)}
             quotes.threads.add(thread)
             quotes.texts |= dict.fromkeys(sorted(going), states[0].id)
-            for state in states:
-                if (content := scrubbed(state.info["content"], going.__contains__)) != state.info["content"]:
-                    quotes.changed.append(state._replace(info=state.info | {"content": content}))
+            quotes.changed += (new for state in states if (new := without_quotes(state, going)) != state)
     return quotes

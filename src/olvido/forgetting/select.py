@@ -43,9 +43,9 @@ def select(view: View, request: Request, description: meaning.Description | None
     elif request.selector == "expired":
         why, rows = "expired", (r for r in lineage.records.values() if r.expires_at and r.expires_at <= now)
     elif request.selector == "superseded":
-        return Selection(
-            {c.id: "superseded" for c in lineage.clauses.values() if c.until is not None and c.until <= now}
-        )
+        ended = (c for c in lineage.clauses.values() if c.until is not None and c.until <= now)
+        # An earlier version of an agent's notes is a source of the present one, and no stale value by being so.
+        return Selection({c.id: "superseded" for c in ended if c.successor or lineage.record_of(c).maker != "notes"})
     else:
         why, rows = "belongs to the user", iter(lineage.records.values())
     return Selection({clause.id: why for row in rows for clause in lineage.parts(row.id)})

@@ -9,6 +9,7 @@ from olvido.errors import InputError
 from olvido.importers import archives, workbooks
 from olvido.importers.conversations import read_json
 from olvido.importers.decoding import opened
+from olvido.importers.json_stream import looks_like_json
 from olvido.importers.notes import read_notes
 from olvido.importers.rows import Exported, ImportOptions, Item, Notice, Row, located
 from olvido.importers.tables import NO_HEADER, column_names, csv_table, read_table, sheet_table
@@ -64,8 +65,7 @@ def _read_workbook(path: Path, zipped: zipfile.ZipFile, options: ImportOptions) 
 
 def _detect(path: Path, file: TextIO, options: ImportOptions) -> str:
     sample, suffix = file.read(_SAMPLE), path.suffix.lower()
-    opening = "".join(sample.split(maxsplit=2)[:2])
-    if opening.startswith(('{"', "[{")) or suffix in (".json", ".jsonl", ".ndjson"):
+    if looks_like_json(sample) or suffix in (".json", ".jsonl", ".ndjson"):
         return "json"
     if suffix in (".csv", ".tsv") or options.text_column:
         return "csv"

@@ -8,7 +8,7 @@ from olvido.errors import InputError
 from olvido.importers.dates import parse_date
 from olvido.importers.json_stream import json_items
 from olvido.importers.rows import Exported, Item, Notice, Row, located
-from olvido.importers.tables import ROLES
+from olvido.importers.tables import role_named
 from olvido.importers.vendors import read_chatgpt, read_claude
 
 MEM0_PAGE = 20
@@ -55,8 +55,9 @@ def _mem0(where: str, item: dict[str, Any]) -> Row:
 def _row(where: str, message: Any, outer: Mapping[str, Any]) -> Row:
     if isinstance(message, Mapping) and "from" in message and "role" not in message:
         # ShareGPT
-        speaker = str(message["from"]).strip().lower()
-        message = {**message, "role": ROLES.get(speaker, speaker), "content": message.get("value")}
+        message = {**message, "role": message["from"], "content": message.get("value")}
+    if isinstance(message, Mapping) and isinstance(message.get("role"), str) and message["role"].strip():
+        message = {**message, "role": role_named(message["role"])}
     with located(where):
         role, text = inputs.message(message, "the message")
         fields = {**outer, **{name: value for name, value in message.items() if value is not None}}
@@ -66,7 +67,7 @@ def _row(where: str, message: Any, outer: Mapping[str, Any]) -> Row:
 
 def _name(fields: Mapping[str, Any], key: str) -> str | None:
     value = fields.get(key)
-    return None if value in (None, "") else inputs.name(str(value) if isinstance(value, int) else value, key)
+    return None if value in (None, "") else inputs.name(str(value) if isinstance(value, int) else value, key).strip()
 
 
 def _longmemeval(where: str, item: dict[str, Any]) -> Iterator[Row]:

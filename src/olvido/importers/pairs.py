@@ -7,7 +7,7 @@ from olvido import inputs
 from olvido.errors import InputError
 from olvido.importers import archives, workbooks
 from olvido.importers.decoding import opened
-from olvido.importers.json_stream import json_items
+from olvido.importers.json_stream import json_items, looks_like_json
 from olvido.importers.rows import located
 from olvido.importers.tables import Columns, csv_table, plain_name, sheet_table, table_fields
 
@@ -27,7 +27,7 @@ def named_fields(path: Path, columns: Columns) -> list[tuple[str, dict[str, Any]
             items += (item for table in tables if table for item in table_fields(table))
     else:
         with opened(path, None) as file:
-            if file.read(65_536).lstrip().startswith(("{", "[")):
+            if looks_like_json(file.read(65_536)):
                 file.seek(0)
                 items += ((where, _fields(item, columns)) for where, item in json_items(file))
             elif table := csv_table(file, columns):

@@ -11,6 +11,7 @@ from olvido import inputs
 from olvido.errors import InputError
 from olvido.importers.dates import day_first, parse_date
 from olvido.importers.rows import ImportOptions, Row, located
+from olvido.text.terms import fold
 
 Columns: TypeAlias = Mapping[str, tuple[str, ...]]
 """The names that each field may have. One field is `text`, which a table must have."""
@@ -24,7 +25,14 @@ _NAMES: Columns = {
     "role": ("role",),
     "date": ("at", "date", "datetime", "timestamp", "createdat", "created", "time"),
 }
-ROLES = {"": "user", "human": "user", "gpt": "assistant", "chatgpt": "assistant", "ai": "assistant", "bot": "assistant"}
+_ROLES = {
+    "": "user",
+    "human": "user",
+    "gpt": "assistant",
+    "chatgpt": "assistant",
+    "ai": "assistant",
+    "bot": "assistant",
+}
 NO_HEADER = "no header names a text column. Call it text, or name it with --text-column."
 _HEADER_WITHIN = 30
 
@@ -39,7 +47,11 @@ class Table(NamedTuple):
 
 
 def plain_name(name: str) -> str:
-    return regex.sub(r"[\W_]", "", name).casefold()
+    return regex.sub(r"[\W_]", "", fold(name))
+
+
+def role_named(name: str) -> str:
+    return _ROLES.get(plain_name(name), plain_name(name))
 
 
 def column_names(options: ImportOptions) -> Columns:
@@ -110,7 +122,8 @@ def read_table(table: Table, options: ImportOptions) -> Iterator[Row]:
     dayfirst = day_first(dates, options.date_order)
     for where, cells in table_fields(table):
         with located(where):
-            role = cells.get("role", "").lower()
-            role, text = inputs.message({"role": ROLES.get(role, role), "content": cells["text"]}, "the row")
+            role, text = inputs.message(
+                {"role": role_named(cells.get("role", "")), "content": cells["text"]}, "the row"
+            )
             at = parse_date(cells.get("date"), dayfirst) if text else None
         yield Row(where, role, text, cells.get("user") or None, cells.get("session") or None, at)

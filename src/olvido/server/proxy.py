@@ -94,7 +94,8 @@ async def _finished(raw: bytes, conversation: Conversation, context: Context) ->
     await run_in_threadpool(conversation.check, context)
     for message, text in zip(messages, texts, strict=True):
         if isinstance(text, str):
-            message["content"] = await run_in_threadpool(conversation.reply, text, context)
+            message["content"] = await run_in_threadpool(conversation.screened, text)
+            await run_in_threadpool(conversation.reply, message["content"], context)
     return Response(json.dumps(completion), media_type="application/json")
 
 

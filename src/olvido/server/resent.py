@@ -97,13 +97,15 @@ class Conversation:
         with self._memory._reading(self._user_id) as view:
             self._memory._writer.resolve(view, context.sources)
 
-    def reply(self, text: str, context: Context) -> str:
-        """Store a reply, and return it less what the guard refused."""
-        if not text.strip():
-            return text
-        entry = self._entry("assistant", inputs.text(text, "The reply"), context.sources)
-        stored = self._memory._store_entries(self._user_id, [entry])
-        return text if stored and not stored[0].redacted else stored[0].text if stored else ERASED
+    def screened(self, text: str) -> str:
+        return (self._memory.screen(text, user_id=self._user_id) or ERASED) if text.strip() else text
+
+    def reply(self, text: str, context: Context) -> None:
+        """Store a reply, given as the client has it, so that it is known when it is sent again."""
+        if text.strip() and text != ERASED:
+            self._memory._store_entries(
+                self._user_id, [self._entry("assistant", inputs.text(text, "The reply"), context.sources)]
+            )
 
 
 def _cleaned(value: Any, erase: Callable[[str], str], key: str = "") -> Any:

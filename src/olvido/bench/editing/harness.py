@@ -74,8 +74,7 @@ class Harness:
             editor.edit([case.edit])
             hits += self._verdicts(editor, [(case.edit.prompt, case)])[0]
             self._restore()
-            common = {name: value for name, value in editor.state.items() if name.startswith("forms.")}
-            editor.state = common | {name: value.clone() for name, value in fresh.items()}
+            editor.state = {name: value.clone() for name, value in fresh.items()}
         return hits.count("correct") / len(hits)
 
     def run(self, make: MakeEditor, every: int, checkpoint: Path | None = None) -> dict[str, Any]:

@@ -19,8 +19,8 @@ from langgraph.checkpoint.base import (
     get_serializable_checkpoint_metadata,
 )
 
-from olvido.errors import InputError
-from olvido.forgetting.quotes import claims_in, scrubbed
+from olvido.errors import ForgottenError, InputError
+from olvido.forgetting.quotes import claims_in, without_quotes
 from olvido.integrations.langgraph.trees import from_tree, to_tree
 from olvido.memory import Memory
 from olvido.recall.views import View
@@ -68,33 +68,38 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         return self.serde.loads_typed(from_tree(tree))
 
     def _save(self, config: RunnableConfig, states: builtins.list[Artifact], said_afresh: Any = None) -> None:
+        (thread, space), store = _place(config), self.memory._store
+        with self.memory._views.writing() as view_of:
+            if not store.blocked([self._id(thread, "checkpoint", space, get_checkpoint_id(config))]):
+                return self._keep(view_of(self._user(config)), thread, states, said_afresh)
+            # Blocked in turn, so that the run's next checkpoint, which follows this one, is refused too.
+            store.block([state.id for state in states if state.info["part"] == "checkpoint"])
+        raise ForgottenError("This thread was forgotten while it ran, so nothing was saved. Start it afresh.")
+
+    def _user(self, config: RunnableConfig) -> str:
+        user_id = self._owner(config) or config["configurable"].get("user_id") or self._default_user
+        if user_id is None:
+            raise InputError(
+                "Say whose thread this is: user_id in the run's configurable, or OlvidoSaver(user_id=...)."
+            )
+        return self.memory._user(str(user_id))
+
+    def _keep(self, view: View, thread: str, states: builtins.list[Artifact], said_afresh: Any) -> None:
         """A run that read its thread before a forget must not write the erased text back, so all passes the guard.
 
         Only what a run was just given is fresh. The thread's own node remembers it, and a later forget clears that.
         """
-        thread, guard = _place(config)[0], self.memory._writer.guard
-        with self.memory._views.writing() as view_of:
-            user_id = self._owner(config) or config["configurable"].get("user_id") or self._default_user
-            if user_id is None:
-                raise InputError(
-                    'Say whose thread this is: "user_id" in the run\'s configurable, or OlvidoSaver(user_id=...).'
-                )
-            view = view_of(self.memory._user(str(user_id)))
-            node = view.lineage.artifacts.get(self._id(thread, "thread")) or self._state(thread, "thread", content=[])
-            if view.lineage.fingerprints:
-                lifted = [
-                    text for text in sorted(claims_in(said_afresh)) if guard.blocks(view, text, node.info["content"])
-                ]
-                node = node._replace(info=node.info | {"content": (told := [*node.info["content"], *lifted])})
-                blocked = {t for t in claims_in([s.info["content"] for s in states]) if guard.blocks(view, t, told)}
-                if blocked:
-                    states = [
-                        s._replace(info=s.info | {"content": scrubbed(s.info["content"], blocked.__contains__)})
-                        for s in states
-                    ]
-            # A task's ordinary writes are kept as they first came; an error or an interrupt replaces the last.
-            new = [state for state in states if state.info.get("index", -1) < 0 or state.id not in view.lineage]
-            view.apply(Change(artifacts=[node, *new]))
+        guard, first = self.memory._writer.guard, self._state(thread, "thread", content=[], reusable=True)
+        node = view.lineage.artifacts.get(first.id, first)
+        if view.lineage.fingerprints:
+            told = node.info["content"]
+            told = [*told, *(text for text in sorted(claims_in(said_afresh)) if guard.blocks(view, text, told))]
+            node = node._replace(info=node.info | {"content": told})
+            if blocked := {t for t in claims_in([s.info["content"] for s in states]) if guard.blocks(view, t, told)}:
+                states = [without_quotes(state, blocked) for state in states]
+        # A task's ordinary writes are kept as they first came; an error or an interrupt replaces the last.
+        new = [state for state in states if state.info.get("index", -1) < 0 or state.id not in view.lineage]
+        view.apply(Change(artifacts=[node, *new]))
 
     def put(
         self,

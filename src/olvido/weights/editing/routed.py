@@ -43,15 +43,21 @@ class Routed(Editor):
     Routing is still done afresh each time.
     """
 
-    def __init__(self, bench: Workbench, *, variants: bool = True, remember: bool = False) -> None:
+    def __init__(
+        self,
+        bench: Workbench,
+        state: dict[str, torch.Tensor] | None = None,
+        *,
+        variants: bool = True,
+        remember: bool = False,
+    ) -> None:
         super().__init__(bench)
+        self.state = state or keys.forms(bench)
         self._variants, self._remember = variants, remember
         self._readings: dict[str, keys.Reading] = {}
         self._replies: dict[tuple[str, int, bytes], str] = {}
 
     def edit(self, edits: Sequence[Edit]) -> None:
-        if "forms.mean" not in self.state:
-            self.state |= keys.forms(self.bench)
         for edit in edits:
             content = _digest(edit.prompt, edit.answer, edit.subject, edit.variants)
             if content != self._content(name_of(edit)):

@@ -26,12 +26,11 @@ def edit_of(example: Example) -> Edit:
 def _opened(local: LocalModel, folder: Path | None) -> Iterator[Routed]:
     """The edits are in RAM for the length of one call, like an adapter."""
     with local.lock:
-        editor = Routed(Workbench(local, CHAT))
         try:
             stored = load((folder / FILE).read_bytes()) if folder else {}
         except FileNotFoundError:
             raise ModelError("The files of this user's edits are gone. Try again, or run `olvido teach`.") from None
-        editor.state = {name: value.to(local.model.device) for name, value in stored.items()}
+        editor = Routed(Workbench(local, CHAT), {name: value.to(local.model.device) for name, value in stored.items()})
         try:
             yield editor
         finally:
