@@ -40,9 +40,7 @@ def write_data(folder):
 
 def test_the_benchmark_on_a_tiny_model(tiny, tmp_path, monkeypatch):
     tuning = Tuning(layers=2, rank=32, learning_rate=5e-3)
-    monkeypatch.setitem(
-        PRESETS, "quick", replace(PRESETS["quick"], tuning=tuning, epochs=40, datasets=("medmcqa",), **SMALL)
-    )
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], tuning=tuning, epochs=40, **SMALL))
     with pytest.raises(InputError, match="missing"):
         run.run(str(tiny), "quick", tmp_path, None, 1, no_progress)
     write_data(tmp_path)

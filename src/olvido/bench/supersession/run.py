@@ -48,7 +48,7 @@ class Preset:
 
 PRESETS = {
     "quick": Preset(24, 6, 80, (2, 48), (), (2,), 0),
-    "cpu": Preset(100, 25, 80, (2, 6, 48), (6,), (2,), 1000),
+    "cpu": Preset(100, 20, 80, (2, 6, 48), (6,), (2,), 1000),
     "paper": Preset(200, 200, DEFAULT_BUDGET, (2, 4, 12, 24, 48), (4, 12, 24, 48), (2, 48), 1000),
 }
 _DIFFICULTY = Difficulty(sessions=SHORTEST)

@@ -77,6 +77,7 @@ PRESETS = {
         test=16,
         seeds=(0,),
         methods=_CPU.elsewhere,
+        datasets=(MAIN,),
         tofu_forget=8,
         tofu_retain=8,
         tofu_utility=4,

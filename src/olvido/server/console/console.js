@@ -1,6 +1,6 @@
 // Stored text only ever enters the page through `append`, as a text node.
 const $ = (id) => document.getElementById(id);
-const PLACES = { records: "Records and clauses", caches: "KV caches", weights: "Adapters" };
+const PLACES = { records: "Clauses", caches: "KV caches", weights: "Adapters" };
 const EDGES = { supports: "supports", blends: "blended", saw: "saw" };
 const MAX_SHOWN = 500;
 const state = { token: "", user: "", cursor: null, record: null, request: null, receipt: null };
@@ -112,8 +112,8 @@ async function showPlan(request) {
   close("plan", "receipt");
   const plan = await forUser("forget/plan", request);
   state.request = { ...request, approve: plan.digest };
-  const counts = Object.entries(plan.places).map(([place, count]) => [PLACES[place] ?? place, count]);
-  counts.push(["Derived", plan.counts.derived_erased], ["Threads", plan.counts.threads], ["Kept under hold", plan.counts.held]);
+  const counts = Object.entries({ ...plan.places, records: plan.counts.clauses }).map(([place, count]) => [PLACES[place] ?? place, count]);
+  counts.push(["Derived records", plan.counts.derived_erased], ["Threads", plan.counts.threads], ["Kept under hold", plan.counts.held]);
   fill("reach", counts.map(([place, count]) => make("li", "", make("b", "", String(count)), place)));
   for (const [id, matches] of [["matches", plan.matches], ["kept", plan.near_misses]]) {
     const whose = (match) => (match.user_id === state.user ? "" : ` · in the memory of ${match.user_id}`);
@@ -152,6 +152,7 @@ function showReceipt(receipt) {
 on($("open"), "submit", async ({ token, user }) => {
   Object.assign(state, { token: token.value.trim(), user: user.value.trim(), request: null });
   document.querySelector("main").hidden = true;
+  for (const label of document.querySelectorAll(".whose")) label.textContent = state.user;
   close("detail", "plan", "receipt");
   for (const form of ["search", "preview"]) $(form).reset();
   $("preview").elements.about.disabled = false;

@@ -12,7 +12,7 @@ import torch
 from torch.nn.functional import normalize
 
 from olvido.weights.editing import background
-from olvido.weights.editing.workbench import Encoded, Workbench
+from olvido.weights.editing.workbench import CHAT, Encoded, Workbench
 
 DEPTH = 0.8
 FORM_DIRECTIONS = 20
@@ -51,7 +51,9 @@ def subject_places(encoded: Encoded) -> list[int]:
 
 def forms(bench: Workbench) -> dict[str, torch.Tensor]:
     """What is common to questions whatever they ask. It depends on the model and the frame alone."""
-    encoded = [bench.encode(question.prompt, question.subject) for question in background.questions()]
+    encoded = [
+        bench.encode(question.prompt, question.subject) for question in background.questions(own=bench.frame == CHAT)
+    ]
     states = bench.states([e.tokens for e in encoded], [*modules(bench), bench.matrix(-1)])
     means = torch.stack(
         [reading(bench, e, s[0]).without(subject_places(e)) for e, s in zip(encoded, states, strict=True)]

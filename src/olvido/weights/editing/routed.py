@@ -24,6 +24,7 @@ from olvido.weights.editing.workbench import Encoded, Workbench
 LIFT = 12.0
 """How far an edit raises its token's logit, in multiples of the lead that the model's own choice had."""
 RIDGE = 1e-3
+RIVAL, MAX_PUSHES = 0.7, 12
 MAX_ANSWER = 96
 _PARTS = ("subject", "question", "least", "down", "up", "content")
 
@@ -39,6 +40,7 @@ def name_of(edit: Edit) -> str:
 class Routed(Editor):
     """`state` is the whole of the edits: the model's own matrices are never written to.
 
+    `contexts` are further prompts, about nothing, after which an edit that is switched on must also work.
     With `remember`, prompts' states and replies are kept, for a benchmark that asks the same ones in every round.
     Routing is still done afresh each time.
     """
@@ -49,11 +51,12 @@ class Routed(Editor):
         state: dict[str, torch.Tensor] | None = None,
         *,
         variants: bool = True,
+        contexts: Sequence[str] = (),
         remember: bool = False,
     ) -> None:
         super().__init__(bench)
         self.state = state or keys.forms(bench)
-        self._variants, self._remember = variants, remember
+        self._variants, self._contexts, self._remember = variants, contexts, remember
         self._readings: dict[str, keys.Reading] = {}
         self._replies: dict[tuple[str, int, bytes], str] = {}
 
@@ -102,6 +105,25 @@ class Routed(Editor):
         gram += 1e-4 * gram.diagonal().mean() * torch.eye(len(gram), device=gram.device)
         return readout, torch.linalg.inv(gram).float()
 
+    def _raising(self, tokens: list[int]) -> torch.Tensor:
+        """For each token a hidden state that gives it a logit of 1, and every other token at most `RIVAL`.
+
+        Least squares comes near. It leaves twins such as "It" and "it" too close, so those are then pushed apart.
+        """
+        readout, inverse = self._readout
+        own, place = readout[tokens], torch.tensor(tokens, device=readout.device)[:, None]
+        directions = own @ inverse
+        for _ in range(MAX_PUSHES):
+            directions = directions / (directions * own).sum(1, keepdim=True)
+            highest, rivals = (directions @ readout.T).scatter(1, place, -torch.inf).max(1)
+            if highest.max() <= RIVAL:
+                break
+            apart = own - readout[rivals]
+            push = apart @ inverse
+            needed = (highest - RIVAL + 0.1) * (highest > RIVAL)
+            directions = directions + push * (needed / (push * apart).sum(1).clamp_min(1e-12))[:, None]
+        return directions
+
     def _solve(self, edit: Edit) -> tuple[torch.Tensor, ...]:
         """dW = up^T down. Row j of `down` detects the place where token j is due; row j of `up` raises that token."""
         bench, answer = self.bench, self.bench.answer(edit.answer, ended=True)
@@ -111,8 +133,9 @@ class Routed(Editor):
         if len(answer) > MAX_ANSWER or max(len(w.tokens) for w in wordings) + len(answer) > bench.local.window:
             raise InputError(f"An edit's answer may have {MAX_ANSWER} tokens, and must fit the model with its prompt.")
         modules = [*keys.modules(bench), bench.matrix(-1), self._final_norm]
-        states = bench.states([wording.tokens + answer[:-1] for wording in wordings], modules)
-        readings = [keys.reading(bench, wording, state[0]) for wording, state in zip(wordings, states, strict=True)]
+        prompts = [*wordings, *map(bench.encode, self._contexts)]
+        states = bench.states([prompt.tokens + answer[:-1] for prompt in prompts], modules)
+        readings = [keys.reading(bench, wording, state[0]) for wording, state in zip(wordings, states, strict=False)]
         questions = [
             keys.question_key(self.state, r.without(keys.subject_places(w)))
             for r, w in zip(readings, wordings, strict=True)
@@ -123,10 +146,7 @@ class Routed(Editor):
         gram = inputs @ inputs.T
         gram += RIDGE * gram.diagonal().mean() * torch.eye(len(gram), device=gram.device)
         down = (inputs.T @ torch.linalg.solve(gram, torch.cat([eye.repeat(len(states), 1), eye[:1]]))).T.float()
-        readout, inverse = self._readout
-        directions = readout[answer] @ inverse
-        lead = (states[0][2][-len(answer) :] @ readout.T).max()
-        up = LIFT * lead * directions / (directions * readout[answer]).sum(1, keepdim=True)
+        up = LIFT * (states[0][2][-len(answer) :] @ self._readout[0].T).max() * self._raising(answer)
         subject = readings[0].states[keys.subject_places(wordings[0]), 0]
         key = normalize(torch.stack(questions).mean(0), dim=-1)
         return subject, key, keys.least_cosine(torch.stack(questions), key, has_subject=bool(len(subject))), down, up

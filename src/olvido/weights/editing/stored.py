@@ -7,6 +7,7 @@ from pathlib import Path
 from safetensors.torch import load, save
 
 from olvido.errors import ModelError
+from olvido.models.chat import with_notes
 from olvido.models.local import LocalModel
 from olvido.records import Progress
 from olvido.weights.editing.edits import Edit
@@ -15,6 +16,13 @@ from olvido.weights.editing.workbench import CHAT, Workbench
 from olvido.weights.examples import CUE, Example
 
 FILE = "edits.safetensors"
+# In a chat the question comes in any words, and after notes, so an edit must find its place by the answer alone.
+_CONTEXTS = (
+    "Tell me.",
+    "What is it?",
+    "Could you remind me of that, please?",
+    with_notes("Which one was it?", "- I like tea.\n- The meeting is at 10."),
+)
 
 
 def edit_of(example: Example) -> Edit:
@@ -30,7 +38,8 @@ def _opened(local: LocalModel, folder: Path | None) -> Iterator[Routed]:
             stored = load((folder / FILE).read_bytes()) if folder else {}
         except FileNotFoundError:
             raise ModelError("The files of this user's edits are gone. Try again, or run `olvido teach`.") from None
-        editor = Routed(Workbench(local, CHAT), {name: value.to(local.model.device) for name, value in stored.items()})
+        state = {name: value.to(local.model.device) for name, value in stored.items()}
+        editor = Routed(Workbench(local, CHAT), state, contexts=_CONTEXTS)
         try:
             yield editor
         finally:
