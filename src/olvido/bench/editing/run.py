@@ -65,6 +65,9 @@ PRESETS = {
     "paper": replace(_CPU, edits=500, singles=100, probed=500, passages=64, baseline_streams=_CPU.streams),
 }
 
+# Scenario prompts are three times as long, so on a CPU the baselines are asked less often, and fewer neighbours.
+_SCENARIO_BASELINES = {"cpu": replace(_CPU, every=20, probed=17)}
+
 
 def editor_named(name: str) -> MakeEditor:
     """One of ours, or `package.module:Class`."""
@@ -125,8 +128,10 @@ def run(
         cases, _ = _stream(stream, preset.edits, preset.seed, data, own)
         for editor in names:
             wanted = editor == "olvido" or stream in ("own", *preset.baseline_streams)
-            if wanted and (editor != "olvido_without_variants" or cases[0].edit.variants):
-                part = Part(one_editor, (model, data, own, preset, editor, stream), resumes=True)
+            if wanted and (editor != "olvido_without_variants" or stream == "concept"):
+                lighter = stream == "scenario" and not editor.startswith("olvido")
+                sizes = _SCENARIO_BASELINES.get(preset_name, preset) if lighter else preset
+                part = Part(one_editor, (model, data, own, sizes, editor, stream), resumes=True)
                 parts[f"{stream}-{editor}"] = replace(
                     part, depends_on=repr([asdict(case) for case in cases] if own else "")
                 )
@@ -136,6 +141,7 @@ def run(
         for stream in streams
     }
     settings = {"model": model, "preset": preset_name, **asdict(preset), "streams": streams}
+    settings |= {"scenario_baselines": asdict(_SCENARIO_BASELINES.get(preset_name, preset))}
     return make_report("editing", settings, tables.pop(streams[0]), tables=tables, notes=NOTES) | {"parts": found}
 
 

@@ -130,7 +130,7 @@ class Memit(_Locating):
         self,
         bench: Workbench,
         depth: float = 0.57,
-        weight: float = 200.0,
+        weight: float = 2000.0,
         steps: int = 15,
         stride: float = 0.5,
         reach: float = 3.0,
