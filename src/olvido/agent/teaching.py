@@ -165,7 +165,8 @@ def _sort_pairs(
     """The ids of the pairs that are stored already, and entries for the rest."""
     lineage, now = view.lineage, inputs.now()
     stored = {example_at(lineage, source): source for source in teachable(lineage, _everything(lineage), now)}
-    known, new = [], dict[Example, Entry]()
+    known: list[str] = []
+    new: dict[Example, Entry] = {}
     for number, (pair, cited) in enumerate(pairs, 1):
         text = pair.as_text()
         example = example_of("example", text)

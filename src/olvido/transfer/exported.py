@@ -62,7 +62,8 @@ def _node(fields: Mapping[str, Any]) -> Node:
         named: dict[str, Any] = {
             n: inputs.optional_name(fields[n], n) for n in ("role", "session_id", "agent_id", "key", "maker")
         }
-        record = record._replace(**named | {name: bool(fields[name]) for name in ("redacted", "pinned", "held")})
+        named.update((name, bool(fields[name])) for name in ("redacted", "pinned", "held"))
+        record = record._replace(**named)
         node = Node(record, [_clause(record.id, clause) for clause in fields["clauses"]], dict(fields["sources"]))
         sizes = {"episode": range(1, 2**31), "fact": range(2)}.get(record.kind, range(1, 2))
         known = record.kind in EDGE_KINDS and record.role in (None, *inputs.ROLES) and len(node.clauses) in sizes

@@ -11,7 +11,8 @@ _FORMS = """What is the {0} of {s}? | Which {0} does {s} {1}? | Where did {s} {1
 | What was {s}'s {1} {0}? | Is {s} {0}? | With which {0} does {s} {1}? | What {0} is {s} in?"""
 _OWN_FORMS = """What is my {0}? | Which {0} do I {1}? | Where do I {1}? | Who is my {0}? | How {0} am I?
 | When did I {1}? | Tell me my {0}. | What {0} do I have? | What am I {1} to? | Do you remember my {0}?
-| What is my favourite {0}? | My {0} is {1}. | I am {0}. | I have a {0}. | I {1} in {0}. | Remind me of the {0} of my {1}.
+| What is my favourite {0}? | My {0} is {1}. | I am {0}. | I have a {0}. | I {1} in {0}.
+| Remind me of the {0} of my {1}.
 | What do I {1} for {0}? | Which {0} is mine? | What is the name of my {0}? | Can you {1} the {0}?"""
 _EACH = 6
 
