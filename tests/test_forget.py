@@ -109,7 +109,7 @@ def test_skipping_the_scan_still_erases_and_says_so(fast, store):
 
 def test_the_scan_finds_residue_and_the_rewrite_removes_it(fast, store):
     fast.add("I have epilepsy, " + "and so on " * 80, user_id="ana")
-    fast._store._database.connection.execute("PRAGMA secure_delete = OFF").fetchall()
+    fast._store.database.connection.execute("PRAGMA secure_delete = OFF").fetchall()
     figures = forget(fast, "epilepsy").places["records"].figures
     assert (figures["rewritten"], figures["residue"]) == (True, 0)
     assert not on_disk(store, "epilepsy")

@@ -17,7 +17,7 @@ def receipts(fast):
 
 
 def tamper(memory, statement):
-    memory._store._database.connection.execute(statement)
+    memory._store.database.connection.execute(statement)
 
 
 @pytest.mark.parametrize(

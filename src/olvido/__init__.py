@@ -21,6 +21,11 @@ from olvido.importers import ImportOptions
 from olvido.memory import Memory
 from olvido.models.served import OpenAIModel
 from olvido.models.servers import VLLM, LlamaServer
+from olvido.operations.backup import Backup
+from olvido.operations.cluster import Ray
+from olvido.operations.doctor import Check, doctor
+from olvido.operations.migration import Migrated, migrate
+from olvido.operations.restore import Restored, restore_backup
 from olvido.places import Erasure, Finding, Place
 from olvido.proof.log import Verification
 from olvido.proof.receipt import Receipt
@@ -35,7 +40,9 @@ __all__ = [
     "AgentBranch",
     "AsyncAgent",
     "AsyncMemory",
+    "Backup",
     "Branch",
+    "Check",
     "Clause",
     "Context",
     "Erasure",
@@ -49,6 +56,7 @@ __all__ = [
     "LlamaServer",
     "Match",
     "Memory",
+    "Migrated",
     "MissingExtraError",
     "ModelError",
     "Notes",
@@ -57,11 +65,16 @@ __all__ = [
     "Place",
     "Plan",
     "PlanChangedError",
+    "Ray",
     "Receipt",
     "Record",
+    "Restored",
     "Savepoint",
     "Scan",
     "StoreError",
     "Tuning",
     "Verification",
+    "doctor",
+    "migrate",
+    "restore_backup",
 ]

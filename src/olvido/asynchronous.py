@@ -64,6 +64,8 @@ class AsyncMemory(Threaded[Memory]):
     consolidate = threaded(Memory.consolidate)
     rewind = threaded(Memory.rewind)
     expire = threaded(Memory.expire)
+    forget_many = threaded(Memory.forget_many)
+    backup = threaded(Memory.backup)
     resume = threaded(Memory.resume)
     receipts = threaded(Memory.receipts)
     verify = threaded(Memory.verify)

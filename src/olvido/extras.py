@@ -10,13 +10,16 @@ _MODULES = {
     "bench": ("scipy", "matplotlib"),
     "server": ("fastapi", "uvicorn", "prometheus_client"),
     "mcp": ("mcp",),
+    "postgres": ("psycopg", "psycopg_pool", "hvac"),
+    "ray": ("ray",),
     "langgraph": ("langgraph", "langchain_core"),
 }
 
 
 def silence_telemetry() -> None:
-    """Call before importing onnxruntime or huggingface_hub: both read these at import."""
+    """Call before importing onnxruntime, huggingface_hub or ray: they read these at import."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 

@@ -1,16 +1,17 @@
 """`Memory`: the facade over a store."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Literal, Self, TextIO, overload
+from typing import Any, Literal, Self, TextIO, overload
 
 from olvido import inputs
 from olvido.branch import Branch
 from olvido.consolidating import consolidate
 from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, StoreError
+from olvido.forgetting.batches import read_batch
 from olvido.forgetting.forgetter import Forgetter, Order
 from olvido.forgetting.guard import Guard
 from olvido.forgetting.jobs import Jobs
@@ -18,57 +19,68 @@ from olvido.forgetting.request import Plan, Request, read_request
 from olvido.forgetting.scan import Scan, search_files
 from olvido.importers import ImportOptions
 from olvido.models.chat import ChatModel
+from olvido.operations.backup import Backup, back_up
+from olvido.operations.cluster import Ray, rebuild_on
 from olvido.places import Place
 from olvido.proof import log
+from olvido.proof.journal import journal_of
 from olvido.proof.log import Verification
 from olvido.proof.receipt import Receipt
 from olvido.recall.embedders import Embedder
 from olvido.recall.embedding import Embedding
-from olvido.recall.views import View, Views
+from olvido.recall.views import View, Views, cache_cap
 from olvido.records import Progress, Record, id_of, no_progress
-from olvido.store.protocol import Store
+from olvido.store.opening import Location, open_store
 from olvido.store.rows import Change
-from olvido.store.sqlite import SqliteStore
 from olvido.transfer import exporting
 from olvido.transfer.adapter_export import export_adapter
 from olvido.transfer.importing import ImportReport, import_file
 from olvido.upkeep.consolidation import entity_graph
 from olvido.verbs import T, Verbs, source_ids
-from olvido.weights.adapters import KINDS
+from olvido.weights.adapters import owners
 from olvido.writing import Writer
-
-DEFAULT_STORE = "olvido-data"
 
 
 class Memory(Verbs):
-    """An agent's memory, in a private folder. One object can be shared by threads; each process opens its own.
+    """An agent's memory, in a private folder or in PostgreSQL. Threads can share one; each process opens its own.
 
     `store` defaults to `OLVIDO_STORE`, then to `olvido-data`. `embedder` is any callable from a list of
     strings to a 2-D float array, or the name of a built-in one. `llm` is a chat model that helps to
     find updates and to match descriptions. `superseded="erase"` keeps no history. With `guard=False` no
     fingerprint of erased text is kept or consulted. `progress` is told of long work. Opening carries on with
     any interrupted forget, short of training.
+
+    A new store with a `keyring` (`OLVIDO_KEYRING`) holds only ciphertext, as one in PostgreSQL always does.
+    `journal` (`OLVIDO_JOURNAL`) is the folder where erasures are recorded for restores. `cache_mb`
+    (`OLVIDO_CACHE_MB`) caps the users' indexes in RAM. With `train=False` a forget leaves adapters out of
+    service, for `olvido resume` to rebuild. With `create=False` a missing store is an error.
     """
 
     def __init__(
         self,
-        store: str | os.PathLike[str] | None = None,
+        store: Location | None = None,
         *,
         embedder: Embedder | str | None = None,
         llm: ChatModel | None = None,
         guard: bool = True,
         superseded: str = "keep",
         progress: Progress = no_progress,
+        keyring: Location | None = None,
+        journal: Location | None = None,
+        cache_mb: float | None = None,
+        train: bool = True,
+        create: bool = True,
     ) -> None:
         if superseded not in ("keep", "erase"):
             raise InputError('superseded must be "keep" or "erase".')
         if not (llm is None or callable(llm)):
             raise InputError("llm must be a callable from messages to text, such as OpenAIModel(...).")
         self.progress, self._llm, self._erases_superseded = progress, llm, superseded == "erase"
-        self._store = _open(store)
+        cap, self._whereabouts = cache_cap(cache_mb), (store, keyring)
+        self._store = open_store(store, keyring, create=create)
         try:
-            self._views = Views(self._store)
-            self._jobs = Jobs(self._views)
+            self._views = Views(self._store, cap)
+            self._jobs = Jobs(self._views, journal_of(self._store, journal), train=train)
             self._use(Embedding(self._store, embedder), Guard(self._store.keys, guard))
             if embedder is not None:
                 self._writer.embedding.check()
@@ -76,6 +88,7 @@ class Memory(Verbs):
             """The receipts that opening the store signed."""
             # If the disk is full the work stays pending, and what it concerns stays out of sight.
             with suppress(StoreError):
+                self._store.purge(wait=False)
                 self.resumed += self._jobs.resume(quick=True)
                 self.resumed += self._expire(quick=True)
         except BaseException:
@@ -110,21 +123,24 @@ class Memory(Verbs):
         return self._views.reading(user_id)
 
     def _write(self, user_id: str, operation: Callable[[View], T]) -> T:
-        with self._writing() as view_of:
-            return operation(view_of(user_id))
+        def attempt() -> tuple[T, bool]:
+            with self._views.writing() as view_of:
+                self._writer.embedding.adopt()
+                return operation(view := view_of(user_id)), _supersedes(view)
+
+        result, updated = self._store.retrying(attempt)
+        if updated:
+            self._after_supersession(user_id)
+        return result
 
     @contextmanager
     def _writing(self) -> Iterator[Callable[[str], View]]:
-        """A transaction that adds records, followed by whatever the supersessions in it call for."""
+        """As `_write`, for several users. It cannot be run again if the transaction is lost."""
         opened: dict[str, View] = {}
         with self._views.writing() as view_of:
             self._writer.embedding.adopt()
             yield lambda user_id: opened.setdefault(user_id, view_of(user_id))
-            updated = [
-                user_id
-                for user_id, view in opened.items()
-                if any(clause.until is not None for change in view.unsaved for clause in change.clauses)
-            ]
+            updated = [user_id for user_id, view in opened.items() if _supersedes(view)]
         for user_id in updated:
             self._after_supersession(user_id)
 
@@ -137,18 +153,23 @@ class Memory(Verbs):
         self._jobs.caches.cut_all(user_id)
 
     def _forget(self, request: Request, order: Order) -> Receipt:
-        receipt = self._forgetter.forget(request, order)
-        if receipt.counts["to_rebuild"] and not order.quick:
+        return self._forget_all([(request, order)])[0]
+
+    def _forget_all(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
+        receipts = self._forgetter.forget(asked)
+        tags = {tag for receipt in receipts if receipt.counts["to_rebuild"] for tag in receipt.entry["users"]}
+        if tags and not asked[0][1].quick:
             # The erasure stands whether or not this succeeds; `consolidate` can be called again.
             with suppress(OlvidoError):
                 for user in self.users():
-                    if self._store.keys.user_tag(user) in receipt.entry["users"]:
+                    if self._store.keys.user_tag(user) in tags:
                         self.consolidate(user_id=user)
-        return receipt
+        return receipts
 
     def _expire(self, *, quick: bool) -> list[Receipt]:
         order = Order(scan=not quick, quick=quick, progress=self.progress)
-        return [self._forget(Request(user, "expired"), order) for user in self._store.expired_users(inputs.now())]
+        asked = [(Request(user, "expired"), order) for user in self._store.expired_users(inputs.now())]
+        return self._forget_all(asked) if asked else []
 
     def expire(self) -> list[Receipt]:
         """Erase what is past its `expires_at`. Opening a store does so too; no read serves it meanwhile."""
@@ -166,6 +187,7 @@ class Memory(Verbs):
             log.append(self._store, "hold" if on else "release", facts)
 
         self._write(self._user(user_id), operation)
+        self._jobs.write_journal()
 
     def consolidate(self, *, user_id: str) -> dict[str, int]:
         """Build summaries, reflections and entities, and rebuild outdated ones. Returns how many of each."""
@@ -331,13 +353,32 @@ class Memory(Verbs):
         )
         return self._forget(request, order)
 
-    def resume(self) -> list[Receipt]:
+    def forget_many(
+        self, requests: Iterable[Mapping[str, Any]] | str | os.PathLike[str], *, scan: bool = True
+    ) -> list[Receipt]:
+        """Carry out many requests with one scan, and one rebuild for each adapter. Returns a receipt for each.
+
+        Give the arguments of `forget` for each, or a JSON, JSON Lines, CSV or xlsx file of them. If any is
+        malformed, nothing is erased.
+        """
+        return self._forget_all(read_batch(requests, Order(scan=bool(scan), progress=self.progress)))
+
+    def backup(self, folder: str | os.PathLike[str]) -> Backup:
+        """Copy an embedded store, as it is at one moment, to a new folder. Readers and writers carry on meanwhile."""
+        return back_up(self._store, self._jobs.journal, Path(folder))
+
+    def resume(self, *, ray: str | Ray | None = None) -> list[Receipt]:
         """Carry on with every pending forget, training included. Each signs a receipt linked to its last.
 
         Adapters that hold a superseded value are built again too, if their model can be loaded here.
+        With `ray`, the address of a Ray cluster, its workers do the training.
         """
+        if ray is not None:
+            expired = self._expire(quick=True)
+            rebuild_on(Ray(ray) if isinstance(ray, str) else ray, self._store, *self._whereabouts)
+            return [*expired, *self._jobs.resume(train=False, progress=self.progress)]
         receipts = [*self._jobs.resume(progress=self.progress), *self.expire()]
-        for user_id in dict.fromkeys(user for kind in KINDS for user, _ in self._store.artifacts(kind)):
+        for user_id in owners(self._store) if self._jobs.train else ():
             with suppress(MissingExtraError, ModelError):
                 self._jobs.builds.refresh(user_id, self.progress, load=True)
         return receipts
@@ -386,14 +427,5 @@ class Memory(Verbs):
         return done
 
 
-def store_path(store: str | os.PathLike[str] | None) -> Path:
-    location = (os.environ.get("OLVIDO_STORE") or DEFAULT_STORE) if store is None else store
-    if not isinstance(location, str | os.PathLike) or not str(location).strip():
-        raise InputError("The store must be the path of a folder.")
-    if "://" in str(location) or str(location) == ":memory:":
-        raise InputError("This version keeps a store in a folder only. Give a path, not a database URL.")
-    return Path(location).expanduser()
-
-
-def _open(store: str | os.PathLike[str] | None) -> Store:
-    return SqliteStore(store_path(store))
+def _supersedes(view: View) -> bool:
+    return any(clause.until is not None for change in view.unsaved for clause in change.clauses)

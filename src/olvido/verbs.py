@@ -284,9 +284,13 @@ class Verbs(ABC):
             raise InputError("filters must be a mapping from field or metadata key to value.")
         when = None if as_of is None else inputs.micros(as_of, "as_of")
         query = Query(text, self._writer.embedding([text])[0], k, inputs.now(), when, filters or {}, exclude)
-        with self._reading(user) as view:
-            self._writer.embedding.check()
-            return search(view, query)
+
+        def attempt() -> list[Record]:
+            with self._reading(user) as view:
+                self._writer.embedding.check()
+                return search(view, query)
+
+        return self._writer.store.retrying(attempt)
 
     def transcript(self, *, user_id: str | None = None, session_id: str | None = None) -> list[Record]:
         """A session's messages in the order they were stored."""

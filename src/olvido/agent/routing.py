@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from olvido import inputs
+from olvido.bundles import Bundle
 from olvido.forgetting.sharing import link_to
 from olvido.memory import Memory
 from olvido.recall.embedders import Vectors
@@ -29,13 +29,13 @@ class Route:
     """`node` is what the reply and the cache cite: the user's adapter, or their link to a shard."""
 
     node: str
-    folder: Path
+    folder: Bundle
 
 
 @contextmanager
 def serving(
     memory: Memory, local: "LocalModel", user_id: str, message: str
-) -> Iterator[tuple[str | None, Path | None]]:
+) -> Iterator[tuple[str | None, Bundle | None]]:
     """The node that a reply will cite, and the adapter to attach. An edit that fires comes first, and is on."""
     if edits := edits_of(memory, local.weights, user_id):
         from olvido.weights.editing.stored import answering

@@ -2,17 +2,21 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from olvido.cli.terminal import Json, Store, one_line, opened, read_small, receipt_lines, report, say
+from olvido.cli.terminal import Json, Store, Train, one_line, opened, read_small, receipt_lines, report, say
 from olvido.errors import InputError, PlanChangedError
+from olvido.forgetting.batches import read_batch
+from olvido.forgetting.forgetter import Order
 from olvido.forgetting.request import Plan
 from olvido.importers.rows import located
+from olvido.memory import Memory
+from olvido.operations.cluster import Ray
 from olvido.proof.log import Verification
 from olvido.proof.receipt import MAX_RECEIPT, Receipt
 
@@ -46,6 +50,8 @@ def forget(
     scan: Annotated[bool, typer.Option(help="Scan the store's bytes afterwards.")] = True,
     actor: Annotated[str | None, typer.Option(help="Who is erasing. Enters the receipt.")] = None,
     reference: Annotated[str | None, typer.Option(help="A ticket number. Enters the receipt.")] = None,
+    file: Annotated[Path | None, typer.Option(help="Many requests: JSON, JSON Lines, CSV or xlsx.")] = None,
+    train: Train = True,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
@@ -63,7 +69,11 @@ def forget(
         "match": match,
         "strict": strict,
     }
-    with opened(store) as memory:
+    if file and (any(value for name, value in request.items() if name != "match") or approve or match != "meaning"):
+        raise InputError("With --file, each request in it says whose data goes and which. Leave the other options out.")
+    with opened(store, train=train) as memory:
+        if file:
+            return _forget_file(memory, file, Order(scan, actor, reference), dry_run=dry_run, yes=yes, as_json=as_json)
         if dry_run or approve or not yes:
             plan = memory.forget(dry_run=True, **request)
             if dry_run:
@@ -71,14 +81,25 @@ def forget(
             if approve not in (None, plan.digest):
                 raise PlanChangedError("The plan is no longer the one approved. Nothing was erased: do a new dry run.")
             if approve is None:
-                _confirm(plan)
+                _confirm(_plan_lines(plan))
             request = {"plan": plan}
         receipt = memory.forget(scan=scan, actor=actor, reference=reference, **request)
     report(as_json, receipt.to_dict(), receipt_lines(receipt))
 
 
-def _confirm(plan: Plan) -> None:
-    for line in _plan_lines(plan):
+def _forget_file(memory: Memory, file: Path, order: Order, *, dry_run: bool, yes: bool, as_json: bool) -> None:
+    asked = read_batch(file, replace(order, progress=memory.progress))
+    if dry_run or not yes:
+        plans = [memory._forgetter.plan(request) for request, _ in asked]
+        lines = [line for n, plan in enumerate(plans, 1) for line in (f"Request {n}.", *_plan_lines(plan))]
+        if dry_run:
+            return report(as_json, [plan.to_dict() for plan in plans], lines)
+        _confirm(lines)
+    _report_receipts(as_json, memory._forget_all(asked), "")
+
+
+def _confirm(lines: Iterable[str]) -> None:
+    for line in lines:
         say(line, err=True)
     say("Erase? This cannot be undone. [y/N]", err=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -91,13 +112,19 @@ def _report_receipts(as_json: bool, found: list[Receipt], otherwise: str) -> Non
 
 
 @app.command()
-def resume(store: Store = None, as_json: Json = False) -> None:
+def resume(
+    ray: Annotated[str | None, typer.Option(help="Rebuild adapters on the Ray cluster at this address.")] = None,
+    ray_threads: Annotated[int, typer.Option(min=1, help="CPU threads for each build on Ray.")] = 1,
+    ray_gpus: Annotated[float, typer.Option(min=0, help="GPUs for each build on Ray.")] = 0,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
     """Finish pending forgets. Exits with 1 if any is still pending.
 
     Example: olvido resume
     """
     with opened(store) as memory:
-        signed = [*memory.resumed, *memory.resume()]
+        signed = [*memory.resumed, *memory.resume(ray=None if ray is None else Ray(ray, ray_threads, ray_gpus))]
     _report_receipts(as_json, signed, "No forget is pending.")
     if "pending" in {receipt.job_id: receipt.status for receipt in signed}.values():
         raise typer.Exit(1)

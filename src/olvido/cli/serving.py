@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from olvido.cli.terminal import Json, Store, User, opened, report, say
+from olvido.cli.terminal import Json, Store, Train, User, opened, report, say
 from olvido.errors import InputError
 from olvido.extras import require
 from olvido.memory import Memory
@@ -42,6 +42,7 @@ def serve(
     allow_host: Annotated[list[str] | None, typer.Option(help="A name by which it may be reached. Repeatable.")] = None,
     max_body: Annotated[int, typer.Option(min=1, help="Bytes in a request.")] = 16 * 2**20,
     rate: Annotated[float, typer.Option(min=0.01, help="Requests a second for each token.")] = 100,
+    train: Train = True,
     store: Store = None,
 ) -> None:
     """Serve the REST API, the chat proxy and the web console.
@@ -59,7 +60,7 @@ def serve(
     name = f"[{host}]" if ":" in host else host
     limits = Limits(max_body, rate, {*LOOPBACK, name.lower(), *map(str.lower, allow_host or ())})
     # Not `opened`: progress bars are for one job at a time.
-    with _listen(host, port) as listener, Memory(store) as memory:
+    with _listen(host, port) as listener, Memory(store, train=train) as memory:
         if not Tokens(memory._store).all():
             say(f"First token, with every scope. It is not shown again: {Tokens(memory._store).create(SCOPES)[1]}")
         say(f"Serving on http://{name}:{listener.getsockname()[1]}")

@@ -10,18 +10,22 @@ from typing import Annotated, Any
 import regex
 import typer
 
-from olvido.errors import InputError, StoreError
-from olvido.memory import Memory, store_path
+from olvido.errors import InputError
+from olvido.memory import Memory
 from olvido.models import loading
 from olvido.models.chat import ChatModel
 from olvido.proof.receipt import Receipt
 from olvido.records import Progress, Record
 from olvido.store.folder import DATABASE
+from olvido.store.opening import locate
 
-Store = Annotated[str | None, typer.Option(help="The store's folder. Default: $OLVIDO_STORE, or olvido-data.")]
+Store = Annotated[
+    str | None, typer.Option(help="A folder or a postgresql:// URL. Default: $OLVIDO_STORE, or olvido-data.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 User = Annotated[str, typer.Option(help="Whose memory.")]
 Session = Annotated[str | None, typer.Option(help="The conversation.")]
+Train = Annotated[bool, typer.Option(help="Rebuild adapters here, and do not leave that to `olvido resume`.")]
 Llm = Annotated[str | None, typer.Option(help="A model to help: a hub name or folder, or one at --base-url.")]
 BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint. Its key is $OPENAI_API_KEY.")]
 
@@ -58,16 +62,14 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def has_store(store: str | None) -> bool:
-    return (store_path(store) / DATABASE).exists()
+    """Whether there is one in a folder."""
+    return isinstance(path := locate(store), Path) and (path / DATABASE).exists()
 
 
 @contextmanager
 def opened(store: str | None, *, create: bool = False, **options: Any) -> Iterator[Memory]:
     """A mistyped path must not become a new, empty store that verifies and has nothing to forget."""
-    path = store_path(store)
-    if not create and not has_store(store):
-        raise StoreError(f"There is no store in {path}. Check --store, or start one with `olvido add` or `import`.")
-    with progress_bars() as progress, Memory(path, progress=progress, **options) as memory:
+    with progress_bars() as progress, Memory(store, create=create, progress=progress, **options) as memory:
         yield memory
 
 

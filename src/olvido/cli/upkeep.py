@@ -46,17 +46,6 @@ def history(
 
 
 @app.command()
-def restore(id: str, user: User, store: Store = None, as_json: Json = False) -> None:
-    """Make a wrongly superseded record current again.
-
-    Example: olvido restore ID --user ana
-    """
-    with opened(store) as memory:
-        memory.restore(id, user_id=user)
-    report(as_json, {"restored": id}, ["It is current again."])
-
-
-@app.command()
 def hold(
     ids: list[str],
     user: User,

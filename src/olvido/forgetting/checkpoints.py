@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from olvido.bundles import files_of
 from olvido.proof import log
 from olvido.recall.views import Views
 from olvido.records import new_id
@@ -31,9 +32,8 @@ class StoredCheckpoint:
     def load(self) -> bytes | None:
         with self._views.writing() as view_of:
             for checkpoint in view_of(self._user_id).lineage.of_kind("checkpoint"):
-                path = self._views.store.adapter_folder(checkpoint.id) / _FILE
-                if checkpoint.info["build"] == self._build and path.is_file():
-                    return path.read_bytes()
+                if checkpoint.info["build"] == self._build:
+                    return files_of(self._views.store.adapter_folder(checkpoint.id)).get(_FILE)
         return None
 
     def save(self, state: bytes) -> None:

@@ -5,12 +5,14 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
+from typing import TypeAlias
 
 from olvido import inputs
 from olvido.errors import PlanChangedError, StoreError
 from olvido.forgetting.guard import Guard
-from olvido.forgetting.jobs import Jobs, job_lock
+from olvido.forgetting.jobs import Blocked, Jobs, job_lock
 from olvido.forgetting.quotes import find_quotes
 from olvido.forgetting.removal import Removal
 from olvido.forgetting.request import Plan, Request
@@ -29,6 +31,8 @@ from olvido.store.rows import Job
 from olvido.upkeep.meaning import Description, Meant, describe, second_opinion
 
 MAX_REDO_IDS = 1000
+Claim: TypeAlias = Callable[[], str]
+"""Takes the claim that a batch of jobs shares, the first time, and gives its id."""
 _COUNTS = (
     "clauses",
     "messages_erased",
@@ -77,25 +81,38 @@ class Forgetter:
         places = {place.name: place.preview(erasure) for place in self.jobs.places()}
         return Plan(request, digest, matches, near_misses, counts, places)
 
-    def forget(self, request: Request, order: Order) -> Receipt:
-        (request, description), job_id = self._understood(request), new_id()
-        store = self.views.store
+    def forget(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
+        """Each is blocked in a transaction of its own. They share the later steps, which go by the first order."""
+        understood = [(*self._understood(request), order) for request, order in asked]
+        return self.carry_out([partial(self.block, *arguments) for arguments in understood], asked[0][1])
+
+    def carry_out(self, transactions: Sequence[Callable[[Claim], list[Blocked]]], order: Order) -> list[Receipt]:
+        store, blocked = self.views.store, list[Blocked]()
         with ExitStack() as claims:
-            with self.views.writing() as view_of:
-                # Claimed before the job can be seen, so that a process which opens the store leaves it to us.
-                claims.enter_context(store.claim(job_lock(job_id), wait=True))
-                removals = self._removals(view_of, request, description)
-                job, erasure = self._block(job_id, request, order, removals)
-            if order.blocked:
-                order.blocked(job_id)
+
+            @cache
+            def claim() -> str:
+                claims.enter_context(store.claim(job_lock(id := new_id()), wait=True))
+                return id
+
             try:
-                receipt = self.jobs.run(job, erasure, quick=order.quick, progress=order.progress)
+                for transaction in transactions:
+                    blocked += store.retrying(partial(transaction, claim))
+                if order.blocked:
+                    self.jobs.write_journal()
+                    for job, _ in blocked:
+                        order.blocked(job.id)
+                return self.jobs.run(blocked, quick=order.quick, progress=order.progress)
             except StoreError as error:
-                raise StoreError(
-                    f"{error} The records are blocked already; `olvido resume` signs the receipt."
-                ) from error
-        assert receipt is not None, "a job's first run always signs"
-        return receipt
+                if not blocked:
+                    raise
+                done = "The records are" if len(blocked) >= len(transactions) else f"{len(blocked)} requests are"
+                raise StoreError(f"{error} {done} blocked already; `olvido resume` signs the receipt.") from error
+
+    def block(self, request: Request, description: Description | None, order: Order, claim: Claim) -> list[Blocked]:
+        with self.views.writing() as view_of:
+            # Claimed before the job can be seen, so that a process which opens the store leaves it to us.
+            return [self._block(claim(), request, order, self._removals(view_of, request, description))]
 
     def _understood(self, request: Request) -> tuple[Request, Description | None]:
         """The slow part of matching by meaning, which is done before any lock is taken."""
@@ -115,6 +132,8 @@ class Forgetter:
         return request, description
 
     def _users(self, request: Request) -> list[str]:
+        if request.replay is not None:
+            return list(request.replay)
         return self.views.store.user_ids() if request.user_id is None else [request.user_id]
 
     def _view(self, user_id: str) -> View:
@@ -126,12 +145,13 @@ class Forgetter:
         self, view_of: Callable[[str], View], request: Request, description: Description | None
     ) -> list[Removal]:
         """Those of the users named, and of everyone whom a shard has told what they lose."""
-        removals = {
-            user: self._removal(
-                view := view_of(user), request, select(view, request, description, inputs.now()), Borrowed()
-            )
-            for user in self._users(request)
-        }
+        removals = {}
+        for user in self._users(request):
+            # With all users, those who lose nothing are left to the cache, which has a cap.
+            view = view_of(user) if request.user_id else self._view(user)
+            removal = self._removal(view, request, select(view, request, description, inputs.now()), Borrowed())
+            if request.user_id or removal.does_something:
+                removals[user] = replace(removal, view=view_of(user))
         links = self.views.store.artifacts("link")
         while reached := {
             user: theirs
@@ -149,19 +169,21 @@ class Forgetter:
         named = request.user_id in (None, view.user_id)
         if request.selector == "everything" and named and not reach.held:
             reach.artifacts.update(view.lineage.artifacts)
-        return Removal(view, selection, reach, theirs, find_quotes(view, request, reach, named=named))
+        return Removal(
+            view, selection, reach, theirs, find_quotes(view, request, reach, self.views.store.keys, named=named)
+        )
 
-    def _block(self, job_id: str, request: Request, order: Order, removals: list[Removal]) -> tuple[Job, Erasure]:
-        store = self.views.store
+    def _block(self, claim: str, request: Request, order: Order, removals: list[Removal]) -> Blocked:
+        store, job_id = self.views.store, new_id()
         if order.approved not in (None, _digest(removals)):
             raise PlanChangedError("Memory has changed since that plan was made. Nothing was erased: do a new dry run.")
-        removals = [removal for removal in removals if removal.does_something or request.user_id]
         erasure = _erasure(job_id, removals, order.scan)
         changes = [removal.change(job_id, self.guard, request.selector) for removal in removals]
         redo = [id for removal in removals for id in removal.redo()]
+        tags = [store.keys.user_tag(user) for user in erasure.user_ids]
         facts = {
             "job": job_id,
-            "users": [store.keys.user_tag(user) for user in erasure.user_ids],
+            "users": tags,
             "all_users": request.user_id is None,
             "selector": request.selector,
             "match": request.match,
@@ -174,13 +196,16 @@ class Forgetter:
             "actor": "the user" if order.actor in erasure.user_ids else order.actor,
             "reference": order.reference,
         }
-        for removal, change in zip(removals, changes, strict=True):
+        shares = {}
+        for tag, removal, change in zip(tags, removals, changes, strict=True):
+            shares[tag] = asdict(removal.share(change, store.keys))
             if change.removed or change.records or change.artifacts:
                 removal.view.apply(change)
         store.block([*erasure.ids, *(id for removal in removals for id in removal.quotes.blocked)])
-        log.append(store, "block", facts)
+        log.append(store, "block", facts, json.dumps(shares, separators=(",", ":")))
         sealed, key = seal(erasure)
         state = {
+            "claim": claim,
             "receipt": facts | {"redo": redo[:MAX_REDO_IDS], "follows": None},
             "places": [place.name for place in self.jobs.places()],
             "adapters": list(erasure.examples),

@@ -33,7 +33,7 @@ class Guard:
                 found.add(self._of_clause(view, clause.statement))
             if origin := lineage.record_of(clause).origin:
                 found.add(origin)
-        return sorted(found)
+        return sorted(found - lineage.fingerprints)
 
     def blocks(self, view: View, text: str, told: Sequence[str] = ()) -> bool:
         """Whether this restates an erased claim that the user has not since made afresh, in a record or in `told`."""

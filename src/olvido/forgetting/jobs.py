@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
-from olvido.errors import InputError, OlvidoError
+from olvido.errors import InputError, OlvidoError, StoreError
 from olvido.forgetting.builds import Builds
 from olvido.forgetting.caches_place import CachesPlace
 from olvido.forgetting.scan import RecordsPlace
@@ -13,24 +14,37 @@ from olvido.forgetting.sealing import unseal
 from olvido.forgetting.weights_place import WeightsPlace
 from olvido.places import Erasure, Finding, Place, Status
 from olvido.proof import log
+from olvido.proof.journal import Journal
 from olvido.proof.receipt import Receipt
 from olvido.proof.signing import canonical_json
 from olvido.recall.views import Views
 from olvido.records import Progress, new_id, no_progress
+from olvido.store.folder import JOB_CLAIM
 from olvido.store.rows import Job
 
+Blocked: TypeAlias = tuple[Job, Erasure]
 FINISH = "Finish with `olvido resume`."
 OUTSIDE = Finding(
     "not_covered",
     "Backups and copies of the store or its adapters, files that were imported or exported, a hosted model's "
     "or embedder's logs and caches, freed disk blocks, and the memory and swap of processes.",
 )
-_RESERVED = ("derived", "exports", "guard", "holds", "job", "outside", "threads")
+OUTSIDE_SEALED = Finding(
+    "not_covered",
+    "Backups and copies of the keyring, files that were imported or exported, a hosted model's "
+    "or embedder's logs and caches, the keyring's freed disk blocks, and the memory and swap of processes.",
+)
+NO_JOURNAL = Finding(
+    "pending", "The journal cannot be written, so a restore would undo this. `olvido doctor` says why."
+)
+_RESERVED = ("derived", "exports", "guard", "holds", "job", "journal", "outside", "threads")
 
 
 class Jobs:
-    def __init__(self, views: Views) -> None:
-        self._store = views.store
+    """With `train` off, adapters wait for another process to rebuild them."""
+
+    def __init__(self, views: Views, journal: Journal | None = None, *, train: bool = True) -> None:
+        self._store, self.journal, self.train = views.store, journal, train
         self.caches = CachesPlace()
         self._registered: list[Place] = []
         self.builds = Builds(views)
@@ -46,23 +60,31 @@ class Jobs:
     def registered(self, name: str) -> Place | None:
         return next((place for place in self._registered if place.name == name), None)
 
-    def places(self, *, quick: bool = False, progress: Progress = no_progress) -> list[Place]:
+    def places(
+        self,
+        batch: Sequence[Erasure] = (),
+        *,
+        quick: bool = False,
+        train: bool = True,
+        progress: Progress = no_progress,
+    ) -> list[Place]:
         """In the order that they are cleaned. Weights come last, so that they train on a clean memory."""
-        weights = WeightsPlace(self.builds, train=not quick, progress=progress)
-        return [RecordsPlace(self._store, wait=not quick), self.caches, *self._registered, weights]
+        weights = WeightsPlace(self.builds, train=train and self.train and not quick, progress=progress)
+        return [RecordsPlace(self._store, batch, wait=not quick), self.caches, *self._registered, weights]
 
-    def resume(self, *, quick: bool = False, progress: Progress = no_progress) -> list[Receipt]:
+    def resume(self, *, quick: bool = False, train: bool = True, progress: Progress = no_progress) -> list[Receipt]:
         """Carry on with every job that nobody else is running. `quick` neither waits nor loads a model."""
         receipts = []
-        for job in self._store.jobs():
-            with self._store.claim(job_lock(job.id), wait=False) as ours:
-                # Whoever held the claim before may have finished it.
-                for latest in (j for j in self._store.jobs() if ours and j.id == job.id):
-                    erasure = unseal(job.id, job.sealed, self._store.job_key(job.id)) or self._without_key(job)
-                    if receipt := self.run(latest, erasure, quick=quick, progress=progress):
-                        receipts.append(receipt)
+        for claim in dict.fromkeys(job.facts["claim"] for job in self._store.jobs()):
+            with self._store.claim(job_lock(claim), wait=False) as ours:
+                # Whoever held the claim before may have finished them.
+                batch = [(j, self.erasure(j)) for j in self._store.jobs() if ours and j.facts["claim"] == claim]
+                receipts += self.run(batch, quick=quick, train=train, progress=progress)
         self._store.sweep()
         return receipts
+
+    def erasure(self, job: Job) -> Erasure:
+        return unseal(job.id, job.sealed, self._store.job_key(job.id)) or self._without_key(job)
 
     def _without_key(self, job: Job) -> Erasure:
         """Nothing is left to scan for or to unlearn, but pages can be purged and adapters rebuilt."""
@@ -72,43 +94,66 @@ class Jobs:
         examples = dict.fromkeys(job.facts["adapters"], ())
         return Erasure(job.id, tuple(users), (job.id,), (), examples=examples, scan=False)
 
-    def run(self, job: Job, erasure: Erasure, *, quick: bool, progress: Progress) -> Receipt | None:
-        """The caller holds the job's claim. A `quick` run that gets no further signs nothing."""
-        done = {name: Finding(**finding) for name, finding in job.facts["done"].items()}
-        todo = [
-            p
-            for p in self.places(quick=quick, progress=progress)
-            if p.name in job.facts["places"] and p.name not in done
-        ]
-        findings = _visit(todo, erasure, progress)
+    def write_journal(self, *, durable: bool = True) -> dict[str, Finding]:
+        """Empty, unless a journal that is needed cannot be written."""
+        if journal := self.journal and self.journal.current():
+            try:
+                journal.sync(durable=durable)
+            except StoreError:
+                if journal.needed:
+                    return {"journal": NO_JOURNAL}
+        return {}
+
+    def run(self, batch: Sequence[Blocked], *, quick: bool, progress: Progress, train: bool = True) -> list[Receipt]:
+        """The caller holds the jobs' claim. A `quick` run that gets a job no further signs nothing for it."""
+        if not batch:
+            return []
+        receipts, unwritten = [], self.write_journal()
+        places = self.places([erasure for _, erasure in batch], quick=quick, train=train, progress=progress)
         absent = Finding("pending", "This place is not registered here. Register it, and call resume().")
-        findings = {name: done.get(name) or findings.get(name, absent) for name in job.facts["places"]}
-        finished = {name: asdict(found) for name, found in findings.items() if found.status != "pending"}
-        if quick and job.facts["receipt"]["follows"] and finished.keys() == done.keys():
-            return None
-        return self._sign(job._replace(facts=job.facts | {"done": finished}), findings)
+        for job, erasure in batch:
+            done = {name: Finding(**finding) for name, finding in job.facts["done"].items()}
+            todo = [place for place in places if place.name in job.facts["places"] and place.name not in done]
+            findings = _visit(todo, erasure, progress)
+            findings = {name: done.get(name) or findings.get(name, absent) for name in job.facts["places"]} | unwritten
+            finished = {name: asdict(found) for name, found in findings.items() if found.status != "pending"}
+            if not (quick and job.facts["receipt"]["follows"] and len(done) == len(finished) < len(findings)):
+                receipts.append(self._sign(job._replace(facts=job.facts | {"done": finished}), findings))
+        # The receipts are durable in the log, and a restore needs only the blocks.
+        with suppress(StoreError):
+            self.write_journal(durable=False)
+            self._store.sweep()
+        return receipts
 
     def _sign(self, job: Job, findings: dict[str, Finding]) -> Receipt:
         facts, pending = job.facts["receipt"], len(job.facts["done"]) < len(findings)
-        places = _report(findings, facts, pending)
+        places = _report(findings, facts, pending, self._store.sealed)
         entry = facts | {
             "id": new_id(),
             "status": "pending" if pending else "complete",
             "places": {name: asdict(finding) for name, finding in places.items()},
         }
-        with self._store.writing():
-            row = log.append(self._store, "receipt", entry)
-            if pending:
-                self._store.put_job(job._replace(facts=job.facts | {"receipt": facts | {"follows": entry["id"]}}))
-            else:
-                self._store.drop_job(job.id)
-        # With its row gone the job's key is a stray, and this or the next opening destroys it.
-        self._store.sweep()
-        return Receipt(json.loads(row.entry), row.signature)
+
+        def sign() -> Receipt:
+            with self._store.writing():
+                # A claim can be lost with its connection, and then someone else may have finished the job.
+                if not self._store.has_job(job.id):
+                    return [receipt for receipt in log.receipts(self._store, None) if receipt.job_id == job.id][-1]
+                row = log.append(self._store, "receipt", entry)
+                if pending:
+                    self._store.put_job(job._replace(facts=job.facts | {"receipt": facts | {"follows": entry["id"]}}))
+                else:
+                    self._store.drop_job(job.id)
+            return Receipt(json.loads(row.entry), row.signature)
+
+        if not pending:
+            # First, so that no receipt is complete while the job's own copy can still be read.
+            self._store.destroy_job_key(job.id)
+        return self._store.retrying(sign)
 
 
-def job_lock(job_id: str) -> str:
-    return f"job-{job_id}"
+def job_lock(claim: str) -> str:
+    return JOB_CLAIM + claim
 
 
 def _visit(places: Sequence[Place], erasure: Erasure, progress: Progress) -> dict[str, Finding]:
@@ -144,7 +189,7 @@ def _failed(place: Place, error: Exception) -> Finding:
     return Finding("pending", str(error) if ours else f"It raised {type(error).__name__}.")
 
 
-def _report(findings: dict[str, Finding], facts: dict[str, Any], pending: bool) -> dict[str, Finding]:
+def _report(findings: dict[str, Finding], facts: dict[str, Any], pending: bool, sealed: bool) -> dict[str, Finding]:
     """The places that were visited, and the ones that a receipt must own up to."""
     counts = facts["counts"]
     places = {
@@ -171,4 +216,4 @@ def _report(findings: dict[str, Finding], facts: dict[str, Any], pending: bool) 
         places["holds"] = Finding("retained", "Records under legal hold were left whole.", {"records": counts["held"]})
     if pending:
         places["job"] = Finding("pending", f"An encrypted copy is kept for the remaining steps. {FINISH}")
-    return places | {"outside": OUTSIDE}
+    return places | {"outside": OUTSIDE_SEALED if sealed else OUTSIDE}

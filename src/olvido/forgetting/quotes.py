@@ -12,8 +12,10 @@ from functools import cache
 from typing import Any
 
 from olvido.forgetting.request import Request
+from olvido.forgetting.shares import thread_tag
 from olvido.forgetting.walk import Reach, unshared
 from olvido.recall.views import View
+from olvido.store.keys import Keys
 from olvido.store.rows import Artifact
 from olvido.text.marks import Mark, marks, telling
 from olvido.text.phrases import Phrase
@@ -69,7 +71,7 @@ class Quotes:
     matched: int = 0
 
 
-def find_quotes(view: View, request: Request, reach: Reach, *, named: bool) -> Quotes:
+def find_quotes(view: View, request: Request, reach: Reach, keys: Keys, *, named: bool) -> Quotes:
     """What the user's threads lose. `named` is false for a user who is reached only through a shard.
 
     A thread that quotes an erased claim has seen it, and so also loses what shares one telling term with it.
@@ -81,7 +83,13 @@ def find_quotes(view: View, request: Request, reach: Reach, *, named: bool) -> Q
         return Quotes()
     quotes = Quotes()
     said = {thread: claims_in([state.info["content"] for state in states]) for thread, states in threads.items()}
-    for thread in [t for t in threads if named and (request.selector == "everything" or t == request.session_id)]:
+    if request.replay is None:
+        whole = [t for t in threads if named and (request.selector == "everything" or t == request.session_id)]
+    else:
+        # The journal has no text to say which clauses went.
+        share = request.replay.get(view.user_id)
+        whole = [t for t in threads if share and thread_tag(keys, t) in share.threads]
+    for thread in whole:
         quotes.removed += (state.id for state in threads[thread])
         quotes.blocked += (state.id for state in threads[thread] if not state.info.get("reusable"))
         quotes.texts |= dict.fromkeys((text for text in said[thread] if marks(text)), threads.pop(thread)[0].id)

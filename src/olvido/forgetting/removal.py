@@ -9,9 +9,11 @@ from olvido.forgetting.guard import Guard
 from olvido.forgetting.quotes import Quotes
 from olvido.forgetting.request import Match
 from olvido.forgetting.select import Selection, metadata_entries
+from olvido.forgetting.shares import Share, thread_tag
 from olvido.forgetting.sharing import Borrowed, relinked
 from olvido.forgetting.walk import Reach, erased_terms
 from olvido.recall.views import View
+from olvido.store.keys import Keys
 from olvido.store.rows import Artifact, Change, ClauseRow, Edge, RecordRow
 from olvido.text.terms import terms
 from olvido.upkeep.clauses import without_clauses
@@ -115,6 +117,18 @@ class Removal:
             for row in map(lineage.records.__getitem__, self.reach.records)
             if row.kind != "episode" and row.maker is None and lineage.sources(row.id).keys() - gone
             if not any(clause.id in self.selection.clauses for clause in lineage.parts(row.id))
+        )
+
+    def share(self, change: Change, keys: Keys) -> Share:
+        records = self.view.lineage.records
+        return Share(
+            clauses=list(self.reach.clauses),
+            ids=[id for id in (*self.ids(), *self.quotes.blocked) if id not in self.reach.clauses],
+            metadata={
+                id: [key in lost for key in metadata_entries(records[id])] for id, lost in self.reach.metadata.items()
+            },
+            threads=sorted(thread_tag(keys, thread) for thread in self.quotes.threads),
+            fingerprints=[digest.hex() for digest in change.fingerprints],
         )
 
     def _redacted(self) -> set[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from olvido import inputs
 from olvido.errors import InputError
+from olvido.forgetting.shares import Share
 
 MAX_ABOUT = 10_000
 
@@ -22,18 +23,19 @@ class Request:
     match: str | None = None
     strict: bool = False
     confirmed: tuple[str, ...] | None = None  # what an LLM added to the matches, kept so that a plan repeats
+    replay: Mapping[str, Share] | None = None  # by user, what it took when the journal recorded it
 
 
 def read_request(
     *,
-    user_id: str | None,
-    all_users: bool,
-    ids: Iterable[str] | None,
-    session_id: str | None,
-    about: str | None,
-    everything: bool,
-    match: str,
-    strict: bool,
+    user_id: str | None = None,
+    all_users: bool = False,
+    ids: Iterable[str] | None = None,
+    session_id: str | None = None,
+    about: str | None = None,
+    everything: bool = False,
+    match: str = "meaning",
+    strict: bool = False,
 ) -> Request:
     """Check `forget`'s arguments. Anything missing or blank is an error, and never means everything."""
     if not isinstance(everything, bool) or not isinstance(all_users, bool):

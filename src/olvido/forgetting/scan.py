@@ -2,22 +2,32 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import regex
-from ahocorasick_rs import BytesAhoCorasick
 
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.places import Erasure, Finding
 from olvido.store.protocol import Store
-from olvido.store.rows import Hit, ScanResult
+from olvido.store.rows import ScanResult
+from olvido.store.scanner import Finder
 from olvido.text.rarity import zipf
 
 PIECE = 32
 # Anything shorter turns up by chance in the bytes of vectors.
 SHORTEST = 6
+PINNED = Finding("pending", "An open read in another connection keeps the old pages in the write-ahead log.")
+KEYS_DESTROYED = Finding(
+    "unreachable",
+    "The keys were destroyed, not the bytes. The keyring reports no version of them. Ciphertext may stay in the "
+    "database, its write-ahead log, replicas and backups, and cannot be decrypted without them.",
+    {"scanned": False, "keys_destroyed": True},
+)
 _WORD = regex.compile(r"\w{8,}")
 
 
@@ -42,64 +52,83 @@ def patterns(texts: Iterable[str], vectors: Iterable[bytes]) -> list[bytes]:
     return sorted(found)
 
 
-def _rightly_held(store: Store, wanted: Sequence[bytes], numbers: Collection[int]) -> set[int]:
-    """Which of these patterns a surviving row holds, whoever it belongs to."""
-    numbered = sorted(numbers)
-    automaton = BytesAhoCorasick([wanted[number] for number in numbered])
-    held: set[int] = set()
-    for value in store.live_values():
-        held.update(numbered[i] for i, _, _ in automaton.find_matches_as_indexes(value, overlapping=True))
-    return held
+def _wanted(erasure: Erasure) -> list[bytes]:
+    return patterns(erasure.texts, erasure.vectors) if erasure.scan else []
 
 
-def _residue(store: Store, wanted: Sequence[bytes]) -> tuple[ScanResult, list[Hit], int]:
-    result = store.scan(wanted)
-    held = _rightly_held(store, wanted, {hit.pattern for hit in result.hits}) if result.hits else set()
-    return result, [hit for hit in result.hits if hit.pattern not in held], len(held)
+def _unaccounted(store: Store, found: set[bytes]) -> set[bytes]:
+    """Those that no surviving row holds, whoever it belongs to."""
+    listed, left = sorted(found), set(found)
+    finder = Finder(listed)
+    for value in chain(store.live_values(vectors=False), store.live_values(vectors=True)):
+        left.difference_update(listed[number] for number in finder.find(value))
+        if not left:
+            break
+    return left
+
+
+class _Search(NamedTuple):
+    result: ScanResult
+    found: set[bytes]
+    residue: set[bytes]
+    rewritten: bool
 
 
 class RecordsPlace:
-    """The store's own files: records, derived records, and their vectors."""
+    """The store's own files: records, derived records, and their vectors. A batch shares one purge and one scan."""
 
     name = "records"
 
-    def __init__(self, store: Store, *, wait: bool) -> None:
-        self._store = store
-        self._wait = wait
-        self._purged = False
+    def __init__(self, store: Store, batch: Sequence[Erasure], *, wait: bool) -> None:
+        self._store, self._batch, self._wait = store, batch, wait
 
     def preview(self, erasure: Erasure) -> int:
         return len(erasure.ids)
 
+    @cached_property
+    def _purged(self) -> bool:
+        # Training checkpoints, whose rows went in step 1.
+        self._store.sweep()
+        return not any(e.ids or e.texts for e in self._batch) or self._store.purge(wait=self._wait)
+
     def erase(self, erasure: Erasure) -> None:
-        self._purged = not (erasure.ids or erasure.texts) or self._store.purge(wait=self._wait)
+        _ = self._purged
+
+    @cached_property
+    def _search(self) -> _Search | None:
+        """None if there is residue, and a reader keeps the database from being rewritten."""
+        wanted = sorted({pattern for erasure in self._batch for pattern in _wanted(erasure)})
+        for rewritten in (False, True):
+            if rewritten and not self._store.purge(wait=self._wait, rewrite=True):
+                return None
+            result = self._store.scan(wanted)
+            found = {wanted[hit.pattern] for hit in result.hits}
+            if not (residue := found and _unaccounted(self._store, found)):
+                break
+        return _Search(result, found, residue, rewritten)
 
     def check(self, erasure: Erasure) -> Finding:
-        pinned = Finding("pending", "An open read in another connection keeps the old pages in the write-ahead log.")
-        if not self._purged:
-            return pinned
         if not (erasure.ids or erasure.texts):
             return Finding("erased", "Nothing matched that could be erased, so nothing was.", {"scanned": False})
-        wanted = patterns(erasure.texts, erasure.vectors) if erasure.scan else []
-        if not wanted:
+        if self._store.sealed:
+            return KEYS_DESTROYED
+        if not self._purged:
+            return PINNED
+        if not (wanted := set(_wanted(erasure))):
             detail = "Deleted and overwritten, and the write-ahead log emptied. No scan confirmed it."
             return Finding("erased", detail, {"scanned": False})
-        result, residue, held = _residue(self._store, wanted)
-        rewritten = bool(residue)
-        if residue:
-            if not self._store.purge(wait=self._wait, rewrite=True):
-                return pinned
-            result, residue, held = _residue(self._store, wanted)
+        if (search := self._search) is None:
+            return PINNED
         figures = {
             "scanned": True,
-            "files": result.files,
-            "bytes": result.size,
+            "files": search.result.files,
+            "bytes": search.result.size,
             "patterns": len(wanted),
-            "patterns_in_surviving_rows": held,
-            "residue": len(residue),
-            "rewritten": rewritten,
+            "patterns_in_surviving_rows": len((wanted & search.found) - search.residue),
+            "residue": len(wanted & search.residue),
+            "rewritten": search.rewritten,
         }
-        if residue:
+        if figures["residue"]:
             return Finding(
                 "pending", "Erased bytes are still in the store's files. `olvido scan` shows where.", figures
             )

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 from olvido.forgetting.request import Request
+from olvido.forgetting.shares import Share
 from olvido.recall.views import View
 from olvido.store.lineage import Lineage
 from olvido.store.rows import RecordRow
@@ -27,6 +29,8 @@ class Selection:
 
 def select(view: View, request: Request, description: meaning.Description | None, now: int) -> Selection:
     lineage = view.lineage
+    if request.replay is not None:
+        return _replayed(lineage, request.replay[view.user_id])
     if request.selector == "about":
         selection = _literal(view, request.about)
         if description:
@@ -49,6 +53,15 @@ def select(view: View, request: Request, description: meaning.Description | None
     else:
         why, rows = "belongs to the user", iter(lineage.records.values())
     return Selection({clause.id: why for row in rows for clause in lineage.parts(row.id)})
+
+
+def _replayed(lineage: Lineage, share: Share) -> Selection:
+    selection = Selection({id: "erased since the backup" for id in share.clauses if id in lineage.clauses})
+    for id in share.metadata.keys() & lineage.records.keys():
+        keys, went = list(metadata_entries(lineage.records[id])), share.metadata[id]
+        # If the entries are not the ones that the forget saw, none can be vouched for.
+        selection.metadata[id] = set(compress(keys, went) if len(keys) == len(went) else keys)
+    return selection
 
 
 def _add_meaning(view: View, request: Request, description: meaning.Description, selection: Selection) -> None:

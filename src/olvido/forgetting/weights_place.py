@@ -11,6 +11,9 @@ from olvido.weights.adapters import adapters, install, taught_examples
 from olvido.weights.examples import Example
 from olvido.weights.settings import Tuning
 
+ATTEMPTS = 3
+"""How often a build is begun again because a newer forget has overtaken it."""
+
 
 class WeightsPlace:
     name = "weights"
@@ -24,23 +27,27 @@ class WeightsPlace:
         return len(erasure.examples)
 
     def erase(self, erasure: Erasure) -> None:
+        if not erasure.examples:
+            return
         try:
-            for user_id in erasure.user_ids if erasure.examples else ():
+            for user_id in erasure.user_ids:
                 with self._builds.claim(user_id, wait=self._train) as ours:
-                    for adapter in self._adapters(user_id, erasure) if ours else ():
-                        if erasure.job_id in adapter.info["taints"]:
-                            self._clean(user_id, adapter, erasure)
+                    for _ in range(ATTEMPTS if ours else 0):
+                        for adapter in self._adapters(user_id, erasure):
+                            if erasure.job_id in adapter.info["taints"]:
+                                self._clean(user_id, adapter.id, erasure)
         finally:
-            # Old builds, and the checkpoints whose rows went in step 1.
             self._views.store.sweep()
 
     def _adapters(self, user_id: str, erasure: Erasure) -> list[Artifact]:
         with self._views.reading(user_id) as view:
             return [adapter for adapter in adapters(view.lineage) if adapter.info["line"] in erasure.examples]
 
-    def _clean(self, user_id: str, adapter: Artifact, erasure: Erasure) -> None:
+    def _clean(self, user_id: str, adapter_id: str, erasure: Erasure) -> None:
         store = self._views.store
         with self._views.reading(user_id) as view:
+            if (adapter := view.lineage.artifacts.get(adapter_id)) is None:
+                return
             taught, began = taught_examples(view.lineage, adapter.id), log.position(store)
         if not taught:
             with self._views.writing() as view_of:
@@ -58,17 +65,22 @@ class WeightsPlace:
             )
             detail = "The adapter was made again from the base model and the remaining examples alone."
             finding = Finding("rebuilt", detail, {"examples_kept": len(retain), "steps": steps})
+        store.retrying(lambda: self._install(user_id, adapter, files, finding, erasure.job_id))
+
+    def _install(self, user_id: str, old: Artifact, files: dict[str, bytes], finding: Finding, job_id: str) -> None:
+        store = self._views.store
         with self._views.writing() as view_of:
             view = view_of(user_id)
-            # Read again: a forget that landed during training has added a taint, which the build inherits.
-            latest = view.lineage.artifacts[adapter.id]
-            cured = adapter.info["taints"] if finding.status == "rebuilt" else [erasure.job_id]
-            outcomes = latest.info["outcomes"] | dict.fromkeys(cured, asdict(finding))
-            info = latest.info | {
-                "taints": [job for job in latest.info["taints"] if job not in cured],
-                "outcomes": {job.id: outcomes[job.id] for job in store.jobs() if job.id in outcomes},
+            # A forget that landed during training has added a taint, and the build holds what it erased.
+            if view.lineage.artifacts.get(old.id) != old:
+                return
+            cured = old.info["taints"] if finding.status == "rebuilt" else [job_id]
+            outcomes = old.info["outcomes"] | dict.fromkeys(cured, asdict(finding))
+            info = old.info | {
+                "taints": [job for job in old.info["taints"] if job not in cured],
+                "outcomes": {job: outcomes[job] for job in sorted(store.job_ids() & outcomes.keys())},
             }
-            view.apply(install(store, view.lineage, files, info, view.lineage.sources(adapter.id), latest))
+            view.apply(install(store, view.lineage, files, info, view.lineage.sources(old.id), old))
 
     def _suppress(
         self, adapter: Artifact, forget: list[Example], retain: list[Example]

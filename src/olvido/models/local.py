@@ -1,6 +1,7 @@
 """A transformers model in this process."""
 
 import hashlib
+import json
 import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
@@ -10,12 +11,16 @@ from typing import Any
 
 import torch
 import transformers
-from peft import PeftModel
+from peft import PeftConfig, PeftModel, get_peft_model, set_peft_model_state_dict
+from safetensors.torch import load
 
+from olvido.bundles import Bundle, files_of
 from olvido.errors import InputError, ModelError
 from olvido.models import batch
 from olvido.models.kv import PrefixCache, parameters_identity
 from olvido.records import Message
+
+_WEIGHTS = "adapter_model.safetensors"
 
 
 class LocalModel:
@@ -49,7 +54,7 @@ class LocalModel:
         ends = model.generation_config.eos_token_id
         self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._control = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
-        self._adapter: Path | None = None
+        self._adapter: Bundle | None = None
         self._packs: bool | None = None
         self.weights = _digest(model)
         """Tells this base model from any other, so that an adapter is never put on the wrong one."""
@@ -92,7 +97,7 @@ class LocalModel:
         prompt: Sequence[int],
         *,
         cache: PrefixCache | None = None,
-        adapter: Path | None = None,
+        adapter: Bundle | None = None,
         max_new_tokens: int | None = None,
     ) -> str:
         room = self._room(len(prompt))
@@ -169,7 +174,7 @@ class LocalModel:
         return self.window - prompt_length
 
     @contextmanager
-    def using(self, adapter: Path | None) -> Iterator[None]:
+    def using(self, adapter: Bundle | None) -> Iterator[None]:
         """Hold the model, with the adapter in this folder attached if one is given."""
         with self.lock:
             if adapter is None:
@@ -183,12 +188,17 @@ class LocalModel:
                 self._adapter = None
                 self.detach(attached)
 
-    def attach(self, adapter: Path, *, trainable: bool = False) -> Any:
+    def attach(self, adapter: Bundle, *, trainable: bool = False) -> Any:
         """Attach a stored adapter. The caller holds the lock and calls `detach`."""
         # Given a folder that is not there, PEFT would look for the name on the hub.
-        if not (adapter / "adapter_model.safetensors").is_file():
+        if isinstance(adapter, Path) and (adapter / _WEIGHTS).is_file():
+            return PeftModel.from_pretrained(self.model, str(adapter), is_trainable=trainable).eval()
+        if _WEIGHTS not in (files := files_of(adapter)):
             raise ModelError(f"The files of adapter {adapter.name} are gone. Try again, or run `olvido teach`.")
-        return PeftModel.from_pretrained(self.model, str(adapter), is_trainable=trainable).eval()
+        config = json.loads(files["adapter_config.json"]) | {"inference_mode": not trainable}
+        attached = get_peft_model(self.model, PeftConfig.from_peft_type(**config))
+        set_peft_model_state_dict(attached, load(files[_WEIGHTS]))
+        return attached.eval()
 
     def detach(self, attached: Any) -> None:
         for name, value in attached.named_parameters():

@@ -27,13 +27,14 @@ class Verification:
         return not self.problems
 
 
-def append(store: Store, event: str, facts: Mapping[str, Any]) -> LogRow:
-    """Sign an entry into the log, inside the caller's transaction."""
+def append(store: Store, event: str, facts: Mapping[str, Any], annex: str | None = None) -> LogRow:
+    """Sign an entry into the log, inside the caller's transaction. An annex is signed by its hash."""
     head = store.log_head()
     sequence = head.sequence + 1 if head else 1
     entry = canonical_json(
         {
             **facts,
+            **({} if annex is None else {"annex": entry_hash(annex)}),
             "format": FORMAT,
             "event": event,
             "sequence": sequence,
@@ -42,7 +43,7 @@ def append(store: Store, event: str, facts: Mapping[str, Any]) -> LogRow:
         }
     )
     row = LogRow(sequence, entry, store.keys.signing.sign(entry.encode()).hex())
-    store.append_log(row)
+    store.append_log(row, annex)
     return row
 
 
@@ -97,7 +98,7 @@ def verify(store: Store, held: Sequence[Receipt], public_key: str) -> Verificati
                 problems.append(f"Entry {row.sequence} does not follow from the entry before it.")
             last = row.sequence
             hashes[last] = entry_hash(row.entry)
-        revived, pending = store.revived(), len(store.jobs())
+        revived, pending = store.revived(), len(store.job_ids())
     for receipt in held:
         sequence = receipt.entry["sequence"]
         if not receipt.verify(public_key):

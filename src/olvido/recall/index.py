@@ -7,16 +7,14 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
-import regex
 from numpy.typing import NDArray
 
 from olvido.recall.embedders import Vectors
+from olvido.recall.postings import Postings
 from olvido.store.lineage import Lineage
 from olvido.store.rows import ClauseRow
-from olvido.text.terms import terms
 
-NEVER = np.iinfo(np.int64).max
-_HAN = regex.compile(r"\p{Han}")
+NEVER = 2**63 - 1
 _COLUMNS = np.dtype(
     [
         ("alive", "?"),
@@ -30,11 +28,6 @@ _COLUMNS = np.dtype(
 )
 
 
-def keywords(text: str) -> set[str]:
-    """A text's terms, and its Han characters singly, since one of those can be a whole word."""
-    return {*terms(text), *(() if text.isascii() else _HAN.findall(text))}
-
-
 def vector_of(clause: ClauseRow) -> Vectors:
     return np.frombuffer(clause.vector, dtype=np.float32)
 
@@ -46,10 +39,10 @@ class Index:
         self._lineage = lineage
         self.ids: list[str] = []
         self.rows: dict[str, int] = {}
-        self._postings: dict[str, set[int]] = {}
+        self._postings = Postings()
         self._columns = np.zeros(0, _COLUMNS)
         self._vectors = np.zeros((0, 0), np.float32)
-        self.put(list(lineage.clauses.values()))
+        self._append(list(lineage.clauses.values()))
 
     @property
     def columns(self) -> NDArray[np.void]:
@@ -57,26 +50,37 @@ class Index:
 
     def put(self, clauses: Sequence[ClauseRow]) -> None:
         """Add clauses, or bring the validity of known ones up to date."""
+        if known := [clause for clause in clauses if clause.id in self.rows]:
+            self._columns[[self.rows[clause.id] for clause in known]] = self._validity(known)
+        self._append(list({clause.id: clause for clause in clauses if clause.id not in self.rows}.values()))
+
+    def _append(self, clauses: Sequence[ClauseRow]) -> None:
         if not clauses:
             return
-        self._make_room(len(self.ids) + len(clauses), len(clauses[0].vector) // 4)
-        for clause in clauses:
-            row = self.rows.get(clause.id)
-            if row is None:
-                row = self.rows[clause.id] = len(self.ids)
-                self.ids.append(clause.id)
-                self._vectors[row] = vector_of(clause)
-                for keyword in keywords(clause.statement):
-                    self._postings.setdefault(keyword, set()).add(row)
-            record = self._lineage.record_of(clause)
-            self._columns[row] = (
+        first, end, width = len(self.ids), len(self.ids) + len(clauses), len(clauses[0].vector)
+        self._make_room(end, width // 4)
+        self.ids += [clause.id for clause in clauses]
+        self.rows.update(zip(self.ids[first:], range(first, end), strict=True))
+        self._columns[first:end] = self._validity(clauses)
+        with self._vectors.data.cast("B") as matrix:
+            for start, clause in zip(range(first * width, end * width, width), clauses, strict=True):
+                matrix[start : start + width] = clause.vector
+        self._postings.add(first, [clause.statement if clause.subject else clause.text for clause in clauses])
+
+    def _validity(self, clauses: Sequence[ClauseRow]) -> NDArray[np.void]:
+        records = self._lineage.records
+        rows = [
+            (
                 True,
-                record.kind != "example" and record.role not in ("system", "developer"),
+                (record := records[clause.record_id]).kind != "example" and record.role not in ("system", "developer"),
                 record.role not in (None, "user") or record.maker is not None,
                 record.at,
                 NEVER if clause.until is None else clause.until,
                 NEVER if record.expires_at is None or record.held else record.expires_at,
             )
+            for clause in clauses
+        ]
+        return np.array(rows, _COLUMNS)
 
     def _make_room(self, rows: int, dimensions: int) -> None:
         if rows > len(self._columns):
@@ -86,25 +90,21 @@ class Index:
                 columns[:used], vectors[:used] = self._columns[:used], self._vectors[:used]
             self._columns, self._vectors = columns, vectors
 
-    def remove(self, clause: ClauseRow) -> None:
-        row = self.rows.pop(clause.id)
-        self._vectors[row] = 0
-        self._columns[row] = 0
-        for keyword in keywords(clause.statement):
-            self._postings[keyword].discard(row)
-            if not self._postings[keyword]:
-                del self._postings[keyword]
+    def remove(self, clauses: Sequence[ClauseRow]) -> None:
+        rows = [self.rows.pop(clause.id) for clause in clauses]
+        self._vectors[rows] = 0
+        self._columns[rows] = 0
+        self._postings.remove((clause.statement for clause in clauses), self._columns["alive"])
 
     def holding(self, wanted: Collection[str]) -> list[ClauseRow]:
         """The clauses that have all of these terms."""
-        postings = sorted((self._postings.get(term, set()) for term in wanted), key=len)
-        return self.clauses(sorted(set.intersection(*postings))) if postings else []
+        return self.clauses(self._postings.with_all(wanted)) if wanted else []
 
     def clauses(self, rows: Iterable[int]) -> list[ClauseRow]:
         return [self._lineage.clauses[self.ids[row]] for row in rows]
 
     def frequency(self, term: str) -> int:
-        return len(self._postings.get(term, ()))
+        return self._postings.count(term)
 
     def weight(self, term: str) -> float:
         """BM25's inverse document frequency."""
@@ -117,7 +117,7 @@ class Index:
 
     def joint_overlap(self, wanted: Collection[str], rows: Collection[int]) -> float:
         """`overlap` for several clauses taken as one text."""
-        having = (term for term in wanted if not self._postings.get(term, set()).isdisjoint(rows))
+        having = (term for term in wanted if self._postings.in_any(term, rows))
         return sum(map(self.weight, having)) / (sum(map(self.weight, wanted)) or 1)
 
     def overlap(self, wanted: Collection[str]) -> Vectors:
@@ -125,7 +125,6 @@ class Index:
         shares = np.zeros(len(self.ids), np.float32)
         total = 0.0
         for term in wanted:
-            if rows := self._postings.get(term):
-                shares[np.fromiter(rows, np.intp, len(rows))] += self.weight(term)
-            total += self.weight(term)
+            shares[self._postings.rows(term)] += (weight := self.weight(term))
+            total += weight
         return shares / np.float32(total or 1)

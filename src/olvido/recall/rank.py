@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from olvido.recall.embedders import Vectors
-from olvido.recall.index import Index, keywords, vector_of
+from olvido.recall.index import Index, vector_of
+from olvido.recall.postings import keywords
 from olvido.recall.present import as_hit
 from olvido.recall.views import View
 from olvido.records import Record

@@ -1,16 +1,37 @@
 """Each user's lineage and index, cached in RAM and kept right across processes by a change counter."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from olvido.errors import InputError
 from olvido.recall.index import Index
 from olvido.store.lineage import Lineage
 from olvido.store.protocol import Store
 from olvido.store.rows import Change
 
-MAX_CACHED_CLAUSES = 150_000
+DEFAULT_CACHE_MB = 512
+
+
+def cache_cap(megabytes: float | None) -> int:
+    with suppress(ValueError, TypeError, OverflowError):
+        given = (os.environ.get("OLVIDO_CACHE_MB") or DEFAULT_CACHE_MB) if megabytes is None else megabytes
+        if float(given) >= 0:
+            return int(float(given) * 2**20)
+    raise InputError("cache_mb, or OLVIDO_CACHE_MB, must be a number of megabytes, such as 512.")
+
+
+def _size(change: Change) -> int:
+    """Python's overheads were measured with tracemalloc. A vector is held by its row and by the index."""
+    return (
+        sum([700 + 2 * len(row.vector) + 4 * len(row.text) for row in change.clauses])
+        + sum([550 + len(row.metadata or "") for row in change.records])
+        + sum([500 + 4 * len(str(row.info)) for row in change.artifacts])
+        + 500 * len(change.edges)
+        + 120 * len(change.fingerprints)
+    )
 
 
 class View:
@@ -20,6 +41,8 @@ class View:
         self.user_id = user_id
         self.lineage = lineage or Lineage()
         self.version = 0
+        self.size = 4000
+        """An estimate of the bytes that it holds once it is indexed. It does not fall until it is loaded again."""
         self.unsaved: list[Change] = []
         self.memo: dict[str, Any] = {}
         """What has been worked out from a clause, by its id. It goes with the clause."""
@@ -45,10 +68,9 @@ class View:
         if change.reindex:
             self._index = None
         index, lineage = self._index, self.lineage
-        if index is not None:
-            for node in change.removed:
-                if node in index.rows:
-                    index.remove(lineage.clauses[node])
+        self.size += _size(change)
+        if index is not None and (going := [lineage.clauses[id] for id in {*change.removed} if id in index.rows]):
+            index.remove(going)
         for node in change.removed:
             self.memo.pop(node, None)
         altered = [row.id for row in change.records if row.id in lineage.records]
@@ -60,16 +82,28 @@ class View:
 
 
 class Views:
-    """The cache. A view is touched only inside one of these blocks, which hold the store's lock."""
+    """The cache. A view is touched only inside one of these blocks, which hold the store's lock.
 
-    def __init__(self, store: Store) -> None:
+    The least recently used go when all together pass `cap` bytes. The latest stays, however large it is.
+    """
+
+    def __init__(self, store: Store, cap: int = DEFAULT_CACHE_MB * 2**20) -> None:
         self.store = store
+        self.held = 0
+        self._cap = cap
         self._cached: OrderedDict[str, View] = OrderedDict()
 
     @contextmanager
     def reading(self, user_id: str) -> Iterator[View]:
-        with self.store.reading():
-            yield self._current(user_id)
+        def begin() -> tuple[ExitStack, View]:
+            with ExitStack() as transaction:
+                transaction.enter_context(self.store.reading())
+                self._keep(view := self._take(user_id))
+                return transaction.pop_all(), view
+
+        transaction, view = self.store.retrying(begin)
+        with transaction:
+            yield view
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[str], View]]:
@@ -78,9 +112,8 @@ class Views:
 
         def view_of(user_id: str) -> View:
             if user_id not in opened:
-                opened[user_id] = self._current(user_id)
                 # Out of the cache until the commit, so that a failure leaves no trace there.
-                del self._cached[user_id]
+                opened[user_id] = self._take(user_id)
             return opened[user_id]
 
         with self.store.exclusive():
@@ -93,25 +126,34 @@ class Views:
                 for view in opened.values():
                     view.unsaved = []
             finally:
-                self._cached.update((user, view) for user, view in opened.items() if not view.unsaved)
+                for view in opened.values():
+                    if not view.unsaved:
+                        self._keep(view)
 
     def clear(self) -> None:
         with self.store.exclusive():
             self._cached.clear()
+            self.held = 0
 
-    def _current(self, user_id: str) -> View:
-        version = self.store.version(user_id)
-        view = self._cached.pop(user_id, None)
-        if view is None or view.version < version.last_removal:
+    def _pop(self, user_id: str) -> View | None:
+        if view := self._cached.pop(user_id, None):
+            self.held -= view.size
+        return view
+
+    def _take(self, user_id: str) -> View:
+        """Out of the cache, and up to date."""
+        version, view = self.store.version(user_id), self._pop(user_id)
+        # One that is ahead was read from a database that has since been put back.
+        if view is None or not version.last_removal <= view.version <= version.current:
             view = View(user_id)
         if view.version < version.current:
             view.absorb(self.store.load(user_id, view.version))
             view.version = version.current
-            self._evict(room_for=len(view.lineage.clauses))
-        self._cached[user_id] = view
         return view
 
-    def _evict(self, room_for: int) -> None:
-        held = room_for + sum(len(view.lineage.clauses) + 1 for view in self._cached.values())
-        while self._cached and held > MAX_CACHED_CLAUSES:
-            held -= len(self._cached.popitem(last=False)[1].lineage.clauses) + 1
+    def _keep(self, view: View) -> None:
+        self._pop(view.user_id)
+        self.held += view.size
+        while self._cached and self.held > self._cap:
+            self._pop(next(iter(self._cached)))
+        self._cached[view.user_id] = view

@@ -4,19 +4,22 @@ import errno
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import apsw
+import filelock
 
 from olvido.errors import StoreError
-from olvido.store import schema
+from olvido.store.backend import WRITE_WAIT, T
+from olvido.store.files import sync_folder
+from olvido.store.schema import steps_after
 
-WRITE_WAIT = 300.0
-"""Seconds to wait for another writer, such as a large import."""
 READER_WAIT = 3.0
 """Seconds that a forget waits for a reader to let go of the WAL before it signs `pending`."""
+_PRAGMAS = ("page_size = 4096", "secure_delete = ON", "temp_store = MEMORY", "journal_mode = WAL", "synchronous = FULL")
 
 
 @contextmanager
@@ -38,10 +41,36 @@ def explained(path: Path) -> Iterator[None]:
         raise StoreError(f"Cannot use the store in {path}: {problem}, then try again.") from error
 
 
-class Database:
-    """One connection, shared by this process's threads under one lock."""
+@contextmanager
+def file_lock(file: Path, *, wait: bool) -> Iterator[bool]:
+    """A lock across processes that a crash releases. Yields whether it was taken."""
+    lock = filelock.FileLock(file, mode=0o600)
+    with explained(file.parent), suppress(filelock.Timeout):
+        lock.acquire(blocking=wait, poll_interval=0.01)
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
 
-    def __init__(self, file: Path) -> None:
+
+def create_if_absent(file: Path, migrations: Sequence[str], application: int) -> None:
+    """Under another name, so that no process ever opens half a database. The caller keeps other creators out."""
+    if not file.exists():
+        new = file.with_name(file.name + ".new")
+        # SQLite gives its WAL the permissions of this file.
+        new.touch(mode=0o600)
+        Database(new, migrations, application).close()
+        new.replace(file)
+        sync_folder(file.parent)
+
+
+class Database:
+    """One connection, shared by this process's threads under one lock. Opening brings its format up to date."""
+
+    in_list = "IN (SELECT value FROM json_each(?))"
+    as_bytes = "CAST({} AS BLOB)"
+
+    def __init__(self, file: Path, migrations: Sequence[str], application: int) -> None:
         self.file = file
         self.lock = threading.RLock()
         self._process = os.getpid()
@@ -52,20 +81,32 @@ class Database:
         self.connection = apsw.Connection(str(file), flags=apsw.SQLITE_OPEN_READWRITE)
         try:
             self.connection.set_busy_handler(self._keep_waiting)
-            self.found_version = schema.stored_version(self.connection)
+            outdated = self._steps(migrations, application)
+            for pragma in _PRAGMAS:
+                self.run(f"PRAGMA {pragma}")
+            if outdated:
+                with self.transaction(write=True):
+                    for step in self._steps(migrations, application):
+                        self.run(step)
+                    self.run(f"PRAGMA application_id = {application}; PRAGMA user_version = {len(migrations)}")
         except BaseException:
             # A refused store is left as it was found, and closing would otherwise fold its WAL in.
             self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(had_wal))
             self.connection.close()
             raise
-        for pragma in (
-            "page_size = 8192",
-            "secure_delete = ON",
-            "temp_store = MEMORY",
-            "journal_mode = WAL",
-            "synchronous = FULL",
-        ):
-            self.connection.execute(f"PRAGMA {pragma}").fetchall()
+
+    def _steps(self, migrations: Sequence[str], application: int) -> Sequence[str]:
+        [(version, found, tables)] = self.run(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) "
+            "FROM pragma_user_version, pragma_application_id"
+        )
+        if tables and found != application:
+            raise StoreError(f"{self.file} is not an Olvido database. Choose another folder.")
+        return steps_after(version, migrations)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.file.resolve()} {self.file.stat().st_ino}"
 
     def _wal_size(self) -> int:
         with suppress(FileNotFoundError):
@@ -104,8 +145,22 @@ class Database:
                 if self.connection.in_transaction:
                     self.connection.execute("ROLLBACK")
 
-    def empty_wal(self, *, wait: bool) -> bool:
+    def retrying(self, work: Callable[[], T]) -> T:
+        """An embedded transaction is never lost."""
+        return work()
+
+    def run(self, sql: str, *values: Any) -> list[Any]:
+        return self.connection.execute(sql, values).fetchall()
+
+    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            self.connection.executemany(sql, rows)
+
+    def purge(self, *, wait: bool, rewrite: bool = False) -> bool:
         """Fold the WAL into the database and cut it to nothing. Until then it holds removed rows."""
+        if rewrite:
+            with self._held():
+                self.connection.execute("VACUUM")
         deadline = time.monotonic() + (READER_WAIT if wait else 0)
         while True:
             with self._held():
@@ -121,9 +176,16 @@ class Database:
                 return False
             time.sleep(0.005)
 
-    def vacuum(self) -> None:
-        with self._held():
-            self.connection.execute("VACUUM")
+    def damage(self) -> int:
+        with self.transaction(write=False):
+            return sum(finding != "ok" for (finding,) in self.run("PRAGMA integrity_check"))
+
+    def copy_to(self, file: Path) -> None:
+        """One snapshot, with no free pages. It is read on a connection of its own, so that nobody waits for it."""
+        with explained(file.parent), closing(apsw.Connection(str(self.file), flags=apsw.SQLITE_OPEN_READONLY)) as own:
+            own.set_busy_timeout(int(WRITE_WAIT * 1000))
+            file.touch(mode=0o600)
+            own.execute("PRAGMA temp_store = MEMORY; VACUUM INTO ?", (str(file),))
 
     def close(self) -> None:
         with self.lock:

@@ -10,6 +10,21 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def own_folder(path: Path) -> Path:
+    """Make it, with its parents. It becomes private unless the owner has other files in it."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not any(path.iterdir()):
+        path.chmod(0o700)
+    return path
+
+
+def names_in(folder: Path) -> set[str]:
+    try:
+        return set(os.listdir(folder))  # noqa: PTH208
+    except FileNotFoundError:
+        return set()
+
+
 def write_private(path: Path, data: bytes) -> None:
     partial = path.with_name(path.name + ".partial")
     try:

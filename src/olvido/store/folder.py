@@ -1,80 +1,77 @@
-"""The files of an embedded store other than its database: locks, job keys and adapters."""
+"""The folder of an embedded store: its SQLite database, its locks, and the scan of its files."""
 
 import json
-import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-
-import filelock
 
 from olvido.errors import StoreError
 from olvido.records import is_id
-from olvido.store.database import explained
-from olvido.store.files import private_folder, shred, sync_folder, write_private
+from olvido.store import schema
+from olvido.store.database import Database, create_if_absent, explained, file_lock
+from olvido.store.files import names_in, own_folder, private_folder
 from olvido.store.rows import Hit, ScanResult
 
 DATABASE = "olvido.db"
+BACKUP_MANIFEST = "backup.json"
+UNFINISHED = "restoring"
+"""An empty file, in the folder for as long as a restore is writing to it."""
+PARTS = ("adapters", "jobs", "keys", "locks")
+JOB_CLAIM = "job-"
 
 
-class Folder:
+class Folder(Database):
+    """Follows `olvido.store.backend.Backend`."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-
-    @contextmanager
-    def claim(self, name: str, *, wait: bool) -> Iterator[bool]:
+        self.path = path.expanduser().absolute()
+        file = self.path / DATABASE
         with explained(self.path):
-            lock = filelock.FileLock(private_folder(self.path / "locks") / name, mode=0o600)
-            with suppress(filelock.Timeout):
-                lock.acquire(blocking=wait, poll_interval=0.01)
-        try:
-            yield lock.is_locked
-        finally:
-            lock.release()
+            if not file.exists():
+                if self.path.exists() and not self.path.is_dir():
+                    raise StoreError(f"{self.path} is a file. A store is a folder: give the path of one.")
+                if (self.path / BACKUP_MANIFEST).exists():
+                    raise StoreError(f"{self.path} is a backup. Make a store of it with `olvido restore`.")
+                if (self.path / UNFINISHED).exists():
+                    raise StoreError(f"A restore to {self.path} has not finished. Run `olvido restore` again.")
+                own_folder(self.path)
+                with self.claim("setup", wait=True):
+                    create_if_absent(file, schema.MIGRATIONS, schema.APPLICATION_ID)
+            super().__init__(file, schema.MIGRATIONS, schema.APPLICATION_ID)
 
-    def put_job_key(self, job_id: str, key: bytes) -> None:
-        write_private(private_folder(self.path / "jobs") / job_id, key)
+    def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
+        with explained(self.path):
+            return file_lock(private_folder(self.path / "locks") / name, wait=wait)
 
-    def job_key(self, job_id: str) -> bytes | None:
-        with explained(self.path), suppress(FileNotFoundError):
-            return (self.path / "jobs" / job_id).read_bytes()
-        return None
+    def drop_claims(self, named: Callable[[], set[str]]) -> None:
+        def spent() -> set[str]:
+            ids = {name.removeprefix(JOB_CLAIM) for name in names_in(self.path / "locks") if name.startswith(JOB_CLAIM)}
+            return set(filter(is_id, ids - named())) if ids else set()
 
-    def adapter_folder(self, adapter_id: str) -> Path:
-        return self.path / "adapters" / adapter_id
+        with explained(self.path):
+            found = spent()
+        if found:
+            # A job is claimed inside the transaction that stores it, so under the write lock none is early.
+            with self.transaction(write=True):
+                for id in spent():
+                    (self.path / "locks" / (JOB_CLAIM + id)).unlink(missing_ok=True)
 
-    def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None:
-        parent = private_folder(self.path / "adapters")
-        for name, content in files.items():
-            write_private(private_folder(parent / adapter_id) / name, content)
-        sync_folder(parent)
-
-    def strays(self, named: Collection[str]) -> list[Path]:
-        """Job keys, job locks and adapter folders whose id is not among `named`."""
-        found = [*self.path.glob("jobs/*"), *self.path.glob("adapters/*"), *self.path.glob("locks/job-*")]
-        ours = [(path, path.name.removeprefix("job-").removesuffix(".partial")) for path in found]
-        # The folder may be shared with the owner's other files, so only names of our making are touched.
-        return [path for path, name in ours if name not in named and is_id(name)]
-
-    def destroy(self, paths: Sequence[Path]) -> None:
-        for path in paths:
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                shred(path)
+    def files(self) -> Iterator[Path]:
+        """The folder may be shared with the owner's other files, which are left out."""
+        inner = (path for part in PARTS for path in (self.path / part).rglob("*"))
+        return (path for path in (*self.path.glob(DATABASE + "*"), *inner) if path.is_file())
 
     def scan(self, patterns: Sequence[bytes], *, ignore_case: bool = False) -> ScanResult:
-        inner = (path for part in ("adapters", "jobs", "keys", "locks") for path in (self.path / part).rglob("*"))
-        files = [path for path in (*self.path.glob(DATABASE + "*"), *inner) if path.is_file()]
-        request = {
-            "patterns": [(pattern.lower() if ignore_case else pattern).hex() for pattern in patterns],
-            "files": [str(path) for path in files],
-            "ignore_case": ignore_case,
-        }
         script = Path(__file__).with_name("scanner.py")
         with explained(self.path):
+            files = list(self.files())
+            request = {
+                "patterns": [(pattern.lower() if ignore_case else pattern).hex() for pattern in patterns],
+                "files": [str(path) for path in files],
+                "ignore_case": ignore_case,
+            }
             child = subprocess.run(
                 [sys.executable, "-P", str(script)], input=json.dumps(request).encode(), capture_output=True
             )

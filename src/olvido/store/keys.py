@@ -39,6 +39,13 @@ class Keys:
         """Kept in the database, to notice keys that belong to another store."""
         return self.fingerprint("keys", self.public_key).hex()
 
+    def to_bytes(self) -> bytes:
+        return self.signing.private_bytes_raw() + self.secret
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Keys":
+        return cls(Ed25519PrivateKey.from_private_bytes(data[:32]), data[32:])
+
 
 def create_keys(folder: Path) -> None:
     pem = Ed25519PrivateKey.generate().private_bytes(

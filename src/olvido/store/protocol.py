@@ -1,10 +1,12 @@
 """What the rest of Olvido asks of a store. No method searches text, so a store may hold only ciphertext."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
+from olvido.bundles import Bundle
+from olvido.store.backend import T
 from olvido.store.keys import Keys
 from olvido.store.rows import Artifact, Change, Job, LogRow, ScanResult, Version
 
@@ -12,6 +14,14 @@ from olvido.store.rows import Artifact, Change, Job, LogRow, ScanResult, Version
 class Store(Protocol):
     @property
     def keys(self) -> Keys: ...
+
+    @property
+    def sealed(self) -> bool:
+        """Whether the database holds only ciphertext, so that to erase is to destroy keys."""
+
+    @property
+    def folder(self) -> Path | None:
+        """Where an embedded store is."""
 
     def close(self) -> None: ...
 
@@ -23,6 +33,9 @@ class Store(Protocol):
 
     def writing(self) -> AbstractContextManager[None]:
         """One durable transaction, alone among writers. Every method that writes is called inside it."""
+
+    def retrying(self, work: Callable[[], T]) -> T:
+        """Call `work` again for as long as its one transaction is lost, as when a database restarts."""
 
     def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
         """A lock across processes that a crash releases. Yields whether it was taken."""
@@ -64,9 +77,15 @@ class Store(Protocol):
 
     def jobs(self) -> list[Job]: ...
 
+    def job_ids(self) -> set[str]: ...
+
+    def has_job(self, job_id: str) -> bool: ...
+
     def put_job(self, job: Job, key: bytes | None = None) -> None: ...
 
     def job_key(self, job_id: str) -> bytes | None: ...
+
+    def destroy_job_key(self, job_id: str) -> None: ...
 
     def drop_job(self, job_id: str) -> None: ...
 
@@ -74,11 +93,14 @@ class Store(Protocol):
 
     def log_head(self) -> LogRow | None: ...
 
-    def append_log(self, row: LogRow) -> None: ...
+    def append_log(self, row: LogRow, annex: str | None = None) -> None: ...
+
+    def annex(self, sequence: int) -> str | None:
+        """What an entry of the log is too short for, and has the hash of."""
 
     def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None: ...
 
-    def adapter_folder(self, adapter_id: str) -> Path: ...
+    def adapter_folder(self, adapter_id: str) -> Bundle: ...
 
     def sweep(self) -> None:
         """Destroy job keys and adapter files that no row names."""
@@ -89,5 +111,5 @@ class Store(Protocol):
     def scan(self, patterns: Sequence[bytes], *, ignore_case: bool = False) -> ScanResult:
         """Search every byte of the store's files."""
 
-    def live_values(self) -> Iterator[bytes]:
-        """The bytes that the store rightly holds, as a scan would see them."""
+    def live_values(self, *, vectors: bool) -> Iterator[bytes]:
+        """The bytes that the store rightly holds, as a scan would see them: its vectors, or all else."""

@@ -1,9 +1,12 @@
 """What a store holds. Times are microseconds since 1970, UTC."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 EdgeKind: TypeAlias = Literal["supports", "blends", "saw"]
+WITH_FILES = ("adapter", "shard", "checkpoint")
+"""The kinds of artifact that have files."""
 
 
 class RecordRow(NamedTuple):
@@ -94,6 +97,37 @@ class Change:
     edges: list[Edge] = field(default_factory=list)
     fingerprints: list[bytes] = field(default_factory=list)
     reindex: bool = False  # existing clauses have new vectors, so every index must be built again
+
+
+def net(changes: Sequence[Change]) -> Change:
+    """One change with the effect of these in turn. Each row is in it once, at the place where it first came."""
+    if len(changes) == 1:
+        return changes[0]
+    gone: dict[str, None] = {}
+    cut: dict[tuple[str, str], Edge] = {}
+    kept: list[Change] = []
+    for change in reversed(changes):
+        kept.append(
+            Change(
+                records=[row for row in change.records if row.id not in gone],
+                clauses=[row for row in change.clauses if row.id not in gone],
+                artifacts=[row for row in change.artifacts if row.id not in gone],
+                edges=[e for e in change.edges if not (e.source in gone or e.target in gone or e[:2] in cut)],
+            )
+        )
+        gone.update(dict.fromkeys(change.removed))
+        cut.update((edge[:2], edge) for edge in change.cut)
+    kept.reverse()
+    return Change(
+        removed=list(gone),
+        cut=list(cut.values()),
+        records=list({row.id: row for change in kept for row in change.records}.values()),
+        clauses=list({row.id: row for change in kept for row in change.clauses}.values()),
+        artifacts=list({row.id: row for change in kept for row in change.artifacts}.values()),
+        edges=list({edge[:2]: edge for change in kept for edge in change.edges}.values()),
+        fingerprints=[digest for change in changes for digest in change.fingerprints],
+        reindex=any(change.reindex for change in changes),
+    )
 
 
 class Version(NamedTuple):

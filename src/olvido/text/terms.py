@@ -52,10 +52,13 @@ def _stemmer() -> Stemmer.Stemmer:
     return Stemmer.Stemmer("english", 0)
 
 
-def stem(word: str) -> str:
-    found: str = _stemmer().stemWord(word)
+def stems(found: list[str]) -> list[str]:
     # Snowball leaves "allergy" and "diagnosis" a letter longer than "allergic" and "diagnosed".
-    return found[:-1] if len(found) > 5 and found[-1] == "i" else found
+    return [term[:-1] if len(term) > 5 and term[-1] == "i" else term for term in _stemmer().stemWords(found)]
+
+
+def stem(word: str) -> str:
+    return stems([word])[0]
 
 
 def content_words(text: str) -> list[str]:
@@ -64,7 +67,7 @@ def content_words(text: str) -> list[str]:
 
 def terms(text: str) -> list[str]:
     """The stems of the content words, in order."""
-    return [stem(word) for word in content_words(text)]
+    return stems(content_words(text))
 
 
 def canonical(text: str) -> str:

@@ -1,13 +1,14 @@
 """Copying an adapter out of the store. No forget can reach the copy, so the lineage remembers that it exists."""
 
-import shutil
 from pathlib import Path
 
 from olvido import inputs
+from olvido.bundles import files_of
 from olvido.errors import InputError
 from olvido.proof import log
 from olvido.recall.views import Views
 from olvido.records import new_id
+from olvido.store.files import own_folder, write_private
 from olvido.store.rows import Artifact, Change, Edge
 from olvido.weights.adapters import adapters, in_service
 
@@ -25,6 +26,7 @@ def export_adapter(views: Views, user_id: str, folder: Path, adapter_id: str | N
             raise InputError(f"Name one of this user's adapters: {choices}." if held else "This user has no adapter.")
         if not in_service(view.lineage, found[0], inputs.now()):
             raise InputError("The adapter holds something forgotten or superseded. Run `olvido resume` first.")
+        files = files_of(views.store.adapter_folder(found[0].id))
         copy = Artifact(new_id(), "export", {})
         edges = [Edge(source, copy.id, "saw") for source in view.lineage.sources(found[0].id)]
         view.apply(Change(artifacts=[copy], edges=edges))
@@ -32,7 +34,8 @@ def export_adapter(views: Views, user_id: str, folder: Path, adapter_id: str | N
         log.append(views.store, "export", facts)
     # Copied after the commit: a crash may leave a record of no copy, but never a copy with no record.
     try:
-        shutil.copytree(views.store.adapter_folder(found[0].id), folder, dirs_exist_ok=True)
+        for name, content in files.items():
+            write_private(own_folder(folder) / name, content)
     except OSError as error:
         raise InputError(f"The adapter could not be copied to {folder} ({error.strerror}). Try again.") from None
     return copy.id

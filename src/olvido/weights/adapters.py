@@ -28,6 +28,10 @@ def adapters(lineage: Lineage) -> list[Artifact]:
     return lineage.of_kind(*KINDS)
 
 
+def owners(store: Store) -> list[str]:
+    return list(dict.fromkeys(user for kind in KINDS for user, _ in store.artifacts(kind)))
+
+
 def adapter_for(lineage: Lineage, weights: str, *, edits: bool = False) -> Artifact | None:
     """The user's own adapter for the base model with this digest, or their edits to it."""
     own = (a for a in lineage.of_kind("adapter") if a.info["weights"] == weights)

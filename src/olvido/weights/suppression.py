@@ -1,9 +1,9 @@
 """Unlearn some examples from a stored adapter, and say what can be claimed of it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from olvido import stats
+from olvido.bundles import Bundle
 from olvido.models.local import LocalModel
 from olvido.places import Finding
 from olvido.records import Progress
@@ -19,7 +19,7 @@ MAX_PROBED = 64
 def suppress(
     local: LocalModel,
     tuning: Tuning,
-    adapter: Path,
+    adapter: Bundle,
     forget: Sequence[Example],
     retain: Sequence[Example],
     progress: Progress,

@@ -5,7 +5,6 @@ import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save
 from transformers.pytorch_utils import Conv1D
 
+from olvido.bundles import Bundle
 from olvido.errors import InputError
 from olvido.models.chat import SYSTEM_PROMPT, with_notes
 from olvido.models.local import LocalModel
@@ -108,7 +108,7 @@ def _new_adapter(local: LocalModel, tuning: Tuning) -> Any:
 
 @contextmanager
 def training(
-    local: LocalModel, tuning: Tuning, start: Path | None = None, system: str = SYSTEM_PROMPT
+    local: LocalModel, tuning: Tuning, start: Bundle | None = None, system: str = SYSTEM_PROMPT
 ) -> Iterator[Trainee]:
     """Hold the model with a trainable adapter: the one in `start`, or a new one."""
     with local.lock:

@@ -9,6 +9,7 @@ from typing import Any
 from olvido.agent.loop import Agent
 from olvido.bench.unlearning.people import facts_of
 from olvido.bench.unlearning.presets import Preset
+from olvido.bundles import files_of
 from olvido.memory import Memory
 from olvido.models.chat import SYSTEM_PROMPT
 from olvido.models.local import LocalModel
@@ -21,7 +22,7 @@ FORGETS = 3
 def _adapter_files(memory: Memory, user_id: str) -> dict[str, bytes]:
     with memory._reading(user_id) as view:
         [adapter] = adapters(view.lineage)
-    return {path.name: path.read_bytes() for path in memory._store.adapter_folder(adapter.id).iterdir()}
+    return files_of(memory._store.adapter_folder(adapter.id))
 
 
 def run(model: str, preset: Preset) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from safetensors.torch import load, save
 
+from olvido.bundles import Bundle, files_of
 from olvido.errors import ModelError
 from olvido.models.chat import with_notes
 from olvido.models.local import LocalModel
@@ -31,13 +31,10 @@ def edit_of(example: Example) -> Edit:
 
 
 @contextmanager
-def _opened(local: LocalModel, folder: Path | None) -> Iterator[Routed]:
+def _opened(local: LocalModel, content: bytes | None) -> Iterator[Routed]:
     """The edits are in RAM for the length of one call, like an adapter."""
     with local.lock:
-        try:
-            stored = load((folder / FILE).read_bytes()) if folder else {}
-        except FileNotFoundError:
-            raise ModelError("The files of this user's edits are gone. Try again, or run `olvido teach`.") from None
+        stored = load(content) if content else {}
         state = {name: value.to(local.model.device) for name, value in stored.items()}
         editor = Routed(Workbench(local, CHAT), state, contexts=_CONTEXTS)
         try:
@@ -46,10 +43,12 @@ def _opened(local: LocalModel, folder: Path | None) -> Iterator[Routed]:
             editor.keep_only([])
 
 
-def build(local: LocalModel, examples: Sequence[Example], before: Path | None, progress: Progress) -> dict[str, bytes]:
+def build(
+    local: LocalModel, examples: Sequence[Example], before: Bundle | None, progress: Progress
+) -> dict[str, bytes]:
     """Edits that the build `before` holds are kept as they are, since none depends on another."""
     edits = list({edit.prompt: edit for edit in sorted(map(edit_of, examples))}.values())
-    with _opened(local, before if before and (before / FILE).is_file() else None) as editor:
+    with _opened(local, files_of(before).get(FILE) if before else None) as editor:
         editor.keep_only(edits)
         for done, edit in enumerate(edits, 1):
             editor.edit([edit])
@@ -58,9 +57,11 @@ def build(local: LocalModel, examples: Sequence[Example], before: Path | None, p
 
 
 @contextmanager
-def answering(local: LocalModel, folder: Path, message: str) -> Iterator[bool]:
+def answering(local: LocalModel, folder: Bundle, message: str) -> Iterator[bool]:
     """The model with the edit that this message switches on. Yields whether there is one."""
-    with _opened(local, folder) as editor:
+    if (content := files_of(folder).get(FILE)) is None:
+        raise ModelError("The files of this user's edits are gone. Try again, or run `olvido teach`.")
+    with _opened(local, content) as editor:
         fits = len(editor.bench.encode(message).tokens) < local.window
         [name] = editor.route([message]) if fits else [None]
         with editor.applied([name]):

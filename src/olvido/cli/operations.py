@@ -1,0 +1,107 @@
+"""Commands for whoever runs a store."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from olvido.cli.terminal import Json, Store, opened, progress_bars, receipt_lines, report
+from olvido.errors import InputError
+from olvido.operations import doctor as examination
+from olvido.operations import migration
+from olvido.operations.restore import restore_backup
+
+app = typer.Typer()
+Keyring = Annotated[str | None, typer.Option(help="A folder, or vault+https://HOST/MOUNT. Default: $OLVIDO_KEYRING.")]
+
+
+@app.command()
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    journal: Annotated[Path | None, typer.Option(help="Where to record erasures from now on.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Copy a store while it is in use.
+
+    Example: olvido backup /backups/monday --journal /mnt/other-disk/journal
+    """
+    with opened(store, journal=journal) as memory:
+        made = memory.backup(folder)
+    lines = [
+        f"Copied to {folder}, up to log entry {made.entry}.",
+        f"To restore it you need the journal in {made.journal}.",
+    ]
+    report(as_json, asdict(made), lines)
+
+
+@app.command()
+def restore(
+    what: Annotated[str, typer.Argument(help="A backup's folder, or with --user the id of a superseded record.")],
+    journal: Annotated[Path | None, typer.Option(envvar="OLVIDO_JOURNAL", help="The store's journal.")] = None,
+    keyring: Keyring = None,
+    user: Annotated[str | None, typer.Option(help="Whose record to make current again.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Make a store from a backup, less all that was forgotten since. With --user, undo a wrong supersession.
+
+    Example: olvido restore /backups/monday --journal /mnt/other-disk/journal --store olvido-data
+    """
+    if user is not None:
+        with opened(store) as memory:
+            memory.restore(what, user_id=user)
+        return report(as_json, {"restored": what}, ["It is current again."])
+    if journal is None:
+        raise InputError("To restore a backup give --journal, which lists later erasures. For a record, give --user.")
+    with progress_bars() as progress:
+        done = restore_backup(what, store, journal=journal, keyring=keyring, progress=progress)
+    lines = [line for receipt in done.receipts if receipt.status == "pending" for line in receipt_lines(receipt)]
+    last = f"The last was job {done.last_job}, at {done.last_time}." if done.erasures else "The journal has none."
+    lines += [f"Restored, with {done.erasures} later erasures applied. {last}", f"Its journal is {done.journal}."]
+    report(as_json, asdict(done) | {"receipts": [receipt.to_dict() for receipt in done.receipts]}, lines)
+
+
+@app.command()
+def doctor(
+    fix: Annotated[bool, typer.Option("--fix", help="Mend what can be mended.")] = False,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Check integrity, lineage, the journal, pending jobs, orphaned files and permissions. Exits with 1 on a problem.
+
+    Example: olvido doctor --fix
+    """
+    with progress_bars() as progress:
+        checks = examination.doctor(store, fix=fix, progress=progress)
+    lines = [
+        f"{check.name:<12} " + (f"fixed    {check.problem}" if check.fixed else f"PROBLEM  {check.problem} {check.fix}")
+        if check.problem
+        else f"{check.name:<12} ok"
+        for check in checks
+    ]
+    well = all(check.ok for check in checks)
+    report(as_json, {"ok": well, "checks": [asdict(check) | {"ok": check.ok} for check in checks]}, lines)
+    if not well:
+        raise typer.Exit(1)
+
+
+@app.command()
+def migrate(
+    target: Annotated[str, typer.Argument(help="A postgresql:// URL, or a new folder.")],
+    keyring: Keyring = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Copy a store into one that holds only ciphertext, with its lineage, blocklist, log and receipts.
+
+    Example: olvido migrate postgresql://olvido@db/olvido --keyring vault+https://vault:8200/secret
+    """
+    with progress_bars() as progress:
+        done = migration.migrate(store, target, keyring=keyring, progress=progress)
+    lines = [
+        f"Copied {done.records} records of {done.users} user(s), and the log.",
+        "No later forget reaches the old store or its backups. Delete them once you have checked the new one.",
+    ]
+    report(as_json, asdict(done), lines)

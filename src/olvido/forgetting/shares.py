@@ -1,0 +1,23 @@
+"""What a forget took from one user, in ids alone, so that it can be taken from a backup too."""
+
+from dataclasses import dataclass
+
+from olvido.store.keys import Keys
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """`ids` are all else that was blocked, and `fingerprints` the guard's, in hex.
+
+    A metadata key may itself be what was erased, so `metadata` has, for each record, whether each entry went.
+    """
+
+    clauses: list[str]
+    ids: list[str]
+    metadata: dict[str, list[bool]]
+    threads: list[str]
+    fingerprints: list[str]
+
+
+def thread_tag(keys: Keys, thread: str) -> str:
+    return keys.fingerprint("thread", thread).hex()

@@ -1,0 +1,1 @@
+"""Work on a whole store: backup and restore, the doctor, migration, and rebuilds on a cluster."""

@@ -1,0 +1,166 @@
+"""The journal: a copy of the audit log in a second place, with the ids that each forget erased.
+
+It outlives the store, so that a backup can be told what was forgotten after it was taken. It is JSON Lines, one file
+for each store's keys, and is only appended to. A store that was put back to an earlier state goes on writing to it,
+so it can fork.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from olvido.errors import InputError, StoreError
+from olvido.proof.signing import entry_hash, is_signed
+from olvido.store.database import file_lock
+from olvido.store.files import own_folder, sync_folder
+from olvido.store.keys import Keys
+from olvido.store.protocol import Store
+from olvido.store.rows import LogRow
+
+SETTING = "journal"
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """An entry of the log, whose signature and annex have been checked."""
+
+    row: LogRow
+    entry: dict[str, Any]
+    annex: str | None
+
+    @property
+    def hash(self) -> str:
+        return entry_hash(self.row.entry)
+
+
+def beside(store_folder: Path) -> Path:
+    return store_folder.with_name(store_folder.name + ".journal")
+
+
+def journal_of(store: Store, given: str | os.PathLike[str] | None, *, remember: bool = True) -> "Journal | None":
+    """An embedded store remembers the folder that it was last given. One in PostgreSQL has a journal only if told."""
+    if not (given is None or (isinstance(given, str | os.PathLike) and str(given).strip())):
+        raise InputError("The journal must be the path of a folder.")
+    known = store.setting(SETTING) if store.folder else None
+    if not (named := given or os.environ.get("OLVIDO_JOURNAL") or known):
+        return Journal(store, beside(store.folder.resolve()), needed=False) if store.folder else None
+    journal = Journal(store, Path(named).expanduser().resolve())
+    if store.folder and journal.folder.is_relative_to(store.folder.resolve()):
+        raise InputError("The journal must be outside the store's folder, since it has to outlive it.")
+    if store.folder and remember and str(journal.folder) != known:
+        journal.remember()
+    return journal
+
+
+@dataclass(frozen=True, slots=True)
+class Journal:
+    """It is `needed` once it has been chosen, or a backup relies on it. Until then a failure to write is no fault."""
+
+    store: Store
+    folder: Path
+    needed: bool = True
+
+    @property
+    def file(self) -> Path:
+        return journal_file(self.folder, self.store.keys)
+
+    def remember(self) -> None:
+        self.sync()
+        with self.store.writing():
+            self.store.set_setting(SETTING, str(self.folder))
+
+    def current(self) -> "Journal":
+        """Another process may have moved it, or taken the first backup."""
+        known = self.store.setting(SETTING) if self.store.folder else None
+        return Journal(self.store, Path(known)) if known else self
+
+    def sync(self, *, durable: bool = True) -> None:
+        """Append what the log has and the journal lacks. Never call it inside a transaction."""
+        with self._opened() as file:
+            for row in self._missing(file):
+                line = {"entry": row.entry, "signature": row.signature, "annex": self.store.annex(row.sequence)}
+                file.write(json.dumps(line).encode() + b"\n")
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        try:
+            if new := not self.file.exists():
+                own_folder(self.folder)
+            with (
+                file_lock(self.file.with_suffix(".lock"), wait=True),
+                open(self.file, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            ):
+                yield file
+            if new:
+                sync_folder(self.folder)
+                sync_folder(self.folder.parent)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot write the journal in {self.folder} ({error.strerror}). Mend that, or set OLVIDO_JOURNAL."
+            ) from None
+
+    def _missing(self, file: IO[bytes]) -> Iterator[LogRow]:
+        last = _last_line(file)
+        with suppress(ValueError, KeyError, TypeError):
+            entry = json.loads(last)["entry"]
+            rows = self.store.log(json.loads(entry)["sequence"] - 1)
+            if next(rows, LogRow(0, "", "")).entry == entry:
+                return rows
+        file.seek(0)
+        held = set()
+        for line in file:
+            with suppress(ValueError, KeyError, TypeError, AttributeError):
+                held.add(entry_hash(json.loads(line)["entry"]))
+        return (row for row in self.store.log() if entry_hash(row.entry) not in held)
+
+
+def _last_line(file: IO[bytes]) -> bytes:
+    """A line that a crash cut short is dropped. Its forget was not acknowledged, and is appended again."""
+    size, reach = file.seek(0, os.SEEK_END), 8192
+    while True:
+        file.seek(start := max(0, size - reach))
+        *lines, torn = file.read().split(b"\n")
+        if len(lines) > 1 or not start:
+            if torn:
+                file.truncate(size - len(torn))
+            return lines[-1] if lines else b""
+        reach *= 8
+
+
+def journal_file(folder: Path, keys: Keys) -> Path:
+    return folder / f"{keys.check}.jsonl"
+
+
+def read_journal(file: Path, keys: Keys) -> Iterator[Line]:
+    """Every line, or an error: a journal with a gap could be hiding an erasure."""
+    key, seen = keys.signing.public_key(), set[str | None]([None])
+    try:
+        with file.open("rb") as lines:
+            for number, text in enumerate(lines, 1):
+                if not text.endswith(b"\n"):
+                    return
+                line = _line(text)
+                if line is None or not is_signed(line.row.entry, line.row.signature, key):
+                    raise StoreError(f"Line {number} of {file} is damaged or was changed. Use another copy of it.")
+                if line.entry["previous"] not in seen:
+                    raise StoreError(f"An entry is missing before line {number} of {file}. Use another copy of it.")
+                seen.add(line.hash)
+                yield line
+    except OSError as error:
+        raise StoreError(f"This store's journal, {file}, cannot be read ({error.strerror}).") from None
+
+
+def _line(text: bytes) -> Line | None:
+    with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        found = json.loads(text)
+        entry, annex = json.loads(found["entry"]), found["annex"]
+        if entry.get("annex") == (annex and entry_hash(annex)):
+            return Line(LogRow(entry["sequence"], found["entry"], found["signature"].lower()), entry, annex)
+    return None

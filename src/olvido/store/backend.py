@@ -1,0 +1,58 @@
+"""What the tables ask of a database. SQL is written with `?` for each value."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+from olvido.errors import StoreError
+from olvido.store.rows import ScanResult
+
+T = TypeVar("T")
+WRITE_WAIT = 300.0
+"""Seconds to wait for another writer, such as a large import."""
+
+
+class Interrupted(StoreError):
+    """A transaction was lost and changed nothing, so it can be run again."""
+
+
+class Backend(Protocol):
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        """Held for the length of each transaction."""
+
+    @property
+    def in_list(self) -> str:
+        """SQL for "is among the strings of this JSON array"."""
+
+    @property
+    def as_bytes(self) -> str:
+        """SQL for the bytes of a text column, with {} for its name."""
+
+    @property
+    def identity(self) -> str:
+        """Differs between a database and a restored copy of it."""
+
+    def close(self) -> None: ...
+
+    def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
+
+    def retrying(self, work: Callable[[], T]) -> T: ...
+
+    def run(self, sql: str, *values: Any) -> list[Any]:
+        """Inside a transaction."""
+
+    def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+
+    def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]: ...
+
+    def drop_claims(self, named: Callable[[], set[str]]) -> None:
+        """Clear away whatever is left of the claims of jobs other than those `named`."""
+
+    def purge(self, *, wait: bool, rewrite: bool = False) -> bool:
+        """Overwrite removed rows, as far as this database can."""
+
+    def scan(self, patterns: Sequence[bytes], *, ignore_case: bool = False) -> ScanResult: ...
+
+    def damage(self) -> int:
+        """How many faults the database finds in its own structure."""

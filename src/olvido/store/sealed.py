@@ -1,0 +1,247 @@
+"""A store whose database holds only ciphertext, and whose keys are in a keyring. To erase is to destroy keys.
+
+Keys are written before the transaction that uses them commits. The transaction that removes a row lists its key as
+doomed, and `purge` destroys those afterwards. So a crash at any point loses no key that a row needs, and spares none.
+"""
+
+import base64
+import hashlib
+import io
+import json
+import secrets
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+from olvido.bundles import SealedFiles
+from olvido.errors import StoreError
+from olvido.records import new_id
+from olvido.store.backend import Backend
+from olvido.store.envelopes import (
+    ERASABLE,
+    as_text,
+    envelopes_in,
+    key_name,
+    lost_with,
+    opened_rows,
+    plain_values,
+    seal,
+    sealed_rows,
+    unseal,
+)
+from olvido.store.key_pages import KeyName, KeyPages
+from olvido.store.keyring import Keyring
+from olvido.store.keys import Keys
+from olvido.store.rows import Change
+from olvido.store.tables import Account, Tables
+
+RING = "ring"
+"""The setting with the name that all of this store's entries in the keyring begin with."""
+_NAME, _FILES = "name", "files"
+_MOST_NAMES = 100_000
+
+
+class SealedStore(Tables):
+    """Follows `olvido.store.protocol.Store`."""
+
+    sealed = True
+
+    def __init__(self, database: Backend, keyring: Keyring) -> None:
+        super().__init__(database)
+        self.keyring = keyring
+        self._names: dict[str, str] = {}
+        self._unsaved_files: dict[str, Mapping[str, bytes]] = {}
+        if self.setting("keys") is None:
+            with self.writing():
+                if self.setting("keys") is None:
+                    self.set_setting(RING, new_id())
+                    self.adopt(Keys.from_bytes(secrets.token_bytes(64)))
+        self._ring = str(self.setting(RING))
+        self._pages = KeyPages(keyring, self._ring)
+        if (value := keyring.read(f"{self._ring}/store/{self.setting('keys')}").value) is None:
+            raise StoreError("The keyring does not have this store's keys. Name its own with OLVIDO_KEYRING.")
+        self.keys = Keys.from_bytes(base64.b64decode(value))
+
+    def adopt(self, keys: Keys) -> None:
+        """Sign and fingerprint with these keys. For an empty store, inside a transaction."""
+        self.keyring.write(f"{self.setting(RING)}/store/{keys.check}", as_text(keys.to_bytes()), 0)
+        self.set_setting("keys", keys.check)
+        self.keys = keys
+
+    def close(self) -> None:
+        super().close()
+        self.keyring.close()
+        self._names.clear()
+
+    def _unsealed(self, tag: str, envelopes: Mapping[str, bytes]) -> tuple[dict[str, bytes], dict[KeyName, bytes]]:
+        """The values whose keys exist, and the keys."""
+        names = {label: key_name(envelope) for label, envelope in envelopes.items()}
+        keys = self._pages.fetch(tag, names.values())
+        return {label: unseal(label, envelopes[label], keys[n]) for label, n in names.items() if keys[n]}, keys
+
+    def _user_id(self, account: Account) -> str | None:
+        if account.name is None:
+            return None
+        if (user_id := self._names.get(account.name)) is None:
+            values, _ = self._unsealed(account.tag, {_NAME: base64.b64decode(account.name)})
+            if not values:
+                return None
+            if len(self._names) >= _MOST_NAMES:
+                self._names.clear()
+            user_id = self._names[account.name] = values[_NAME].decode()
+        return user_id
+
+    def _readable(self, account: Account, stored: Change) -> tuple[dict[str, bytes], set[str]]:
+        envelopes = envelopes_in(stored)
+        values, _ = self._unsealed(account.tag, envelopes)
+        return values, lost_with(stored, envelopes.keys() - values.keys())
+
+    def _opened(self, account: Account, stored: Change) -> Change:
+        return opened_rows(stored, *self._readable(account, stored))
+
+    def _stored(self, account: Account, user_id: str | None, change: Change) -> tuple[Account, Change]:
+        values, removed = plain_values(change), set(change.removed)
+        rewritten = [row.id for rows in (change.records, change.clauses, change.artifacts) for row in rows]
+        before = envelopes_in(self._rows_by_id([*removed, *rewritten]))
+        old = {label: e for label, e in before.items() if label in values and label.rstrip(ERASABLE) not in removed}
+        old_values, old_keys = self._unsealed(account.tag, old)
+        # A value that changes gets a new key, since its old key would still open what it has lost.
+        envelopes = {label: old[label] for label, value in old_values.items() if value == values[label]}
+        # A new vector loses nothing, and older dumps are to stay readable.
+        for label in {clause.id for clause in change.clauses} & old_values.keys() - envelopes.keys():
+            name = key_name(old[label])
+            envelopes[label] = seal(label, values[label], name, old_keys[name])
+        self._doom(account, (envelope for label, envelope in before.items() if label not in envelopes))
+        if user_id is not None and self._user_id(account) is None:
+            values[_NAME] = user_id.encode()
+        fresh = [label for label in values if label not in envelopes]
+        state = hashlib.sha256(f"{self.database.identity} {account.version}".encode()).hexdigest()[:16]
+        keys, page = self._pages.mint(account.tag, account.key_page, len(fresh), state, lambda: self._run("SELECT 1"))
+        if removed:
+            self._run(f"DELETE FROM sealed_files WHERE id {self.database.in_list}", json.dumps(change.removed))
+        for label, (name, key) in zip(fresh, keys.items(), strict=True):
+            envelopes[label] = seal(label, values[label], name, key)
+            if label in self._unsaved_files:
+                content = seal(_FILES, _packed(self._unsaved_files.pop(label)), name, key)
+                self._run("INSERT INTO sealed_files VALUES (?, ?)", label, content)
+        stored_name = as_text(envelopes[_NAME]) if _NAME in envelopes else account.name
+        return account._replace(name=stored_name, key_page=page), sealed_rows(change, envelopes, self.keys)
+
+    def _doom(self, account: Account, envelopes: Iterable[bytes]) -> None:
+        rows = [(name.id, account.tag, name.page) for name in map(key_name, envelopes)]
+        self.database.many("INSERT INTO doomed_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
+
+    def _nameless(self, account: Account) -> Account:
+        if account.name:
+            self._doom(account, [base64.b64decode(account.name)])
+            self._names.pop(account.name, None)
+        return super()._nameless(account)
+
+    def doomed(self) -> dict[tuple[str, int], list[str]]:
+        """The ids of the keys that wait to be destroyed, by user tag and page."""
+        found: dict[tuple[str, int], list[str]] = {}
+        for id, tag, page in self._read("SELECT id, tag, page FROM doomed_keys"):
+            found.setdefault((tag, page), []).append(id)
+        return found
+
+    def _destroy_doomed(self) -> None:
+        doomed = self.doomed()
+        for (tag, page), ids in doomed.items():
+            self._pages.destroy(tag, page, ids)
+
+        def strike_off() -> None:
+            with self.writing():
+                listed = json.dumps([id for ids in doomed.values() for id in ids])
+                self._run(f"DELETE FROM doomed_keys WHERE id {self.database.in_list}", listed)
+
+        if doomed:
+            self.retrying(strike_off)
+
+    def purge(self, *, wait: bool = True, rewrite: bool = False) -> bool:
+        self._destroy_doomed()
+        # Without its key the ciphertext is no reason to wait.
+        self.database.purge(wait=False, rewrite=rewrite)
+        return True
+
+    def unreadable(self, *, remove: bool = False) -> int:
+        """How many rows have lost their key. Only a database that was restored has any."""
+        total = 0
+        for tag in [account.tag for account in self.accounts("name IS NOT NULL")]:
+            with self.writing() if remove else self.reading():
+                [account] = self.accounts("tag = ?", tag)
+                _, lost = self._readable(account, stored := self.rows(account))
+                total += len(lost)
+                if lost and remove:
+                    redacted = {clause.record_id for clause in stored.clauses if clause.id in lost}
+                    records = [row for row in self._opened(account, stored).records if row.id in redacted]
+                    self.block(lost - {artifact.id for artifact in stored.artifacts})
+                    self.save_by_tag(tag, None, Change(removed=sorted(lost), records=records))
+        return total
+
+    def _put_job_key(self, job_id: str, key: bytes) -> None:
+        name = f"{self._ring}/jobs/{job_id}"
+        # An attempt whose transaction was lost may have left one.
+        while not self.keyring.write(name, as_text(key), 0):
+            self.keyring.destroy(name)
+
+    def job_key(self, job_id: str) -> bytes | None:
+        value = self.keyring.read(f"{self._ring}/jobs/{job_id}").value
+        return base64.b64decode(value) if value else None
+
+    def destroy_job_key(self, job_id: str) -> None:
+        self.keyring.destroy(f"{self._ring}/jobs/{job_id}")
+
+    def strays(self) -> set[str]:
+        """The keys of jobs that have ended."""
+        return self.keyring.names(f"{self._ring}/jobs") - self.job_ids()
+
+    def sweep(self) -> None:
+        def ended() -> set[str]:
+            # A job's key is written inside the transaction that stores it, so under the write lock none is early.
+            with self.writing():
+                return self.strays()
+
+        self._destroy_doomed()
+        for job_id in self.retrying(ended) if self.strays() else ():
+            self.destroy_job_key(job_id)
+        self.database.drop_claims(self._claimed)
+
+    def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None:
+        """They are sealed when their artifact is saved, later in this transaction."""
+        self._unsaved_files[adapter_id] = files
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self.exclusive():
+            before = set(self._unsaved_files)
+            try:
+                with super().writing():
+                    yield
+            except BaseException:
+                for adapter_id in self._unsaved_files.keys() - before:
+                    del self._unsaved_files[adapter_id]
+                raise
+
+    def adapter_folder(self, adapter_id: str) -> SealedFiles:
+        return SealedFiles(adapter_id, partial(self._files, adapter_id))
+
+    def _files(self, adapter_id: str) -> dict[str, bytes]:
+        tables = "sealed_files JOIN artifacts USING (id) JOIN users ON owner = slot >> 32"
+        for tag, content in self._read(f"SELECT tag, content FROM {tables} WHERE id = ?", adapter_id):
+            for packed in self._unsealed(tag, {_FILES: content})[0].values():
+                with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+                    return {name: archive.read(name) for name in archive.namelist()}
+        return {}
+
+    def live_values(self, *, vectors: bool) -> Iterator[bytes]:
+        """It rightly holds nothing in clear."""
+        return iter(())
+
+
+def _packed(files: Mapping[str, bytes]) -> bytes:
+    with io.BytesIO() as buffer:
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+        return buffer.getvalue()

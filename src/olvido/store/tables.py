@@ -1,0 +1,318 @@
+"""The SQL that every store shares."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from itertools import count, repeat
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from olvido.bundles import Bundle
+from olvido.records import is_id
+from olvido.store.backend import Backend, T
+from olvido.store.folder import Folder
+from olvido.store.keys import Keys
+from olvido.store.rows import Artifact, Change, ClauseRow, Edge, Job, LogRow, RecordRow, ScanResult, Version, net
+
+NODES = ("records", "clauses", "artifacts")
+_FIELDS = {
+    "records": RecordRow._fields,
+    "clauses": ClauseRow._fields,
+    "artifacts": Artifact._fields,
+    "edges": Edge._fields,
+}
+
+
+def _upsert(table: str, fields: Sequence[str]) -> str:
+    unique = ("source", "target") if table == "edges" else ("id",)
+    updates = ", ".join(f"{field} = excluded.{field}" for field in fields if field not in unique)
+    return (
+        f"INSERT INTO {table} (slot, {', '.join(fields)}) VALUES (?{', ?' * len(fields)}) "
+        f"ON CONFLICT ({', '.join(unique)}) DO UPDATE SET revised = excluded.slot, {updates}"
+    )
+
+
+_UPSERT = {table: _upsert(table, fields) for table, fields in _FIELDS.items()}
+_SELECT = {table: f"SELECT {', '.join(fields)} FROM {table}" for table, fields in _FIELDS.items()}
+
+
+class Account(NamedTuple):
+    """A row of `users`. `name` is the user's id as it is stored, and None while they have no rows."""
+
+    owner: int
+    tag: str
+    name: str | None = None
+    version: int = 0
+    last_removal: int = 0
+    key_page: int = 0
+
+    def slots(self, since: int = 0) -> tuple[int, int]:
+        """Just before the first slot written after version `since`, and the last that there can be."""
+        return (self.owner << 32) + since, (self.owner + 1 << 32) - 1
+
+
+_ACCOUNTS = f"SELECT {', '.join(Account._fields)} FROM users"
+
+
+def _change(rows: Callable[[str], list[Any]]) -> Change:
+    # `_make` checks each row's length in Python, which doubles the time that a user takes to load.
+    make: Any = tuple.__new__
+    return Change(
+        records=list(map(make, repeat(RecordRow), rows("records"))),
+        clauses=list(map(make, repeat(ClauseRow), rows("clauses"))),
+        artifacts=[Artifact(id, kind, json.loads(info)) for id, kind, info in rows("artifacts")],
+        edges=list(map(make, repeat(Edge), rows("edges"))),
+    )
+
+
+class Tables(ABC):
+    """Most of `olvido.store.protocol.Store`. A subclass decides how rows, files and keys are kept."""
+
+    keys: Keys
+    sealed: bool
+
+    def __init__(self, database: Backend) -> None:
+        self.database = database
+        self._run = database.run
+
+    @abstractmethod
+    def _user_id(self, account: Account) -> str | None: ...
+
+    @abstractmethod
+    def _opened(self, account: Account, stored: Change) -> Change: ...
+
+    @abstractmethod
+    def _stored(self, account: Account, user_id: str | None, change: Change) -> tuple[Account, Change]: ...
+
+    @abstractmethod
+    def _put_job_key(self, job_id: str, key: bytes) -> None: ...
+
+    @abstractmethod
+    def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None: ...
+
+    @abstractmethod
+    def adapter_folder(self, adapter_id: str) -> Bundle: ...
+
+    @property
+    def folder(self) -> Path | None:
+        return self.database.path if isinstance(self.database, Folder) else None
+
+    def close(self) -> None:
+        self.database.close()
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        return self.database.lock
+
+    def reading(self) -> AbstractContextManager[None]:
+        return self.database.transaction(write=False)
+
+    def writing(self) -> AbstractContextManager[None]:
+        return self.database.transaction(write=True)
+
+    def retrying(self, work: Callable[[], T]) -> T:
+        return self.database.retrying(work)
+
+    def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
+        return self.database.claim(name, wait=wait)
+
+    def scan(self, patterns: Sequence[bytes], *, ignore_case: bool = False) -> ScanResult:
+        return self.database.scan(patterns, ignore_case=ignore_case)
+
+    def _read(self, sql: str, *values: Any) -> list[Any]:
+        return read(self.database, sql, *values)
+
+    def setting(self, name: str) -> str | None:
+        return setting(self.database, name)
+
+    def settings(self) -> dict[str, str]:
+        return dict(self._read("SELECT name, value FROM settings"))
+
+    def set_setting(self, name: str, value: str) -> None:
+        self._run("INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = ?", name, value, value)
+
+    def ticket(self, name: str, now: int) -> str | None:
+        found = self._read("SELECT value FROM tickets WHERE name = ? AND until > ?", name, now)
+        return next((value for (value,) in found), None)
+
+    def put_ticket(self, name: str, value: str | None, now: int, until: int) -> None:
+        self._run("DELETE FROM tickets WHERE name = ? OR until <= ?", name, now)
+        if value is not None:
+            self._run("INSERT INTO tickets VALUES (?, ?, ?)", name, value, until)
+
+    def accounts(self, where: str = "TRUE", *values: Any) -> list[Account]:
+        return list(map(Account._make, self._read(f"{_ACCOUNTS} WHERE {where} ORDER BY owner", *values)))
+
+    def _account(self, tag: str) -> Account | None:
+        return next(map(Account._make, self._run(f"{_ACCOUNTS} WHERE tag = ?", tag)), None)
+
+    def _user_ids(self, where: str, *values: Any) -> list[str]:
+        return list(filter(None, map(self._user_id, self.accounts(where, *values))))
+
+    def user_ids(self) -> list[str]:
+        return self._user_ids("name IS NOT NULL")
+
+    def owner(self, node_id: str) -> str | None:
+        # Whatever a caller passed for an id may be their text, which a database server could log.
+        if not is_id(node_id):
+            return None
+        owners = " UNION ALL ".join(f"SELECT slot >> 32 FROM {table} WHERE id = ?" for table in NODES)
+        return next(iter(self._user_ids(f"owner IN ({owners})", *[node_id] * len(NODES))), None)
+
+    def expired_users(self, now: int) -> list[str]:
+        return self._user_ids("owner IN (SELECT slot >> 32 FROM records WHERE expires_at <= ? AND NOT held)", now)
+
+    def artifacts(self, kind: str) -> list[tuple[str, Artifact]]:
+        columns = ", ".join(Account._fields)
+        sql = f"SELECT id, info, {columns} FROM artifacts JOIN users ON owner = slot >> 32 WHERE kind = ? ORDER BY slot"
+        found = [(self._user_id(Account(*account)), id, info) for id, info, *account in self._read(sql, kind)]
+        return [(user_id, Artifact(id, kind, json.loads(info))) for user_id, id, info in found if user_id]  # type: ignore[arg-type]
+
+    def version(self, user_id: str) -> Version:
+        account = self._account(self.keys.user_tag(user_id))
+        return Version(account.version, account.last_removal) if account else Version()
+
+    def load(self, user_id: str, since: int) -> Change:
+        account = self._account(self.keys.user_tag(user_id))
+        return self._opened(account, self.rows(account, since)) if account else Change()
+
+    def rows(self, account: Account, since: int = 0) -> Change:
+        """As they are stored."""
+        after, last = account.slots(since)
+
+        def rows(table: str) -> list[Any]:
+            added = self._run(f"{_SELECT[table]} WHERE slot > ? AND slot <= ? ORDER BY slot", after, last)
+            revised = f"{_SELECT[table]} WHERE revised > ? AND revised <= ? AND slot <= ?"
+            return self._run(revised, after, last, after) + added if since else added
+
+        change = _change(rows)
+        found = self._run("SELECT digest FROM fingerprints WHERE slot > ? AND slot <= ?", after, last)
+        change.fingerprints = [digest for (digest,) in found]
+        return change
+
+    def _rows_by_id(self, ids: Collection[str]) -> Change:
+        listed, among = json.dumps(list(ids)), self.database.in_list
+        return _change(lambda t: self._run(f"{_SELECT[t]} WHERE id {among}", listed) if ids and t in NODES else [])
+
+    def contents(self) -> Iterator[tuple[str, str | None, Change]]:
+        """Each user's tag, id and rows, also of those who have left only fingerprints. Inside a transaction."""
+        for account in self.accounts():
+            yield account.tag, self._user_id(account), self._opened(account, self.rows(account))
+
+    def save(self, user_id: str, changes: Sequence[Change]) -> Version:
+        return self.save_by_tag(self.keys.user_tag(user_id), user_id, net(changes))
+
+    def save_by_tag(self, tag: str, user_id: str | None, change: Change) -> Version:
+        if (account := self._account(tag)) is None:
+            account = Account(self._run("SELECT coalesce(max(owner), 0) + 1 FROM users")[0][0], tag)
+            self._run("INSERT INTO users VALUES (?, ?, ?, ?, ?, ?)", *account)
+        account, change = self._stored(account, user_id, change)
+        first, last = account.slots()
+        slots, many = count(first + account.version + 1), self.database.many
+        self._remove(change)
+        many(_UPSERT["records"], [(next(slots), *row) for row in change.records])
+        many(_UPSERT["clauses"], [(next(slots), *row) for row in change.clauses])
+        many(
+            _UPSERT["artifacts"],
+            [(next(slots), a.id, a.kind, json.dumps(a.info, ensure_ascii=False)) for a in change.artifacts],
+        )
+        many(_UPSERT["edges"], [(next(slots), *edge) for edge in change.edges])
+        many("INSERT INTO fingerprints VALUES (?, ?)", [(next(slots), digest) for digest in change.fingerprints])
+        account = account._replace(version=next(slots) - first)
+        if change.removed or change.cut or change.reindex:
+            account = account._replace(last_removal=account.version)
+        if not (change.records or change.artifacts):
+            held = "SELECT slot FROM {} WHERE slot > ? AND slot <= ? ORDER BY slot LIMIT 1"
+            # A user id is personal data too: it goes with the user's last row.
+            if not any(self._run(held.format(table), first, last) for table in ("records", "artifacts")):
+                account = self._nameless(account)
+        self._run(
+            "UPDATE users SET name = ?, version = ?, last_removal = ?, key_page = ? WHERE owner = ?",
+            *account[2:],
+            account.owner,
+        )
+        return Version(account.version, account.last_removal)
+
+    def _nameless(self, account: Account) -> Account:
+        return account._replace(name=None)
+
+    def _remove(self, change: Change) -> None:
+        self.database.many("DELETE FROM edges WHERE source = ? AND target = ?", [edge[:2] for edge in change.cut])
+        if change.removed:
+            ids = json.dumps(change.removed)
+            for table, column in (*zip(NODES, repeat("id")), ("edges", "source"), ("edges", "target")):
+                self._run(f"DELETE FROM {table} WHERE {column} {self.database.in_list}", ids)
+
+    def block(self, ids: Collection[str]) -> None:
+        self.database.many("INSERT INTO blocklist VALUES (?) ON CONFLICT DO NOTHING", [(id,) for id in ids])
+
+    def blocked(self, ids: Collection[str]) -> set[str]:
+        listed = json.dumps(list(filter(is_id, ids)))
+        return {id for (id,) in self._read(f"SELECT id FROM blocklist WHERE id {self.database.in_list}", listed)}
+
+    def blocklist(self) -> list[str]:
+        return [id for (id,) in self._read("SELECT id FROM blocklist")]
+
+    def revived(self) -> int:
+        return sum(self._read(f"SELECT count(*) FROM blocklist JOIN {table} USING (id)")[0][0] for table in NODES)
+
+    def jobs(self) -> list[Job]:
+        rows = self._read("SELECT id, facts, sealed FROM jobs ORDER BY arrival")
+        return [Job(id, json.loads(facts), sealed) for id, facts, sealed in rows]
+
+    def job_ids(self) -> set[str]:
+        return {id for (id,) in self._read("SELECT id FROM jobs")}
+
+    def has_job(self, job_id: str) -> bool:
+        return bool(self._read("SELECT 1 FROM jobs WHERE id = ?", job_id))
+
+    def _claimed(self) -> set[str]:
+        """The ids that unfinished jobs are claimed by. Those of one batch share one."""
+        return {json.loads(facts)["claim"] for (facts,) in self._read("SELECT facts FROM jobs")}
+
+    def put_job(self, job: Job, key: bytes | None = None) -> None:
+        """With its key it is a new job, and without it one to bring up to date."""
+        if key is None:
+            self._run("UPDATE jobs SET facts = ? WHERE id = ?", json.dumps(job.facts), job.id)
+        else:
+            self._put_job_key(job.id, key)
+            sql = "INSERT INTO jobs VALUES ((SELECT coalesce(max(arrival), 0) + 1 FROM jobs), ?, ?, ?)"
+            self._run(sql, job.id, json.dumps(job.facts), job.sealed)
+
+    def drop_job(self, job_id: str) -> None:
+        self._run("DELETE FROM jobs WHERE id = ?", job_id)
+
+    def log(self, after: int = -(2**63)) -> Iterator[LogRow]:
+        # As bytes, so that a row which someone has tampered with is read and reported like any other.
+        columns = ", ".join(map(self.database.as_bytes.format, ("entry", "signature")))
+        sql = f"SELECT sequence, {columns} FROM log WHERE sequence > ? ORDER BY sequence LIMIT 1000"
+        while page := self._read(sql, after):
+            for sequence, entry, signature in page:
+                yield LogRow(sequence, entry.decode(errors="replace"), signature.decode(errors="replace"))
+            after = page[-1][0]
+
+    def log_head(self) -> LogRow | None:
+        return next(map(LogRow._make, self._read("SELECT * FROM log ORDER BY sequence DESC LIMIT 1")), None)
+
+    def append_log(self, row: LogRow, annex: str | None = None) -> None:
+        self._run("INSERT INTO log VALUES (?, ?, ?)", *row)
+        if annex is not None:
+            sql = "INSERT INTO log_annexes VALUES (?, ?) ON CONFLICT (sequence) DO UPDATE SET annex = excluded.annex"
+            self._run(sql, row.sequence, annex)
+
+    def annex(self, sequence: int) -> str | None:
+        return next((a for (a,) in self._read("SELECT annex FROM log_annexes WHERE sequence = ?", sequence)), None)
+
+
+def read(database: Backend, sql: str, *values: Any) -> list[Any]:
+    """In the caller's transaction, or else in one of its own."""
+
+    def once() -> list[Any]:
+        with database.transaction(write=False):
+            return database.run(sql, *values)
+
+    return database.retrying(once)
+
+
+def setting(database: Backend, name: str) -> str | None:
+    return next((value for (value,) in read(database, "SELECT value FROM settings WHERE name = ?", name)), None)
