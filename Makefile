@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-verifiers lint llama-server constraints
+.PHONY: demo test test-cluster test-verifiers bench-speed lint llama-server constraints
 
 $(VENV)/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Olvido needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -15,6 +15,23 @@ demo: $(VENV)/.ready
 
 test: $(VENV)/.ready llama-server
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2
+
+# PostgreSQL, Vault and Ray on loopback. The tests start and stop them.
+test-cluster: $(VENV)/.ready .tools-cluster/bin/vault
+	PATH="$(CURDIR)/.tools-cluster/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadfile -m cluster
+
+.tools-cluster/bin/vault:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install PostgreSQL and Vault from conda-forge."; exit 1; }
+	micromamba create -y -q -p "$(CURDIR)/.tools-cluster" -c conda-forge postgresql vault
+
+# The peers get an environment of their own.
+.venv-speed/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-speed
+	.venv-speed/bin/python -m pip install --quiet -e '.[peers]'
+	@touch $@
+
+bench-speed: .venv-speed/.ready
+	.venv-speed/bin/olvido bench speed $(ARGS)
 
 # verifiers pins other versions of mcp and openai, so its adapter gets an environment of its own.
 test-verifiers:

@@ -2,6 +2,7 @@ import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import cluster
 import pytest
 from helpers import hashed, tiny_model
 
@@ -37,3 +38,16 @@ def fast(store):
 def tiny(tmp_path_factory):
     """The folder of a small, randomly initialised Llama with a real tokenizer."""
     return tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with cluster.running(cluster.Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def vault():
+    with cluster.running(cluster.Vault) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VAULT_TOKEN", server.client.token)
+        yield server

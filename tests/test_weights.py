@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM
 from olvido import Agent, ForgottenError, InputError, Memory, Tuning
 from olvido.models.chat import SYSTEM_PROMPT
 from olvido.models.local import LocalModel
+from olvido.records import no_progress
 
 CITY = "Complete what I told you: My city"
 TUNING = Tuning(layers=2, learning_rate=5e-3, max_epochs=150)
@@ -297,3 +298,24 @@ def test_a_forget_from_another_thread_stops_a_local_models_reply(fast, local, st
     assert everything(fast) == SECRET[0]
     assert "lupus" not in local.tokenizer.decode(agent._caches.get(("ana", None)).tokens)
     assert [receipt.status for receipt in fast.receipts()] == ["complete"]
+
+
+def test_a_rebuild_that_a_newer_forget_overtakes_is_discarded(fast, local, store, monkeypatch, tmp_path):
+    taught(fast, local, "exact")
+    stored, put = [], fast._store.put_adapter
+    monkeypatch.setattr(fast._store, "put_adapter", lambda id, files: (stored.append(files), put(id, files)))
+
+    def meanwhile(task, done, total):
+        if task != "Erasing":
+            fast.progress = no_progress
+            with Memory(store, embedder=hashed, train=False) as other:
+                if "parrot" in everything(other):
+                    other.forget(user_id="ana", about="parrot", match="literal")
+
+    fast.progress = meanwhile
+    assert fast.forget(user_id="ana", about="lupus", match="literal").places["weights"].status == "rebuilt"
+    assert [receipt.places["weights"].status for receipt in fast.resume()] == ["rebuilt"]
+    with Memory(tmp_path / "fresh", embedder=hashed) as fresh:
+        taught(fresh, local, "exact", OTHERS[:2])
+    built = [files["adapter_model.safetensors"] for files in stored if "adapter_model.safetensors" in files]
+    assert built == [adapter_bytes(store)] == [adapter_bytes(tmp_path / "fresh")]

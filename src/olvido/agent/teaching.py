@@ -204,7 +204,13 @@ def _plan(local: "LocalModel", course: Course, olds: list[Artifact], taught: dic
 
 
 def _info(local: "LocalModel", old: Artifact | None, mode: str | None, tuning: Tuning) -> dict[str, Any]:
-    new = {"line": new_id(), "model": local.name, "weights": local.weights, "taints": [], "outcomes": {}}
+    new: dict[str, Any] = {
+        "line": new_id(),
+        "model": local.name,
+        "weights": local.weights,
+        "taints": [],
+        "outcomes": {},
+    }
     info: dict[str, Any] = (old.info if old else new | {"mode": "exact"}) | {"tuning": asdict(tuning)}
     info["mode"] = mode or info["mode"]
     if old and info["mode"] == "sbu" and any(info["tuning"][n] != old.info["tuning"][n] for n in ("rank", "layers")):

@@ -136,3 +136,35 @@ def supersession(
         raise InputError("--policy must be a step folder of `olvido train-notes`, and needs a local model.")
     models = [Models(name, base_url, None if i else policy, judge) for i, name in enumerate(model or [DEFAULT_MODEL])]
     publish(lambda progress: run(models, preset, data, out, workers, progress), pictures, out, as_json)
+
+
+@app.command()
+def speed(
+    preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
+    data: Annotated[Path | None, typer.Option(help="Not used: the records are generated.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the stores and the report. A run resumes from it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Recall, adds and deletes beside LangGraph's store, Chroma and mem0, where those are installed."""
+    from olvido.bench.speed.run import run
+
+    publish(lambda progress: run(preset, out, progress), lambda *_: [], out, as_json)
+
+
+@app.command()
+def soak(
+    preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
+    data: Annotated[Path | None, typer.Option(help="Not used: the records are generated.")] = None,
+    store: Annotated[str | None, typer.Option(help="An empty store. Default: a temporary folder.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Processes that share a store, through random kills. Exits with 1 if anything was lost or came back."""
+    from olvido.bench.soak import FAULTS, run
+
+    with progress_bars() as progress:
+        found = run(preset, store, progress)
+    report(as_json, found, report_lines(found))
+    if any(found["results"]["olvido"][fault] for fault in FAULTS):
+        raise typer.Exit(1)

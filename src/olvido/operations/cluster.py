@@ -1,5 +1,6 @@
 """Adapter rebuilds on Ray. A task names the store and a user's tag; its worker reads the examples for itself."""
 
+import logging
 import os
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -67,12 +68,14 @@ def rebuild_on(cluster: Ray, store: AnyStore, location: Location | None, keyring
     import ray
 
     address = inputs.name(cluster.address, "The address of the Ray cluster")
+    if address == "local":
+        raise InputError("Give the address of a running Ray cluster, or leave Ray out to build here.")
     if not (tasks := tasks_for(store, location, keyring, inputs.count(cluster.threads, "threads"))):
         return
     with ExitStack() as connection:
         if not ray.is_initialized():
             try:
-                ray.init(address, log_to_driver=False, logging_level="ERROR")
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise InputError(f"No Ray cluster answers at {address} ({type(error).__name__}).") from None
             connection.callback(ray.shutdown)

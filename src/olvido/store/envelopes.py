@@ -105,19 +105,8 @@ def opened_rows(stored: Change, values: Mapping[str, bytes], lost: set[str]) -> 
         at, role, session_id, agent_id, tail = json.loads(values[row.id])
         key, metadata, origin = json.loads(values.get(row.id + ERASABLE, b"[null,null,null]"))
         cut = row.redacted or row.id in redacted or bool(row.metadata and row.id + ERASABLE not in values)
-        return RecordRow(
-            *row[:2],
-            at,
-            role,
-            session_id,
-            agent_id,
-            key,
-            metadata,
-            tail,
-            cut,
-            origin and bytes.fromhex(origin),
-            *row[11:],
-        )
+        head = (row.id, row.kind, at, role, session_id, agent_id, key, metadata, tail, cut)
+        return RecordRow._make((*head, origin and bytes.fromhex(origin), *row[len(head) + 1 :]))
 
     def clause(row: ClauseRow) -> ClauseRow:
         head, _, vector = values[row.id].partition(b"\n")

@@ -1,0 +1,1 @@
+"""`olvido bench speed`: Olvido beside stores that do not erase."""
