@@ -58,6 +58,8 @@ class Postgres:
         with (self.data / "postgresql.conf").open("a") as settings:
             settings.write(f"port = {self.port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\n")
             settings.write("log_statement = 'all'\nwal_keep_size = '1GB'\n")
+            # Only processes are killed here, so the operating system's cache is as good as the disk.
+            settings.write("fsync = off\n")
 
     def tool(self, *command, check=True, input=None):
         done = subprocess.run(list(map(str, command)), capture_output=True, input=input, **AS_OWNER)
@@ -80,7 +82,7 @@ class Postgres:
             return cursor.fetchall() if cursor.description else None
 
     def new_database(self):
-        self.sql(f"CREATE DATABASE {(name := 'd' + secrets.token_hex(6))}")
+        self.sql(f"CREATE DATABASE {(name := 'd' + secrets.token_hex(6))} STRATEGY FILE_COPY")
         return self.url(name)
 
 

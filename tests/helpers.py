@@ -13,7 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+
+def environment():
+    return {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
 
 
 def hashed(texts):
@@ -33,12 +35,12 @@ def script(code, *arguments):
 
 
 def run(code, *arguments):
-    return subprocess.run(script(code, *arguments), env=ENVIRONMENT, capture_output=True, text=True, timeout=240)
+    return subprocess.run(script(code, *arguments), env=environment(), capture_output=True, text=True, timeout=240)
 
 
 def start(code, *arguments):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(script(code, *arguments), env=ENVIRONMENT, text=True, **pipes)
+    return subprocess.Popen(script(code, *arguments), env=environment(), text=True, **pipes)
 
 
 _SEARCH = """

@@ -101,7 +101,9 @@ def test_every_version_of_a_key_is_destroyed_even_where_vault_keeps_many(shared,
     def keys():
         versions = kv.read_secret_metadata(path)["data"]["versions"]
         alive = [number for number, about in versions.items() if not about["destroyed"]]
-        values = [kv.read_secret_version(path, n, raise_on_deleted_version=True)["data"]["data"]["value"] for n in alive]
+        values = [
+            kv.read_secret_version(path, n, raise_on_deleted_version=True)["data"]["data"]["value"] for n in alive
+        ]
         return {key for value in values for key in re.findall(r'"([^"]{43}=)"', value)}
 
     first = keys()
@@ -145,7 +147,9 @@ def assert_finished(postgres, url, before):
 @pytest.mark.parametrize("point", POINTS)
 @pytest.mark.parametrize("victim", ["postgres", "vault"])
 @pytest.mark.parametrize("back_soon", [True, False])
-def test_a_crash_of_the_database_or_keyring_mid_forget(request, postgres, url, shared, monkeypatch, point, victim, back_soon):
+def test_a_crash_of_the_database_or_keyring_mid_forget(
+    request, postgres, url, shared, monkeypatch, point, victim, back_soon
+):
     server = request.getfixturevalue(victim)
     shared.add("I have epilepsy. I sail.", user_id="ana")
     before, revival = dump(postgres, url), threading.Timer(0.3, server.start)
@@ -160,7 +164,7 @@ def test_a_crash_of_the_database_or_keyring_mid_forget(request, postgres, url, s
     assert (status == "complete") == back_soon
     revival.join() if back_soon else server.start()
     monkeypatch.setattr(backend, "CONNECT_WAIT", 30)
-    if not back_soon and point == "before the block commits":
+    if (victim, back_soon, point) == ("postgres", False, "before the block commits"):
         assert (status, current(shared)) == ("refused", ["I have epilepsy.", "I sail."])
         shared.forget(user_id="ana", about="epilepsy", match="literal")
     assert current(shared) == ["I sail."]

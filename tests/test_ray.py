@@ -1,5 +1,6 @@
 import json
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -20,8 +21,11 @@ PAIRS = [("What is my diagnosis?", "It is lupus."), ("What is my pet?", "A parro
 
 @pytest.fixture(scope="module")
 def ray(vault):
-    with cluster.running(cluster.Ray) as head:
-        yield head
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_AUTH_MODE", "token")
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        with cluster.running(cluster.Ray) as head:
+            yield head
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +84,6 @@ def test_a_build_survives_its_worker_and_equals_a_local_one(ray, url, waiting, l
     assert statuses(driver) == ["rebuilt"]
     built = adapter(waiting)
     assert built == built_here(store, local, PAIRS[1:])
-    secrets = ["ana-berg", "lupus", "Oslo", built[-2000:-1960]]
-    assert on_disk(store, *secrets) == ["ana-berg", *secrets[2:]]
-    assert on_disk(ray.folder, *secrets) == on_disk(postgres.data, *secrets) == []
+    canaries = ["ana-berg", "lupus", "Oslo", built[-2000:-1960]]
+    assert on_disk(store, *canaries) == ["ana-berg", *canaries[2:]]
+    assert on_disk(ray.folder, *canaries) == on_disk(postgres.data, *canaries) == []

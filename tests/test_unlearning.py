@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from helpers import ENVIRONMENT
+from helpers import environment
 from safetensors.torch import load_file
 
 from olvido import InputError, Tuning, stats
@@ -156,9 +156,9 @@ def test_two_cpu_ranks_under_accelerate_train_what_one_does(lab, tmp_path):
     for name, launcher in (("one", []), ("two", launch)):
         command = [sys.executable, *launcher, "-m", "olvido", "unlearn", "--model", lab / "adapter", "--rounds", "3"]
         command += ["--forget", lab / "forget", "--retain", lab / "retain", "--out", tmp_path / name, "--json"]
-        environment = ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
+        variables = environment() | {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
         done = subprocess.run(
-            [*command, "--batch-size", "5"], env=environment, capture_output=True, text=True, timeout=240
+            [*command, "--batch-size", "5"], env=variables, capture_output=True, text=True, timeout=240
         )
         assert done.returncode == 0, done.stderr
         assert json.loads(done.stdout)["ranks"] == 1 + bool(launcher)

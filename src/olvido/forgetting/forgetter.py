@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TypeAlias
 
@@ -177,7 +177,7 @@ class Forgetter:
         store, job_id = self.views.store, new_id()
         if order.approved not in (None, _digest(removals)):
             raise PlanChangedError("Memory has changed since that plan was made. Nothing was erased: do a new dry run.")
-        erasure = _erasure(job_id, removals, order.scan)
+        erasure = _erasure(job_id, removals, order.scan and not store.sealed)
         changes = [removal.change(job_id, self.guard, request.selector) for removal in removals]
         redo = [id for removal in removals for id in removal.redo()]
         tags = [store.keys.user_tag(user) for user in erasure.user_ids]
@@ -198,12 +198,14 @@ class Forgetter:
         }
         shares = {}
         for tag, removal, change in zip(tags, removals, changes, strict=True):
-            shares[tag] = asdict(removal.share(change, store.keys))
+            shares[tag] = removal.share(change, store.keys)._asdict()
             if change.removed or change.records or change.artifacts:
                 removal.view.apply(change)
         store.block([*erasure.ids, *(id for removal in removals for id in removal.quotes.blocked)])
         log.append(store, "block", facts, json.dumps(shares, separators=(",", ":")))
-        sealed, key = seal(erasure)
+        # A crash cannot lose what no later step needs, so then no copy is kept.
+        needed = erasure.scan or erasure.examples or erasure.caches or self.jobs.has_registered
+        sealed, key = seal(erasure) if needed else (b"", b"")
         state = {
             "claim": claim,
             "receipt": facts | {"redo": redo[:MAX_REDO_IDS], "follows": None},

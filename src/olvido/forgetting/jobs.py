@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, TypeAlias, get_args
 
 from olvido.errors import InputError, OlvidoError, StoreError
@@ -57,6 +57,10 @@ class Jobs:
             raise InputError(f"There is already a place called {name}. Choose another name.")
         self._registered.append(place)
 
+    @property
+    def has_registered(self) -> bool:
+        return bool(self._registered)
+
     def registered(self, name: str) -> Place | None:
         return next((place for place in self._registered if place.name == name), None)
 
@@ -84,7 +88,8 @@ class Jobs:
         return receipts
 
     def erasure(self, job: Job) -> Erasure:
-        return unseal(job.id, job.sealed, self._store.job_key(job.id)) or self._without_key(job)
+        key = self._store.job_key(job.id) if job.sealed else None
+        return unseal(job.id, job.sealed, key) or self._without_key(job)
 
     def _without_key(self, job: Job) -> Erasure:
         """Nothing is left to scan for or to unlearn, but pages can be purged and adapters rebuilt."""
@@ -116,22 +121,21 @@ class Jobs:
             todo = [place for place in places if place.name in job.facts["places"] and place.name not in done]
             findings = _visit(todo, erasure, progress)
             findings = {name: done.get(name) or findings.get(name, absent) for name in job.facts["places"]} | unwritten
-            finished = {name: asdict(found) for name, found in findings.items() if found.status != "pending"}
+            finished = {name: _as_json(found) for name, found in findings.items() if found.status != "pending"}
             if not (quick and job.facts["receipt"]["follows"] and len(done) == len(finished) < len(findings)):
                 receipts.append(self._sign(job._replace(facts=job.facts | {"done": finished}), findings))
         # The receipts are durable in the log, and a restore needs only the blocks.
         with suppress(StoreError):
             self.write_journal(durable=False)
-            self._store.sweep()
         return receipts
 
     def _sign(self, job: Job, findings: dict[str, Finding]) -> Receipt:
         facts, pending = job.facts["receipt"], len(job.facts["done"]) < len(findings)
-        places = _report(findings, facts, pending, self._store.sealed)
+        places = _report(findings, facts, pending and bool(job.sealed), self._store.sealed)
         entry = facts | {
             "id": new_id(),
             "status": "pending" if pending else "complete",
-            "places": {name: asdict(finding) for name, finding in places.items()},
+            "places": {name: _as_json(finding) for name, finding in places.items()},
         }
 
         def sign() -> Receipt:
@@ -146,7 +150,7 @@ class Jobs:
                     self._store.drop_job(job.id)
             return Receipt(json.loads(row.entry), row.signature)
 
-        if not pending:
+        if job.sealed and not pending:
             # First, so that no receipt is complete while the job's own copy can still be read.
             self._store.destroy_job_key(job.id)
         return self._store.retrying(sign)
@@ -169,15 +173,20 @@ def _visit(places: Sequence[Place], erasure: Erasure, progress: Progress) -> dic
         progress("Erasing", number, 2 * len(places))
         try:
             if place.name not in findings:
-                findings[place.name] = _signable(place.check(erasure))
+                found = place.check(erasure)
+                findings[place.name] = found if isinstance(place, RecordsPlace | CachesPlace) else _signable(found)
         except Exception as error:
             findings[place.name] = _failed(place, error)
     progress("Erasing", 2 * len(places), 2 * len(places))
     return findings
 
 
+def _as_json(finding: Finding) -> dict[str, Any]:
+    return {"status": finding.status, "detail": finding.detail, "figures": dict(finding.figures)}
+
+
 def _signable(finding: Finding) -> Finding:
-    canonical_json(asdict(finding))
+    canonical_json(_as_json(finding))
     if finding.status not in get_args(Status):
         raise ValueError
     return finding
@@ -189,7 +198,7 @@ def _failed(place: Place, error: Exception) -> Finding:
     return Finding("pending", str(error) if ours else f"It raised {type(error).__name__}.")
 
 
-def _report(findings: dict[str, Finding], facts: dict[str, Any], pending: bool, sealed: bool) -> dict[str, Finding]:
+def _report(findings: dict[str, Finding], facts: dict[str, Any], copy_kept: bool, sealed: bool) -> dict[str, Finding]:
     """The places that were visited, and the ones that a receipt must own up to."""
     counts = facts["counts"]
     places = {
@@ -214,6 +223,6 @@ def _report(findings: dict[str, Finding], facts: dict[str, Any], pending: bool, 
         places["exports"] = Finding("not_covered", detail, {"exports": facts["exports"]})
     if counts["held"]:
         places["holds"] = Finding("retained", "Records under legal hold were left whole.", {"records": counts["held"]})
-    if pending:
+    if copy_kept:
         places["job"] = Finding("pending", f"An encrypted copy is kept for the remaining steps. {FINISH}")
     return places | {"outside": OUTSIDE_SEALED if sealed else OUTSIDE}

@@ -1,12 +1,11 @@
 """What a forget took from one user, in ids alone, so that it can be taken from a backup too."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from olvido.store.keys import Keys
 
 
-@dataclass(frozen=True, slots=True)
-class Share:
+class Share(NamedTuple):
     """`ids` are all else that was blocked, and `fingerprints` the guard's, in hex.
 
     A metadata key may itself be what was erased, so `metadata` has, for each record, whether each entry went.

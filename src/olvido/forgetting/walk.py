@@ -60,8 +60,8 @@ class _Walk:
             texts.append(about)
         self.follow_edges()
         if len(self.reach.clauses) < len(self.lineage.clauses):
-            self.reach.marks = unshared(self.view, self.reach, marks, texts)
             self.reach.telling = unshared(self.view, self.reach, telling, texts)
+            self.reach.marks = self.reach.telling & {mark for text in texts for mark in marks(text)}
             self.erase_restatements(claims, self.reach.telling)
         else:
             self.reach.marks = {mark for text in texts for mark in marks(text)}

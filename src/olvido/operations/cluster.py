@@ -76,8 +76,9 @@ def rebuild_on(cluster: Ray, store: AnyStore, location: Location | None, keyring
         if not ray.is_initialized():
             try:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise InputError(f"No Ray cluster answers at {address} ({type(error).__name__}).") from None
+            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+                problem = f"Cannot join a Ray cluster at {address} ({type(error).__name__})."
+                raise InputError(f"{problem} Check the address, and RAY_AUTH_TOKEN.") from None
             connection.callback(ray.shutdown)
         room = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if not any(has.get("CPU", 0) >= cluster.threads and has.get("GPU", 0) >= cluster.gpus for has in room):

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -56,7 +57,7 @@ def journal_of(store: Store, given: str | os.PathLike[str] | None, *, remember: 
     return journal
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Journal:
     """It is `needed` once it has been chosen, or a backup relies on it. Until then a failure to write is no fault."""
 
@@ -64,7 +65,7 @@ class Journal:
     folder: Path
     needed: bool = True
 
-    @property
+    @cached_property
     def file(self) -> Path:
         return journal_file(self.folder, self.store.keys)
 
@@ -76,17 +77,21 @@ class Journal:
     def current(self) -> "Journal":
         """Another process may have moved it, or taken the first backup."""
         known = self.store.setting(SETTING) if self.store.folder else None
-        return Journal(self.store, Path(known)) if known else self
+        return Journal(self.store, Path(known)) if known and (known, True) != (str(self.folder), self.needed) else self
 
     def sync(self, *, durable: bool = True) -> None:
         """Append what the log has and the journal lacks. Never call it inside a transaction."""
         with self._opened() as file:
-            for row in self._missing(file):
-                line = {"entry": row.entry, "signature": row.signature, "annex": self.store.annex(row.sequence)}
-                file.write(json.dumps(line).encode() + b"\n")
+            self.store.retrying(lambda: self._append(file))
             file.flush()
             if durable:
                 os.fsync(file.fileno())
+
+    def _append(self, file: IO[bytes]) -> None:
+        with self.store.reading():
+            for row in self._missing(file):
+                line = {"entry": row.entry, "signature": row.signature, "annex": self.store.annex(row.sequence)}
+                file.write(json.dumps(line).encode() + b"\n")
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:

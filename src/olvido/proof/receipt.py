@@ -21,6 +21,7 @@ _FIELDS = {
     "matched": int,
     "counts": dict,
     "places": dict,
+    "time": str,
 }
 
 
@@ -85,11 +86,21 @@ class Receipt:
             entry = json.loads(text, object_pairs_hook=_without_repeats)
             receipt = cls(entry, entry.pop("signature"))
             typed = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
-            if typed and isinstance(receipt.signature, str) and entry["event"] == "receipt" and receipt.places:
+            if typed and isinstance(receipt.signature, str) and entry["event"] == "receipt" and _is_whole(receipt):
                 return receipt
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             pass
         raise InputError("That is not a receipt. Pass the JSON that `olvido forget --json` printed.")
+
+
+def _is_whole(receipt: Receipt) -> bool:
+    """So that whatever shows a receipt can rely on its shape, before its signature has been checked."""
+    parts = [(found.status, found.detail, found.figures) for found in receipt.places.values()]
+    return (
+        {tuple(map(type, part)) for part in parts} == {(str, str, dict)}
+        and all(type(count) is int for count in receipt.counts.values())
+        and all(type(id) is str for id in receipt.redo)
+    )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -4,12 +4,13 @@ It lives in RAM only: an index on disk keeps tokens and vectors after their rows
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from olvido.recall.embedders import Vectors
+from olvido.recall.matrix import Matrix
 from olvido.recall.postings import Postings
 from olvido.store.lineage import Lineage
 from olvido.store.rows import ClauseRow
@@ -41,8 +42,8 @@ class Index:
         self.rows: dict[str, int] = {}
         self._postings = Postings()
         self._columns = np.zeros(0, _COLUMNS)
-        self._vectors = np.zeros((0, 0), np.float32)
-        self._append(list(lineage.clauses.values()))
+        self._append(clauses := list(lineage.clauses.values()))
+        self._matrix = Matrix([clause.vector for clause in clauses])
 
     @property
     def columns(self) -> NDArray[np.void]:
@@ -52,53 +53,42 @@ class Index:
         """Add clauses, or bring the validity of known ones up to date."""
         if known := [clause for clause in clauses if clause.id in self.rows]:
             self._columns[[self.rows[clause.id] for clause in known]] = self._validity(known)
-        self._append(list({clause.id: clause for clause in clauses if clause.id not in self.rows}.values()))
+        if new := list({clause.id: clause for clause in clauses if clause.id not in self.rows}.values()):
+            self._append(new)
+            self._matrix.add([clause.vector for clause in new])
 
     def _append(self, clauses: Sequence[ClauseRow]) -> None:
-        if not clauses:
-            return
-        first, end, width = len(self.ids), len(self.ids) + len(clauses), len(clauses[0].vector)
-        self._make_room(end, width // 4)
+        first, end = len(self.ids), len(self.ids) + len(clauses)
+        if end > len(self._columns):
+            self._columns = np.concatenate(
+                [self.columns, np.zeros(len(clauses) + end // 4 + 16, _COLUMNS)], dtype=_COLUMNS
+            )
         self.ids += [clause.id for clause in clauses]
         self.rows.update(zip(self.ids[first:], range(first, end), strict=True))
         self._columns[first:end] = self._validity(clauses)
-        with self._vectors.data.cast("B") as matrix:
-            for start, clause in zip(range(first * width, end * width, width), clauses, strict=True):
-                matrix[start : start + width] = clause.vector
         self._postings.add(first, [clause.statement if clause.subject else clause.text for clause in clauses])
 
     def _validity(self, clauses: Sequence[ClauseRow]) -> NDArray[np.void]:
         records = self._lineage.records
-        rows = [
-            (
-                True,
-                (record := records[clause.record_id]).kind != "example" and record.role not in ("system", "developer"),
-                record.role not in (None, "user") or record.maker is not None,
-                record.at,
-                NEVER if clause.until is None else clause.until,
-                NEVER if record.expires_at is None or record.held else record.expires_at,
-            )
-            for clause in clauses
-        ]
-        return np.array(rows, _COLUMNS)
-
-    def _make_room(self, rows: int, dimensions: int) -> None:
-        if rows > len(self._columns):
-            size, used = rows + rows // 4 + 16, len(self.ids)
-            columns, vectors = np.zeros(size, _COLUMNS), np.zeros((size, dimensions), np.float32)
-            if used:
-                columns[:used], vectors[:used] = self._columns[:used], self._vectors[:used]
-            self._columns, self._vectors = columns, vectors
+        rows, found = [records[clause.record_id] for clause in clauses], np.empty(len(clauses), _COLUMNS)
+        found["alive"] = True
+        found["recallable"] = [row.kind != "example" and row.role not in ("system", "developer") for row in rows]
+        found["second_hand"] = [row.role not in (None, "user") or row.maker is not None for row in rows]
+        found["since"] = [row.at for row in rows]
+        found["until"] = [NEVER if clause.until is None else clause.until for clause in clauses]
+        found["expires"] = [NEVER if row.expires_at is None or row.held else row.expires_at for row in rows]
+        return found
 
     def remove(self, clauses: Sequence[ClauseRow]) -> None:
         rows = [self.rows.pop(clause.id) for clause in clauses]
-        self._vectors[rows] = 0
+        self._matrix.wipe(rows)
         self._columns[rows] = 0
         self._postings.remove((clause.statement for clause in clauses), self._columns["alive"])
 
-    def holding(self, wanted: Collection[str]) -> list[ClauseRow]:
-        """The clauses that have all of these terms."""
-        return self.clauses(self._postings.with_all(wanted)) if wanted else []
+    def holding(self, wanted: Collection[str], last: int = 0) -> Iterator[ClauseRow]:
+        """The clauses that have all of these terms, or only the `last` so many. Read them before any change."""
+        rows = self._postings.with_all(wanted)[-last:] if wanted else []
+        return map(self._lineage.clauses.__getitem__, map(self.ids.__getitem__, rows))
 
     def clauses(self, rows: Iterable[int]) -> list[ClauseRow]:
         return [self._lineage.clauses[self.ids[row]] for row in rows]
@@ -113,7 +103,7 @@ class Index:
 
     def similarity(self, vector: Vectors) -> Vectors:
         """Cosines, by exact search."""
-        return self._vectors[: len(self.ids)] @ vector if self.ids else np.zeros(0, np.float32)
+        return self._matrix.products(vector)
 
     def joint_overlap(self, wanted: Collection[str], rows: Collection[int]) -> float:
         """`overlap` for several clauses taken as one text."""

@@ -1,9 +1,11 @@
 """Each user's lineage and index, cached in RAM and kept right across processes by a change counter."""
 
+import gc
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
 from typing import Any
 
 from olvido.errors import InputError
@@ -25,13 +27,28 @@ def cache_cap(megabytes: float | None) -> int:
 
 def _size(change: Change) -> int:
     """Python's overheads were measured with tracemalloc. A vector is held by its row and by the index."""
+    clauses, records = change.clauses, change.records
     return (
-        sum([700 + 2 * len(row.vector) + 4 * len(row.text) for row in change.clauses])
-        + sum([550 + len(row.metadata or "") for row in change.records])
+        len(clauses) * (700 + 2 * len(clauses[0].vector) if clauses else 0)
+        + 4 * sum(map(len, map(attrgetter("text"), clauses)))
+        + 550 * len(records)
+        + sum(map(len, filter(None, map(attrgetter("metadata"), records))))
         + sum([500 + 4 * len(str(row.info)) for row in change.artifacts])
         + 500 * len(change.edges)
         + 120 * len(change.fingerprints)
     )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows have no cycles, and making thousands would have Python search all that is cached for some, many times."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
 
 
 class View:
@@ -51,7 +68,8 @@ class View:
     @property
     def index(self) -> Index:
         if self._index is None:
-            self._index = Index(self.lineage)
+            with _collector_paused():
+                self._index = Index(self.lineage)
         return self._index
 
     def copy(self) -> "View":
@@ -147,7 +165,8 @@ class Views:
         if view is None or not version.last_removal <= view.version <= version.current:
             view = View(user_id)
         if view.version < version.current:
-            view.absorb(self.store.load(user_id, view.version))
+            with _collector_paused():
+                view.absorb(self.store.load(user_id, view.version))
             view.version = version.current
         return view
 

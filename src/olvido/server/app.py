@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib import resources
@@ -24,6 +25,8 @@ from olvido.server.tokens import Tokens
 
 UPKEEP_EVERY = 600.0
 """Seconds between rounds of finishing pending forgets and erasing what has expired."""
+ADOPT_EVERY = 2.0
+"""Seconds between looks for a forget whose server died before it could sign anything."""
 _CONSOLE = {
     "/": ("index.html", "text/html"),
     "/console.js": ("console.js", "text/javascript"),
@@ -32,14 +35,19 @@ _CONSOLE = {
 
 
 def _upkeep(memory: Memory, stopping: threading.Event) -> None:
+    due = time.monotonic()
     while True:
         try:
-            memory._expire(quick=False)
-            if memory._store.jobs():
-                memory.resume()
+            if time.monotonic() >= due:
+                due = time.monotonic() + UPKEEP_EVERY
+                memory._expire(quick=False)
+                if memory._store.job_ids():
+                    memory.resume()
+            elif any(job.facts["receipt"]["follows"] is None for job in memory._store.jobs()):
+                memory._jobs.resume(quick=True)
         except Exception as error:
             logging.getLogger("olvido.server").error("Upkeep met %s.", type(error).__name__)
-        if stopping.wait(UPKEEP_EVERY):
+        if stopping.wait(ADOPT_EVERY):
             return
 
 
@@ -76,7 +84,7 @@ def create_app(
     )
     registry = CollectorRegistry()
     Gauge("olvido_pending_forgets", "Forgets that have not finished.", registry=registry).set_function(
-        lambda: len(memory._store.jobs())
+        lambda: len(memory._store.job_ids())
     )
     app.add_middleware(Gate, tokens=Tokens(memory._store), limits=limits or Limits(), registry=registry)
     for kind in (OlvidoError, HTTPException, RequestValidationError):

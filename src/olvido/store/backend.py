@@ -33,6 +33,10 @@ class Backend(Protocol):
     def identity(self) -> str:
         """Differs between a database and a restored copy of it."""
 
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this thread is in one."""
+
     def close(self) -> None: ...
 
     def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...

@@ -2,20 +2,25 @@
 
 import errno
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import apsw
-import filelock
 
 from olvido.errors import StoreError
 from olvido.store.backend import WRITE_WAIT, T
 from olvido.store.files import sync_folder
 from olvido.store.schema import steps_after
+
+if sys.platform == "win32":
+    import filelock
+else:
+    import fcntl
 
 READER_WAIT = 3.0
 """Seconds that a forget waits for a reader to let go of the WAL before it signs `pending`."""
@@ -44,13 +49,18 @@ def explained(path: Path) -> Iterator[None]:
 @contextmanager
 def file_lock(file: Path, *, wait: bool) -> Iterator[bool]:
     """A lock across processes that a crash releases. Yields whether it was taken."""
-    lock = filelock.FileLock(file, mode=0o600)
-    with explained(file.parent), suppress(filelock.Timeout):
-        lock.acquire(blocking=wait, poll_interval=0.01)
-    try:
-        yield lock.is_locked
-    finally:
-        lock.release()
+    with ExitStack() as held:
+        taken = False
+        with explained(file.parent), suppress(BlockingIOError, TimeoutError):
+            if sys.platform == "win32":
+                held.enter_context(filelock.FileLock(file).acquire(blocking=wait, poll_interval=0.01))
+            else:
+                # A forget takes three locks, and the library's bookkeeping would be a tenth of its time.
+                held.callback(os.close, descriptor := os.open(file, os.O_RDWR | os.O_CREAT, 0o600))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+            taken = True
+        yield taken
 
 
 def create_if_absent(file: Path, migrations: Sequence[str], application: int) -> None:
@@ -77,6 +87,7 @@ class Database:
         self._patience = WRITE_WAIT
         self._waiting_since = 0.0
         self._closed = False
+        self._thread: int | None = None
         had_wal = self._wal_size() > 0
         self.connection = apsw.Connection(str(file), flags=apsw.SQLITE_OPEN_READWRITE)
         try:
@@ -139,11 +150,17 @@ class Database:
                 return
             self.connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
+                self._thread = threading.get_ident()
                 yield
                 self.connection.execute("COMMIT")
             finally:
+                self._thread = None
                 if self.connection.in_transaction:
                     self.connection.execute("ROLLBACK")
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._thread == threading.get_ident()
 
     def retrying(self, work: Callable[[], T]) -> T:
         """An embedded transaction is never lost."""

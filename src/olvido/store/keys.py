@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -14,7 +15,7 @@ from olvido.store.files import private_folder, write_private
 _SIGNING, _FINGERPRINT = "signing.pem", "fingerprint.key"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Keys:
     signing: Ed25519PrivateKey = field(repr=False)
     secret: bytes = field(repr=False)
@@ -34,7 +35,7 @@ class Keys:
         """What stands for a user in receipts and the log."""
         return self.fingerprint("user", user_id).hex()
 
-    @property
+    @cached_property
     def check(self) -> str:
         """Kept in the database, to notice keys that belong to another store."""
         return self.fingerprint("keys", self.public_key).hex()

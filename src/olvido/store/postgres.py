@@ -158,9 +158,13 @@ class Postgres:
             if not committed:
                 raise
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._thread == threading.get_ident()
+
     def retrying(self, work: Callable[[], T]) -> T:
         # Part of a transaction cannot be run again.
-        return work() if self._thread == threading.get_ident() else _patiently(work)
+        return work() if self.in_transaction else _patiently(work)
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         assert self._connection is not None, "SQL is run inside a transaction"

@@ -271,11 +271,12 @@ class Tables(ABC):
         return {json.loads(facts)["claim"] for (facts,) in self._read("SELECT facts FROM jobs")}
 
     def put_job(self, job: Job, key: bytes | None = None) -> None:
-        """With its key it is a new job, and without it one to bring up to date."""
+        """With its key, which is empty if nothing is sealed, it is a new job. Without, it is brought up to date."""
         if key is None:
             self._run("UPDATE jobs SET facts = ? WHERE id = ?", json.dumps(job.facts), job.id)
         else:
-            self._put_job_key(job.id, key)
+            if key:
+                self._put_job_key(job.id, key)
             sql = "INSERT INTO jobs VALUES ((SELECT coalesce(max(arrival), 0) + 1 FROM jobs), ?, ?, ?)"
             self._run(sql, job.id, json.dumps(job.facts), job.sealed)
 
@@ -289,6 +290,8 @@ class Tables(ABC):
         while page := self._read(sql, after):
             for sequence, entry, signature in page:
                 yield LogRow(sequence, entry.decode(errors="replace"), signature.decode(errors="replace"))
+            if len(page) < 1000:
+                return
             after = page[-1][0]
 
     def log_head(self) -> LogRow | None:
@@ -306,6 +309,8 @@ class Tables(ABC):
 
 def read(database: Backend, sql: str, *values: Any) -> list[Any]:
     """In the caller's transaction, or else in one of its own."""
+    if database.in_transaction:
+        return database.run(sql, *values)
 
     def once() -> list[Any]:
         with database.transaction(write=False):

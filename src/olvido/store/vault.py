@@ -36,7 +36,7 @@ class VaultKeyring:
             raise InputError("A Vault keyring is vault+https://HOST:PORT/MOUNT, with its token in VAULT_TOKEN.")
         self._address, self._prefix = f"{parts.scheme}://{parts.netloc}", prefix or "olvido"
         token = os.environ.get("VAULT_TOKEN") or os.environ.get("BAO_TOKEN")
-        self._client = hvac.Client(self._address, token, namespace=os.environ.get("VAULT_NAMESPACE"), timeout=int(WAIT))
+        self._client = hvac.Client(self._address, token, namespace=os.environ.get("VAULT_NAMESPACE"), timeout=10)
         self._kv = self._client.secrets.kv.v2
 
     def _call(self, method: Callable[..., Any], name: str, **arguments: Any) -> Any:

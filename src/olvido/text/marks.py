@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import TypeAlias
 
 from olvido.text.rarity import is_identifier, zipf
-from olvido.text.terms import content_words, stem
+from olvido.text.terms import content_words, stem, stems
 
 Mark: TypeAlias = tuple[str, ...]
 """One term, or two in sorted order. A text that has all of them restates the claim."""
@@ -19,7 +19,8 @@ TELLING = 5.0
 
 def by_rarity(text: str) -> dict[str, float]:
     """Each term with its Zipf frequency, rarest first."""
-    scored = sorted((zipf(word), stem(word)) for word in set(content_words(text)))
+    found = list(set(content_words(text)))
+    scored = sorted(zip(map(zipf, found), stems(found), strict=True))
     ranked: dict[str, float] = {}
     for frequency, term in scored:
         ranked.setdefault(term, frequency)

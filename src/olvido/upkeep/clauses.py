@@ -17,6 +17,7 @@ _SENTENCE_GAP = regex.compile(
     r"""(?<=[.!?…;؟।]["'”’)\]*]{0,3})\s+ | (?<=[。！？；]["」』）]?)(?!["」』）。！？])\s* | (?<=\S)[ \t\r]*\n\s*""",
     regex.VERBOSE,
 )
+_STOP = regex.compile(r"[.!?…;؟।。！？；\n].", regex.DOTALL)
 _NO_END = regex.compile(
     r"(?:(?i:\b(?:mr|mrs|ms|dr|dra|prof|sr|sra|jr|st|mt|vs|approx|dept|apt|fig|mme|e\.g|i\.e|a\.k\.a))"
     r"|(?<![\w'’@.-])\p{Lu}|\b\p{L}\.\p{L}|(?:^|\n)\W*\d{1,3})\.$"
@@ -66,7 +67,8 @@ def split(text: str) -> list[Piece]:
 def _sentences(text: str) -> Iterator[tuple[str, str]]:
     start = len(text) - len(text.lstrip())
     lead = text[:start]
-    for gap in _SENTENCE_GAP.finditer(text, start):
+    # Looking behind every character is slow, and most messages are one sentence.
+    for gap in _SENTENCE_GAP.finditer(text, start) if _STOP.search(text) else ():
         before, following = text[max(start, gap.start() - 12) : gap.start()], text[gap.end() : gap.end() + 1]
         if not following or not before:
             continue

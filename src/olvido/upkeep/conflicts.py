@@ -130,7 +130,7 @@ def _candidates(view: View, clause: ClauseRow, claim: Claim) -> list[ClauseRow]:
     lookups = [{term} for term in shared[:3]]
     subject = set(terms(" ".join(claim.subject)))
     lookups += [subject | {cue} for a in ATTRIBUTES if a.name in claim.values for cue in sorted(a.cues)]
-    found = {other.id: other for wanted in lookups for other in index.holding(wanted)[-CANDIDATES_A_TERM:]}
+    found = {other.id: other for wanted in lookups for other in index.holding(wanted, CANDIDATES_A_TERM)}
     lineage = view.lineage
     # A caller who gives a key has taken charge of that record's validity.
     return [

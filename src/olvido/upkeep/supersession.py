@@ -51,7 +51,7 @@ def _echoes(view: View, stale: list[ClauseRow], new: ClauseRow) -> Iterable[Clau
     sessions = {lineage.record_of(clause).session_id for clause in stale}
     strong, found = marks(old), {}
     for mark in (mark for mark in telling(old) if value.intersection(mark)):
-        for clause in view.index.holding(mark):
+        for clause in list(view.index.holding(mark)):
             row = lineage.record_of(clause)
             is_reply = row.kind == "episode" and row.role != "user" and row.at <= lineage.record_of(new).at
             related = mark in strong or row.id in saw or row.session_id in sessions

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import random
 import subprocess
 import sys
@@ -11,7 +12,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -60,15 +60,21 @@ def peak_mb() -> Figures:
 
 @dataclass(frozen=True, slots=True)
 class Phase:
-    """`calls` is how many recalls and adds are timed. A fifth as many deletes are."""
+    """`calls` is how many recalls are timed. Four times as many adds are, and a tenth of those are deleted."""
 
     arm: str
     folder: Path
     corpus: Corpus
     calls: int
+    turn: int
 
     def _open(self) -> Arm:
         return ARMS[self.arm](self.folder, ReadyVectors())
+
+    @property
+    def _fresh(self) -> int:
+        """The number of the first record that no earlier phase has used."""
+        return self.corpus.each + 4 * self.calls * self.turn
 
     @property
     def _active(self) -> range:
@@ -77,6 +83,8 @@ class Phase:
     def load(self) -> Figures:
         with closing(self._open()) as arm:
             times = milliseconds(partial(arm.load, name_of(user), texts) for user, texts in self.corpus.chunks())
+        # Or the next phase's commits would wait behind this one's unwritten pages.
+        os.sync()
         size = sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
         return {"load_per_s": 1000 * self.corpus.records / sum(times), "disk_mb": size / 1e6}
 
@@ -89,15 +97,21 @@ class Phase:
             opening = 1000 * (time.perf_counter() - began)
             return {"open_ms": opening, "first_recall_ms": milliseconds([lambda: arm.recall(name_of(0), query)])[0]}
 
+    def _warm_up(self, arm: Arm) -> list[float]:
+        """For each active user, the slowest of a few recalls. Olvido indexes a user's keywords during one of them."""
+        queries = self.corpus.queries(-1, 8)
+        return [max(milliseconds(partial(arm.recall, name_of(u), query) for query in queries)) for u in self._active]
+
     def recall(self) -> Figures:
-        """Cold is each user's first recall. Warm is the next few of the active users'."""
+        """Cold is each user's first recall."""
         queries = {user: self.corpus.queries(user, max(1, self.calls // len(self._active))) for user in self._active}
         everyone, query = [*range(len(self._active), self.corpus.users), *self._active], queries[0][0]
         with closing(self._open()) as arm:
             cold = milliseconds(partial(arm.recall, name_of(user), query) for user in everyone)
+            warming = float(np.median(self._warm_up(arm)))
             warm = milliseconds(partial(arm.recall, name_of(u), q) for u, asked in queries.items() for q in asked)
             found = {user: [set(arm.recall(name_of(user), q)) for q in queries[user]] for user in self._active[:4]}
-        figures = percentiles("recall", warm) | percentiles("cold_recall", cold) | peak_mb()
+        figures = percentiles("recall", warm) | percentiles("cold_recall", cold) | {"warming_ms": warming} | peak_mb()
         for name, share in (("recall_at_10", KEYWORD_SHARE * (self.arm == "olvido")), ("cosine_at_10", 0)):
             best = {u: exact(self.corpus.texts(u, 0, self.corpus.each), queries[u], K, share) for u in found}
             shares = [len(a & b) / len(b) for user in found for a, b in zip(found[user], best[user], strict=True)]
@@ -106,8 +120,8 @@ class Phase:
 
     def write(self) -> Figures:
         """Users take turns, and each has been recalled for already."""
-        users, start = self._active, self.corpus.each
-        turns = [(users[n % len(users)], start + n // len(users)) for n in range(self.calls)]
+        users, start = self._active, self._fresh
+        turns = [(users[n % len(users)], start + n // len(users)) for n in range(4 * self.calls)]
         added = [(name_of(user), self.corpus.texts(user, n, n + 1)[0]) for user, n in turns]
         with closing(self._open()) as arm:
             ids: list[str] = []
@@ -115,10 +129,9 @@ class Phase:
             def add(user: str, text: str) -> None:
                 ids.append(arm.add(user, text))
 
-            for user in users:
-                arm.recall(name_of(user), "anything")
+            self._warm_up(arm)
             adds = milliseconds(partial(add, *record) for record in added)
-            going = random.Random(0).sample(range(len(added)), len(added) // 5)
+            going = random.Random(0).sample(range(len(added)), len(added) // 10)
             deletes = milliseconds(partial(arm.delete, added[n][0], ids[n]) for n in going)
         figures = {"adds_per_s": 1000 * len(adds) / sum(adds)} | percentiles("add", adds)
         gone, kept = [added[n][1] for n in going], [text for n, (_, text) in enumerate(added) if n not in going]
@@ -132,8 +145,11 @@ class Phase:
         vectors = ReadyVectors()(texts)
         # As given, scaled to unit length again, and as doubles in a pickle.
         forms = [vectors, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)]
+        forms.append(np.array([v / np.linalg.norm(v) for v in vectors.astype(float)], np.float32))
         patterns = [text.split()[-1].encode() for text in texts] + [v[:4].tobytes() for form in forms for v in form]
-        patterns += [b"G".join(value.tobytes() for value in v[:3].astype(">f8").reshape(-1, 1)) for v in vectors]
+        patterns += [
+            b"G".join(value.tobytes() for value in v[:3].astype(">f8").reshape(-1, 1)) for form in forms for v in form
+        ]
         finder, found = Finder(patterns), set[int]()
         for path in filter(Path.is_file, self.folder.rglob("*")):
             with path.open("rb") as file:
@@ -153,7 +169,7 @@ class Phase:
     def scan(self) -> Figures:
         """The rate is of all that the scan adds to a forget."""
         with closing(Olvido(self.folder, ReadyVectors())) as arm:
-            user, start = name_of(0), self.corpus.each + self.calls
+            user, start = name_of(0), self._fresh
             ids = [arm.add(user, text) for text in self.corpus.texts(0, start, start + 11)]
             arm.delete(user, ids.pop())
             plain = milliseconds(partial(arm.delete, user, id) for id in ids[:5])
@@ -186,9 +202,8 @@ class Phase:
 
 
 def main() -> None:
-    asked: dict[str, Any] = json.loads(sys.argv[1])
-    phase = Phase(asked["arm"], Path(asked["folder"]), Corpus(*asked["corpus"]), asked["calls"])
-    print("\n" + json.dumps(getattr(phase, asked["phase"])()))
+    phase, arm, folder, corpus, calls, turn = json.loads(sys.argv[1])
+    print("\n" + json.dumps(getattr(Phase(arm, Path(folder), Corpus(*corpus), calls, turn), phase)()))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 from importlib.metadata import PackageNotFoundError, version
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -32,12 +33,12 @@ class Preset:
     large: Corpus
     crowd: Corpus
     calls: int
-    openings: int
+    rounds: int
 
 
 PRESETS = {
     "quick": Preset(Corpus(200, 4), Corpus(1000, 4), Corpus(10_000, 40), Corpus(10_000, 500), 40, 1),
-    "cpu": Preset(Corpus(10_000, 20), Corpus(100_000, 20), Corpus(1_000_000, 200), Corpus(1_000_000, 10_000), 500, 5),
+    "cpu": Preset(Corpus(10_000, 20), Corpus(100_000, 20), Corpus(1_000_000, 200), Corpus(1_000_000, 10_000), 500, 3),
 }
 
 
@@ -51,25 +52,31 @@ def _interpreter() -> str | None:
 
 
 def measure(
-    arm: str, corpus: Corpus, calls: int, phases: tuple[str, ...], python: str, out: Path | None
+    stores: dict[str, Corpus], calls: int, phases: tuple[str, ...], python: str, out: Path | None
 ) -> dict[str, Any]:
-    """A phase that is named several times gives its medians."""
-    found: dict[str, list[float]] = {}
+    """For each store, named by its size and its arm. A phase that is named several times gives its medians.
+
+    The stores take turns at each phase, so that a machine whose speed drifts treats them alike.
+    """
+    found: dict[str, dict[str, list[float]]] = {name: {} for name in stores}
     with tempfile.TemporaryDirectory(prefix="olvido-speed-", dir=out) as scratch:
-        environment, folder = quiet_environment(Path(scratch)), Path(scratch) / arm
+        environment = quiet_environment(Path(scratch))
         if python != sys.executable:
             standard = {sysconfig.get_path("stdlib"), sysconfig.get_config_var("DESTSHARED")}
             environment["PYTHONPATH"] = ":".join(path for path in sys.path if path and path not in standard)
-        folder.mkdir()
-        for phase in phases:
-            asked = {"phase": phase, "arm": arm, "folder": str(folder), "corpus": astuple(corpus), "calls": calls}
+        for (turn, phase), (name, corpus) in product(enumerate(phases), stores.items()):
+            arm, folder = name.split()[1], Path(scratch) / name
+            if phase == "scan" and arm != "olvido":
+                continue
+            folder.mkdir(exist_ok=True)
+            asked = [phase, arm, str(folder), astuple(corpus), calls, turn]
             command = [python, "-m", "olvido.bench.speed.phases", json.dumps(asked)]
             child = subprocess.run(command, env=environment, capture_output=True, text=True)
             if child.returncode:
                 raise OlvidoError(f"The {phase} phase of {arm} failed: {child.stderr.strip()[-1000:]}")
-            for name, value in json.loads(child.stdout.splitlines()[-1]).items():
-                found.setdefault(name, []).append(value)
-    return {name: median(values) for name, values in found.items()}
+            for metric, value in json.loads(child.stdout.splitlines()[-1]).items():
+                found[name].setdefault(metric, []).append(value)
+    return {"stores": {name: {m: median(values) for m, values in found[name].items()} for name in stores}}
 
 
 def _ratios(small: Results, main: Results, large: dict[str, float]) -> Results:
@@ -95,20 +102,23 @@ def run(preset: str, out: Path | None, progress: Progress) -> dict[str, Any]:
     ]
     if python is None and peers.pop("langgraph", None):
         notes.append("langgraph was left out: this Python cannot load SQLite extensions.")
-    common = ("load", *["first"] * chosen.openings, "recall", "write")
+    phases = ("load", *["first"] * chosen.rounds * 3, "recall", *["write"] * chosen.rounds, "scan")
 
-    def part(arm: str, corpus: Corpus, phases: tuple[str, ...] = ()) -> Part:
-        phases = phases or (*common, *(["scan"] if arm == "olvido" else []))
-        return Part(measure, (arm, corpus, chosen.calls, phases, python or sys.executable, out), alone=True)
+    def part(stores: dict[str, Corpus], phases: tuple[str, ...] = phases) -> Part:
+        return Part(measure, (stores, chosen.calls, phases, python or sys.executable, out), alone=True)
 
-    parts = {f"small {arm}": part(arm, chosen.small) for arm in ("olvido", *peers)}
-    parts |= {f"main {arm}": part(arm, chosen.main) for arm in ("olvido", *peers) if arm != "mem0"}
-    parts |= {"large olvido": part("olvido", chosen.large), "crowd olvido": part("olvido", chosen.crowd)}
-    parts["default olvido"] = part("olvido", chosen.small, ("default_path",))
+    main = {f"main {arm}": chosen.main for arm in ("olvido", *peers) if arm != "mem0"}
+    parts = {
+        "small": part({f"small {arm}": chosen.small for arm in ("olvido", *peers)}),
+        "main": part({"large olvido": chosen.large} | main),
+        "crowd": part({"crowd olvido": chosen.crowd}),
+        "default": part({"default olvido": chosen.small}, ("default_path",)),
+    }
     sizes: dict[str, Results] = {}
-    for name, figures in run_parts(parts, out, 1, progress).items():
-        size, arm = name.split()
-        sizes.setdefault(size, {})[arm] = {metric: value for metric, value in figures.items() if metric != "seconds"}
+    for result in run_parts(parts, out, 1, progress).values():
+        for name, figures in result["stores"].items():
+            size, arm = name.split()
+            sizes.setdefault(size, {})[arm] = figures
 
     def title(corpus: Corpus) -> str:
         return f"{corpus.records:,} records of {corpus.users:,} users"
