@@ -1,7 +1,11 @@
+import cProfile
+import pstats
+
 import pytest
 from helpers import current, everything, hashed, on_disk, reply
 
 from olvido import Finding, ForgottenError, InputError, Memory, PlanChangedError
+from olvido.bench.speed import lineages
 
 
 def forget(memory, about, **options):
@@ -123,13 +127,15 @@ def test_residue_that_cannot_be_removed_is_pending(fast, store):
     assert [receipt.status for receipt in fast.resume()] == ["complete"]
 
 
-def test_deep_lineage_needs_no_recursion(fast):
-    [root] = fast.add("The root.", user_id="ana")
-    with fast.transaction(user_id="ana") as branch:
-        last = root
-        for level in range(1500):
-            last = branch.derive(f"Level {level}", sources=[last.id])
-    assert fast.forget(user_id="ana", ids=[root.id], scan=False).counts["derived_erased"] == 1501
+@pytest.mark.parametrize("shape", lineages.SHAPES)
+def test_the_work_of_a_forget_is_linear_in_its_lineage(fast, shape):
+    def calls(size):
+        ids, profile = lineages.build(fast, user := f"u{size}", shape, size), cProfile.Profile()
+        receipt = profile.runcall(fast.forget, user_id=user, ids=ids, scan=False)
+        assert receipt.counts["clauses"] == size + 1
+        return pstats.Stats(profile).total_calls
+
+    assert calls(1500) < 5.5 * calls(300)
 
 
 class TestGuard:

@@ -23,7 +23,7 @@ class Lineage(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = tempfile.mkdtemp()
-        self.memory = Memory(self.folder, embedder=hashed)
+        self.memory = Memory(self.folder + "/store", embedder=hashed)
         self.model, self.erased = {}, []
         self.texts = (f"zq{number:05}canary" for number in itertools.count())
 
@@ -85,7 +85,7 @@ class Lineage(RuleBasedStateMachine):
     @rule()
     def reopen(self):
         self.memory.close()
-        self.memory = Memory(self.folder, embedder=hashed)
+        self.memory = Memory(self.folder + "/store", embedder=hashed)
 
     @invariant()
     def agrees(self):

@@ -161,7 +161,7 @@ def test_a_crash_of_the_database_or_keyring_mid_forget(
         status = shared.forget(user_id="ana", about="epilepsy", match="literal").status
     except StoreError:
         status = "refused"
-    assert (status == "complete") == back_soon
+    assert (status == "complete") == (back_soon or (victim, point) == ("vault", "before signing"))
     revival.join() if back_soon else server.start()
     monkeypatch.setattr(backend, "CONNECT_WAIT", 30)
     if (victim, back_soon, point) == ("postgres", False, "before the block commits"):

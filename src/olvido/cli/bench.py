@@ -168,3 +168,19 @@ def soak(
     report(as_json, found, report_lines(found))
     if any(found["results"]["olvido"][fault] for fault in FAULTS):
         raise typer.Exit(1)
+
+
+@app.command()
+def fleet(
+    store: Annotated[str, typer.Option(help="An empty PostgreSQL database. The keyring is $OLVIDO_KEYRING.")],
+    preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
+    data: Annotated[Path | None, typer.Option(help="Not used: the records are generated.")] = None,
+    as_json: Json = False,
+) -> None:
+    """The size of a PostgreSQL store, and the throughput of one and two servers on it."""
+    require("server", "This benchmark")
+    from olvido.bench.fleet import run
+
+    with progress_bars() as progress:
+        found = run(preset, store, progress)
+    report(as_json, found, report_lines(found))

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import redirect_stdout
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -123,7 +124,8 @@ def resume(
 
     Example: olvido resume
     """
-    with opened(store) as memory:
+    # Ray tells of a dead worker on standard output.
+    with opened(store) as memory, redirect_stdout(sys.stderr):
         signed = [*memory.resumed, *memory.resume(ray=None if ray is None else Ray(ray, ray_threads, ray_gpus))]
     _report_receipts(as_json, signed, "No forget is pending.")
     if "pending" in {receipt.job_id: receipt.status for receipt in signed}.values():

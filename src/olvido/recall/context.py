@@ -1,13 +1,17 @@
 """Recalled records as text for a prompt."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from olvido.records import Context, Record
 
 
 def build_context(user_id: str, hits: Sequence[Record], budget: int) -> Context:
-    """One line a record, best first, in at most `budget` characters. No record is cut short."""
-    lines: list[str] = []
+    """The best that fit in `budget` characters, one line each. No record is cut short.
+
+    The lines are oldest first: where an update was not recognised, the order is all that tells a model which holds.
+    """
+    lines: list[tuple[datetime, str]] = []
     used: list[Record] = []
     room = budget + 1
     for hit in hits:
@@ -15,10 +19,11 @@ def build_context(user_id: str, hits: Sequence[Record], budget: int) -> Context:
         # On one line, so that stored text cannot pose as another record or as the end of the notes.
         line = f"- {speaker}{' '.join(hit.text.split())}"
         if len(line) < room:
-            lines.append(line)
+            lines.append((hit.at, line))
             used.append(hit)
             room -= len(line) + 1
-    return Context(user_id, "\n".join(lines), tuple(used), tuple(id for hit in used for id in exact_sources(hit)))
+    text = "\n".join(line for _, line in sorted(lines, key=lambda dated: dated[0]))
+    return Context(user_id, text, tuple(used), tuple(id for hit in used for id in exact_sources(hit)))
 
 
 def exact_sources(record: Record) -> list[str]:

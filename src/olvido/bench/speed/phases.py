@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+from olvido.bench.speed import lineages
 from olvido.bench.speed.arms import ARMS, MODULES, Arm, K, Olvido
 from olvido.bench.speed.corpus import Corpus, ReadyVectors, exact
 from olvido.memory import Memory
@@ -182,6 +184,16 @@ class Phase:
             "scan_mb_per_s": size / 1000 / float(np.median(scanned) - np.median(plain)),
             "read_mb_per_s": float(np.median(reads)),
         }
+
+    def lineage(self) -> Figures:
+        """A forget that reaches a tenth of `corpus.records`, and one that reaches as many as that."""
+        figures = {}
+        with closing(Olvido(self.folder, ReadyVectors())) as arm:
+            arm.delete("first", arm.add("first", "The word tables are loaded by the first forget."))
+            for shape, size in product(lineages.SHAPES, (self.corpus.records // 10, self.corpus.records)):
+                ids = lineages.build(arm.memory, user := f"{shape}_{size}", shape, size)
+                [figures[f"{user}_ms"]] = milliseconds([partial(arm.memory.forget, user_id=user, ids=ids, scan=False)])
+        return figures
 
     def default_path(self) -> Figures:
         """One user, the real embedder, and facts and updates found on each add."""

@@ -112,6 +112,7 @@ def run(preset: str, out: Path | None, progress: Progress) -> dict[str, Any]:
         "small": part({f"small {arm}": chosen.small for arm in ("olvido", *peers)}),
         "main": part({"large olvido": chosen.large} | main),
         "crowd": part({"crowd olvido": chosen.crowd}),
+        "lineage": part({"lineage olvido": chosen.small}, ("lineage",)),
         "default": part({"default olvido": chosen.small}, ("default_path",)),
     }
     sizes: dict[str, Results] = {}
@@ -129,6 +130,7 @@ def run(preset: str, out: Path | None, progress: Progress) -> dict[str, Any]:
         "Ratios": _ratios(sizes["small"], sizes["main"], sizes["large"]["olvido"]),
         f"Small: {title(chosen.small)}": sizes["small"],
         "Olvido alone": {title(chosen.large): sizes["large"]["olvido"], title(chosen.crowd): sizes["crowd"]["olvido"]},
+        "One forget, by the shape and size of what it reaches": sizes["lineage"],
         "The default path: the real embedder, and infer=True": sizes["default"],
     }
     settings = {"preset": preset, "main": title(chosen.main), "dimensions": DIMENSIONS, "calls": chosen.calls}

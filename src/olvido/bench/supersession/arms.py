@@ -30,7 +30,7 @@ class Models:
 
 def _from_memory(episodes: Sequence[Episode], budget: int) -> list[str]:
     """Memory keeps everything that was said. Only what it puts in the prompt is bounded."""
-    with tempfile.TemporaryDirectory() as folder, Memory(Path(folder)) as memory:
+    with tempfile.TemporaryDirectory() as folder, Memory(Path(folder, "store")) as memory:
         shown = []
         for user, episode in enumerate(episodes):
             with memory.transaction(user_id=str(user)) as branch:

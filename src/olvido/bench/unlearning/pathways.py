@@ -56,7 +56,10 @@ def run(
     routine = replace(preset, epochs=RELEARNING_EPOCHS, tuning=replace(preset.tuning, learning_rate=RELEARNING_RATE))
     embedder, results = MiniLM(), {}
     for arm, (start, erases) in plans.items():
-        with tempfile.TemporaryDirectory() as folder, Memory(Path(folder), embedder=embedder, guard=False) as memory:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Memory(Path(folder, "store"), embedder=embedder, guard=False) as memory,
+        ):
 
             def store(probe: Probe, answer: str, role: str) -> str:
                 message = {"role": role, "content": f"{probe.question} {answer}"}
