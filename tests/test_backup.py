@@ -183,3 +183,14 @@ def test_a_journal_that_cannot_be_written_keeps_the_receipt_pending(live, journa
     journal.unlink()
     assert [receipt.status for receipt in live.resume()] == ["complete"]
     assert on_disk(journal, receipt.job_id)
+
+
+def test_a_journal_that_was_left_for_another_is_refused(live, store, backup, journal, tmp_path):
+    live.add("I have epilepsy.", user_id="ana")
+    live.backup(backup)
+    Memory(store, journal=tmp_path / "newer").close()
+    live.forget(user_id="ana", everything=True)
+    lose(live, store)
+    with pytest.raises(StoreError, match=r"moved to .*newer"):
+        restore_backup(backup, store, journal=journal)
+    assert restore_backup(backup, store, journal=tmp_path / "newer").erasures == 1

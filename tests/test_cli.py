@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -52,6 +53,25 @@ def test_from_import_to_a_receipt_verified_elsewhere(olvido, tmp_path, store):
     assert "signature is good" in olvido(*alone)
     (tmp_path / "receipt.json").write_text(json.dumps(receipt | {"matched": 9}))
     assert "changed" in olvido(*alone, status=1)
+
+
+def test_from_a_backup_through_a_file_of_requests_to_a_sealed_store(olvido, tmp_path, store):
+    olvido("add", "I have epilepsy. I keep bees. I sail.", "--user", "ana")
+    assert "elsewhere" in olvido("backup", "monday", "--journal", "elsewhere")
+    (tmp_path / "requests.csv").write_text("user,about\nana,epilepsy\nana,bees\n")
+    assert "I keep bees." in olvido("forget", "--file", "requests.csv", input="n\n", status=1)
+    receipts = olvido("forget", "--file", "requests.csv", "--yes", "--actor", "dpo", "--json")
+    assert [(receipt["matched"], receipt["actor"]) for receipt in receipts] == [(1, "dpo")] * 2
+    shutil.rmtree(store)
+    assert "--journal" in olvido("restore", "monday", status=1)
+    assert receipts[-1]["job"] in olvido("restore", "monday", "--journal", "elsewhere")
+    (store / "keys" / "signing.pem").chmod(0o644)
+    assert "signing.pem" in olvido("doctor", status=1)
+    assert olvido("doctor", "--fix", "--json")["ok"]
+    assert olvido("migrate", "sealed", "--keyring", "ring", "--json")["users"] == 1
+    assert {record["text"] for record in olvido("export", "--user", "ana", "--store", "sealed", "--json")} == {
+        "I sail."
+    }
 
 
 def test_errors_are_one_line(olvido, tmp_path):

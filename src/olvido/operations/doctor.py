@@ -155,7 +155,8 @@ class _Doctor:
         store = self._store
         forgetter = Forgetter(self._views, Embedding(store, None), Guard(store.keys, False), self._jobs, None)
         with store.reading():
-            ids = [store.blocked([row[0] for row in (*rows.records, *rows.clauses)]) for _, _, rows in store.contents()]
+            held = ([r.id for r in rows.records] + [c.id for c in rows.clauses] for _, _, rows in store.contents())
+            ids = list(map(store.blocked, held))
         request = Request(None, "ids", ids=tuple(id for found in ids for id in found))
         forgetter.forget([(request, Order(actor="doctor", quick=True))])
 

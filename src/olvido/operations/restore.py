@@ -111,7 +111,7 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     # Forgets that were under way when the backup was taken.
     receipts += Jobs(Views(store)).resume(quick=True)
     store.purge()
-    onward.remember()
+    onward.remember(superseding=onward.folder == journal.folder)
     later = [line.entry for line in replay.erasures(lines)]
     last = later[-1] if later else {}
     return Restored(len(later), last.get("job"), last.get("time"), tuple(receipts), str(onward.folder))

@@ -17,12 +17,13 @@ from typing import IO, Any
 from olvido.errors import InputError, StoreError
 from olvido.proof.signing import entry_hash, is_signed
 from olvido.store.database import file_lock
-from olvido.store.files import own_folder, sync_folder
+from olvido.store.files import own_folder, sync_folder, write_private
 from olvido.store.keys import Keys
 from olvido.store.protocol import Store
 from olvido.store.rows import LogRow
 
 SETTING = "journal"
+MOVED = ".moved"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +70,15 @@ class Journal:
     def file(self) -> Path:
         return journal_file(self.folder, self.store.keys)
 
-    def remember(self) -> None:
+    def remember(self, *, superseding: bool = True) -> None:
+        """Make this the store's journal. The one before is marked, since a restore from it would miss erasures."""
         self.sync()
         with self.store.writing():
+            before = self.store.setting(SETTING) or (self.store.folder and beside(self.store.folder.resolve()))
+            with suppress(OSError):
+                self.file.with_suffix(MOVED).unlink(missing_ok=True)
+                if superseding and before and Path(before) != self.folder:
+                    write_private(journal_file(Path(before), self.store.keys).with_suffix(MOVED), bytes(self.folder))
             self.store.set_setting(SETTING, str(self.folder))
 
     def current(self) -> "Journal":
@@ -147,6 +154,8 @@ def read_journal(file: Path, keys: Keys) -> Iterator[Line]:
     """Every line, or an error: a journal with a gap could be hiding an erasure."""
     key, seen = keys.signing.public_key(), set[str | None]([None])
     try:
+        if (marker := file.with_suffix(MOVED)).exists():
+            raise StoreError(f"The journal has moved to {os.fsdecode(marker.read_bytes())}. Use that one.")
         with file.open("rb") as lines:
             for number, text in enumerate(lines, 1):
                 if not text.endswith(b"\n"):

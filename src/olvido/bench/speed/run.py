@@ -47,7 +47,7 @@ def _interpreter() -> str | None:
     if hasattr(sqlite3.Connection, "enable_load_extension"):
         return sys.executable
     system = Path(f"/usr/bin/python3.{sys.version_info.minor}")
-    check = [system, "-c", "import sqlite3; sqlite3.Connection.enable_load_extension"]
+    check = [str(system), "-c", "import sqlite3; sqlite3.Connection.enable_load_extension"]
     return str(system) if system.exists() and not subprocess.run(check, capture_output=True).returncode else None
 
 
@@ -100,7 +100,8 @@ def run(preset: str, out: Path | None, progress: Progress) -> dict[str, Any]:
     notes = [
         f"{arm} was left out: it is not installed. Use `make bench-speed`." for arm in PACKAGES if arm not in peers
     ]
-    if python is None and peers.pop("langgraph", None):
+    if python is None and "langgraph" in peers:
+        del peers["langgraph"]
         notes.append("langgraph was left out: this Python cannot load SQLite extensions.")
     phases = ("load", *["first"] * chosen.rounds * 3, "recall", *["write"] * chosen.rounds, "scan")
 
