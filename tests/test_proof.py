@@ -2,9 +2,13 @@ import hashlib
 import json
 
 import pytest
+import rfc8785
 from helpers import hashed
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from olvido import InputError, Memory, Receipt
+from olvido.proof.signing import canonical_entry
 
 
 @pytest.fixture
@@ -85,3 +89,24 @@ def test_an_auditors_scan(fast):
     assert all(fast.scan(text).found for text in ("EPILEPSY", "ångström", "I see Dr Ångström about my epilepsy."))
     fast.forget(user_id="ana", everything=True)
     assert not any(fast.scan(text).found for text in ("EPILEPSY", "ångström"))
+
+
+@given(
+    st.dictionaries(
+        st.text(max_size=3),
+        st.recursive(
+            st.none()
+            | st.booleans()
+            | st.integers(-(2**53) + 1, 2**53 - 1)
+            | st.floats(-1e300, 1e300)
+            | st.text(max_size=3),
+            lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=3),
+            max_leaves=4,
+        ),
+        max_size=3,
+    )
+)
+@example({"b": [1.0, 1e21, -0.0], "a": "\x7f\x1f\n"})
+@example({"b": {"z": 1, "A": [True, None]}, "a": '\x7f\x1f\n"\\/'})
+def test_the_quick_canonical_form_is_rfc_8785s(entry):
+    assert canonical_entry(entry) == rfc8785.dumps(entry).decode()

@@ -175,7 +175,7 @@ class Forgetter:
 
     def _block(self, claim: str, request: Request, order: Order, removals: list[Removal]) -> Blocked:
         store, job_id = self.views.store, new_id()
-        if order.approved not in (None, _digest(removals)):
+        if order.approved is not None and order.approved != _digest(removals):
             raise PlanChangedError("Memory has changed since that plan was made. Nothing was erased: do a new dry run.")
         erasure = _erasure(job_id, removals, order.scan and not store.sealed)
         changes = [removal.change(job_id, self.guard, request.selector) for removal in removals]

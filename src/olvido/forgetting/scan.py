@@ -87,7 +87,7 @@ class RecordsPlace:
 
     @cached_property
     def _purged(self) -> bool:
-        # Training checkpoints, whose rows went in step 1.
+        # Among the strays are the files of training checkpoints, whose rows went in step 1.
         self._store.sweep()
         return not any(e.ids or e.texts for e in self._batch) or self._store.purge(wait=self._wait)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from olvido.proof.receipt import Receipt
-from olvido.proof.signing import canonical_json, entry_hash, is_signed, read_public_key
+from olvido.proof.signing import canonical_entry, canonical_json, entry_hash, is_signed, read_public_key
 from olvido.store.protocol import Store
 from olvido.store.rows import LogRow
 
@@ -31,7 +31,7 @@ def append(store: Store, event: str, facts: Mapping[str, Any], annex: str | None
     """Sign an entry into the log, inside the caller's transaction. An annex is signed by its hash."""
     head = store.log_head()
     sequence = head.sequence + 1 if head else 1
-    entry = canonical_json(
+    entry = canonical_entry(
         {
             **facts,
             **({} if annex is None else {"annex": entry_hash(annex)}),

@@ -1,7 +1,10 @@
 """Ed25519 signatures over canonical JSON (RFC 8785)."""
 
 import hashlib
+import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import rfc8785
@@ -11,9 +14,23 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from olvido.errors import InputError
 
+_OTHER_NUMBER = re.compile(r"[:,\[]-?(?:\d{16}|\d+[.eE])")
+
 
 def canonical_json(entry: Mapping[str, Any]) -> str:
     return rfc8785.dumps(dict(entry)).decode()
+
+
+def canonical_entry(entry: Mapping[str, Any]) -> str:
+    """`canonical_json`, ten times faster where plain JSON is the same: in ASCII, with only small whole numbers.
+
+    Every key must be a string.
+    """
+    with suppress(ValueError):
+        text = json.dumps(entry, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+        if text.isascii() and not _OTHER_NUMBER.search(text):
+            return text
+    return canonical_json(entry)
 
 
 def entry_hash(entry: str) -> str:
