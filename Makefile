@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# PostgreSQL will not run as root, and another user may be unable to enter this folder.
+CLUSTER ?= $(if $(filter 0,$(shell id -u)),/opt/olvido-cluster,$(CURDIR)/.tools-cluster)
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-cluster test-verifiers bench-speed lint llama-server constraints
@@ -17,12 +19,12 @@ test: $(VENV)/.ready llama-server
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2
 
 # PostgreSQL, Vault and Ray on loopback. The tests start and stop them.
-test-cluster: $(VENV)/.ready .tools-cluster/bin/vault
-	PATH="$(CURDIR)/.tools-cluster/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadfile -m cluster
+test-cluster: $(VENV)/.ready $(CLUSTER)/bin/vault
+	PATH="$(CLUSTER)/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadfile -m cluster
 
-.tools-cluster/bin/vault:
+$(CLUSTER)/bin/vault:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install PostgreSQL and Vault from conda-forge."; exit 1; }
-	micromamba create -y -q -p "$(CURDIR)/.tools-cluster" -c conda-forge postgresql vault
+	umask 022 && micromamba create -y -q -p "$(CLUSTER)" -c conda-forge postgresql vault
 
 # The peers get an environment of their own.
 .venv-speed/.ready: pyproject.toml

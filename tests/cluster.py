@@ -37,7 +37,7 @@ def until(condition, seconds=120):
 @contextmanager
 def running(kind):
     # Not under pytest's folder: it is private to its owner, and too long a path for a Unix socket.
-    folder = Path(tempfile.mkdtemp(prefix="olv"))
+    folder = Path(tempfile.mkdtemp(prefix="olv", dir="/tmp"))
     server = kind(folder)
     try:
         server.start()

@@ -213,3 +213,12 @@ def test_an_applications_own_place_holds_the_job_open_until_it_is_clean(store):
     assert (second.status, second.entry["follows"], second.job_id) == ("complete", first.id, first.job_id)
     assert lines == ["I sail."]
     assert not list((store / "jobs").iterdir())
+
+
+def test_a_plan_for_all_users_shows_near_misses_and_the_receipt_names_only_those_reached(fast):
+    fast.add("Mara Lind called.", user_id="ana")
+    fast.add("Lind and Mara called.", user_id="bo")
+    plan = fast.forget(all_users=True, about="Mara Lind", match="literal", dry_run=True)
+    assert [[match.user_id for match in found] for found in (plan.matches, plan.near_misses)] == [["ana"], ["bo"]]
+    receipt = fast.forget(plan=plan)
+    assert (fast.receipts(user_id="ana"), fast.receipts(user_id="bo")) == ([receipt], [])

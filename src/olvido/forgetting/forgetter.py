@@ -150,7 +150,7 @@ class Forgetter:
             # With all users, those who lose nothing are left to the cache, which has a cap.
             view = view_of(user) if request.user_id else self._view(user)
             removal = self._removal(view, request, select(view, request, description, inputs.now()), Borrowed())
-            if request.user_id or removal.does_something:
+            if request.user_id or removal.does_something or removal.selection.near_misses:
                 removals[user] = replace(removal, view=view_of(user))
         links = self.views.store.artifacts("link")
         while reached := {
@@ -177,6 +177,7 @@ class Forgetter:
         store, job_id = self.views.store, new_id()
         if order.approved is not None and order.approved != _digest(removals):
             raise PlanChangedError("Memory has changed since that plan was made. Nothing was erased: do a new dry run.")
+        removals = [removal for removal in removals if removal.does_something or request.user_id]
         erasure = _erasure(job_id, removals, order.scan and not store.sealed)
         changes = [removal.change(job_id, self.guard, request.selector) for removal in removals]
         redo = [id for removal in removals for id in removal.redo()]

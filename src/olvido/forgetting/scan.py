@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -81,21 +81,20 @@ class RecordsPlace:
 
     def __init__(self, store: Store, batch: Sequence[Erasure], *, wait: bool) -> None:
         self._store, self._batch, self._wait = store, batch, wait
+        self._purged, self._search = cache(self._purge), cache(self._look)
 
     def preview(self, erasure: Erasure) -> int:
         return len(erasure.ids)
 
-    @cached_property
-    def _purged(self) -> bool:
+    def _purge(self) -> bool:
         # Among the strays are the files of training checkpoints, whose rows went in step 1.
         self._store.sweep()
         return not any(e.ids or e.texts for e in self._batch) or self._store.purge(wait=self._wait)
 
     def erase(self, erasure: Erasure) -> None:
-        _ = self._purged
+        self._purged()
 
-    @cached_property
-    def _search(self) -> _Search | None:
+    def _look(self) -> _Search | None:
         """None if there is residue, and a reader keeps the database from being rewritten."""
         wanted = sorted({pattern for erasure in self._batch for pattern in _wanted(erasure)})
         for rewritten in (False, True):
@@ -112,12 +111,12 @@ class RecordsPlace:
             return Finding("erased", "Nothing matched that could be erased, so nothing was.", {"scanned": False})
         if self._store.sealed:
             return KEYS_DESTROYED
-        if not self._purged:
+        if not self._purged():
             return PINNED
         if not (wanted := set(_wanted(erasure))):
             detail = "Deleted and overwritten, and the write-ahead log emptied. No scan confirmed it."
             return Finding("erased", detail, {"scanned": False})
-        if (search := self._search) is None:
+        if (search := self._search()) is None:
             return PINNED
         figures = {
             "scanned": True,
