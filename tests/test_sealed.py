@@ -93,7 +93,7 @@ memory.forget(user_id="ana-berg", about="epilepsy", match="literal")
         ("forgetting.jobs Jobs write_journal", True),
         ("store.key_pages KeyPages _write", None),
         ("store.key_pages KeyPages destroy", True),
-        ("store.sealed SealedStore destroy_job_key", True),
+        ("store.sealed SealedStore drop_job", True),
     ],
 )
 def test_a_crash_spares_no_key_and_loses_none(store, keyring, point, blocked):

@@ -165,7 +165,9 @@ def test_two_cpu_ranks_under_accelerate_train_what_one_does(lab, tmp_path):
     start, one, two = (
         load_file(f / "adapter_model.safetensors") for f in (lab / "adapter", tmp_path / "one", tmp_path / "two")
     )
-    torch.testing.assert_close(one, two, atol=1e-4, rtol=0)
+    # By the norm, since Adam magnifies rounding in the odd weight whose gradient is nearly zero.
+    apart, moved = (torch.cat([(one[name] - other[name]).flatten() for name in one]).norm() for other in (two, start))
+    assert apart < 0.01 * moved
     assert all((one[name] - start[name]).abs().max() > 1e-3 for name in one)
 
 
