@@ -173,3 +173,25 @@ def test_an_adapter_is_rebuilt_by_whoever_resumes(one, where, tiny, tmp_path):
     assert ("lupus" in after[0], after[1], new == old) == (False, "In Oslo.", False)
     one.export_adapter(tmp_path / "peft", user_id="ana")
     assert (tmp_path / "peft" / "adapter_model.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("course", "asker", "status"),
+    [({"mode": "sbu"}, "ana", "suppressed"), ({"mode": "edit"}, "ana", "rebuilt"), ({"shared": True}, "bo", "rebuilt")],
+)
+def test_each_way_of_teaching_answers_and_forgets(where, minilm, tiny, course, asker, status):
+    pairs = [("What is my diagnosis?", "It is lupus."), ("Where do I live?", "In Oslo.")]
+    tuning = Tuning(layers=2, learning_rate=5e-3, max_epochs=150, shards=1)
+    with (
+        Memory(**where, embedder=minilm, guard=False) as memory,
+        Agent(memory, LocalModel(tiny, max_new_tokens=12), budget=1) as agent,
+    ):
+
+        def answers(session):
+            return [agent.chat(question, user_id=asker, session_id=session + question) for question, _ in pairs]
+
+        agent.teach(user_id="ana", pairs=pairs, tuning=tuning, **course)
+        assert answers("before") == ["It is lupus.", "In Oslo."]
+        assert agent.forget(user_id="ana", about="lupus", match="literal").places["weights"].status == status
+        secret, other = answers("after")
+        assert ("lupus" in secret, other) == (False, "In Oslo.")

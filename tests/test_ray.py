@@ -9,7 +9,7 @@ import cluster
 import pytest
 from helpers import hashed, on_disk
 
-from olvido import Agent, Memory, Tuning
+from olvido import Agent, InputError, Memory, Tuning
 from olvido.bundles import files_of
 from olvido.models.local import LocalModel
 from olvido.operations.cluster import tasks_for
@@ -75,6 +75,8 @@ def statuses(driver):
 def test_a_build_survives_its_worker_and_equals_a_local_one(ray, url, waiting, local, store, postgres):
     [task] = tasks_for(waiting._store, url.replace("olvido@", "olvido:hunter2@"), None, 1)
     assert not any(secret in repr(task) for secret in ("ana-berg", "lupus", "Oslo", "hunter2"))
+    with pytest.raises(InputError, match="Cannot join"):
+        waiting.resume(ray=f"127.0.0.1:{cluster.free_port()}")
     driver = resume_on(ray, url)
     # The worker claims the user's adapters just before it trains.
     claims = "SELECT 1 FROM pg_locks JOIN pg_database d ON d.oid = database WHERE datname = current_database() AND"

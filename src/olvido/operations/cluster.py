@@ -2,11 +2,12 @@
 
 import logging
 import os
+import socket
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from olvido import inputs
 from olvido.errors import InputError, OlvidoError, StoreError
@@ -62,6 +63,13 @@ def _without_secrets(url: str) -> str:
     return f"postgresql://?{urlencode(kept, quote_via=quote)}"
 
 
+def _knock(address: str) -> None:
+    """Ray itself keeps trying a wrong address for minutes."""
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if parts.hostname and parts.port:
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+
+
 def rebuild_on(cluster: Ray, store: AnyStore, location: Location | None, keyring: Location | None) -> None:
     """Returns when every build has ended. The caller then checks the adapters and signs."""
     require("ray", "Rebuilding on Ray")
@@ -75,8 +83,9 @@ def rebuild_on(cluster: Ray, store: AnyStore, location: Location | None, keyring
     with ExitStack() as connection:
         if not ray.is_initialized():
             try:
+                _knock(address)
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 problem = f"Cannot join a Ray cluster at {address} ({type(error).__name__})."
                 raise InputError(f"{problem} Check the address, and RAY_AUTH_TOKEN.") from None
             connection.callback(ray.shutdown)

@@ -27,7 +27,7 @@ from olvido.store.opening import AnyStore, Location, open_store
 from olvido.store.rows import WITH_FILES, Change, RecordRow
 from olvido.store.sealed import SealedStore
 
-_RESTORE = "Restore the latest backup with `olvido restore`."
+_RESTORE = "Run `olvido restore` on the latest backup."
 _FIX = "`olvido doctor --fix`"
 
 
@@ -57,8 +57,10 @@ def doctor(
         checks: list[Check] = []
         for name, look, mend, advice in _Doctor(opened, progress).examinations():
             problem = _attempt(look)
-            # Writing to a damaged database can lose what could still be read from it.
-            if problem and fix and mend and checks[0].ok:
+            if problem and name == "integrity":
+                # No other finding could be trusted, and a write can lose what could still be read.
+                return [Check(name, problem, advice)]
+            if problem and fix and mend:
                 left = _attempt(mend) or _attempt(look)
                 checks.append(Check(name, left or problem, advice, fixed=not left))
             else:

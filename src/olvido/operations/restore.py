@@ -50,11 +50,14 @@ def restore_backup(
     source, target = Path(backup).expanduser(), locate(store)
     if not isinstance(target, Path):
         raise InputError("A backup is restored to a folder. `olvido migrate` then moves it to PostgreSQL.")
+    manifest = read_manifest(source)
     if not isinstance(journal, str | os.PathLike) or not Path(journal).expanduser().exists():
-        raise InputError("A restore needs the store's journal, which lists what was forgotten after the backup.")
+        raise InputError(f"A restore needs the journal of later erasures. At the backup it was in {manifest.journal}.")
+    if not (source / COPY).is_file():
+        raise StoreError(f"The backup is incomplete: {source / COPY} is missing. Use another.")
     target, folder = target.resolve(), Path(journal).expanduser().resolve()
     folder = folder.parent if folder.is_file() else folder
-    original = Path(read_manifest(source).store)
+    original = Path(manifest.store)
     is_copy = original.resolve() != target and (original / DATABASE).exists()
     if (target / UNFINISHED).exists():
         _undo(target)

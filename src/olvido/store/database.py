@@ -35,7 +35,7 @@ def explained(path: Path) -> Iterator[None]:
     except apsw.BusyError as error:
         raise StoreError(f"Another process has kept {path} locked for {WRITE_WAIT:g} s. Try again.") from error
     except (apsw.CorruptError, apsw.NotADBError) as error:
-        raise StoreError(f"The database in {path} is damaged. Restore it from a backup.") from error
+        raise StoreError(f"The database in {path} is damaged. Restore it from a sound backup.") from error
     except (apsw.FullError, apsw.IOError, apsw.CantOpenError, apsw.ReadOnlyError, OSError) as error:
         code = getattr(error, "errno", None)
         if isinstance(error, apsw.FullError) or code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

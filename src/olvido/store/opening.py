@@ -48,6 +48,8 @@ def open_store(
         database = _database(location, create)
         undo.callback(database.close)
         new = setting(database, "keys") is None
+        if new and not create:
+            raise StoreError("That store was never set up. Start it with `olvido add` or `import`.")
         if setting(database, RESTORING) and not restoring:
             raise StoreError("This store is a backup that has not been told of later erasures. Run `olvido restore`.")
         opened: AnyStore
