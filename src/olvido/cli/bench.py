@@ -15,6 +15,7 @@ from olvido.records import Progress
 
 app = typer.Typer(no_args_is_help=True, help="Run a benchmark.\n\nExample: olvido bench memory --data DIR")
 Data = Annotated[Path | None, typer.Option(help="The folder of public data sets.")]
+NoData = Annotated[Path | None, typer.Option(help="Not used: the data is generated.")]
 Model = Annotated[str, typer.Option(help="A hub name or a folder.")]
 Out = Annotated[Path | None, typer.Option(help="A folder for the report and its plots. A run resumes from it.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes. Default: one a core, up to 4; one with a GPU.")]
@@ -62,7 +63,7 @@ def memory(
 def rollback(
     model: Model = DEFAULT_MODEL,
     preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
-    data: Annotated[Path | None, typer.Option(help="Not used: the cases are generated.")] = None,
+    data: NoData = None,
     as_json: Json = False,
 ) -> None:
     """Whether an aborted branch still decides what the model does."""
@@ -141,7 +142,7 @@ def supersession(
 @app.command()
 def speed(
     preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
-    data: Annotated[Path | None, typer.Option(help="Not used: the records are generated.")] = None,
+    data: NoData = None,
     out: Annotated[
         Path | None, typer.Option(help="A folder for the stores and the report. A run resumes from it.")
     ] = None,
@@ -156,7 +157,7 @@ def speed(
 @app.command()
 def soak(
     preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
-    data: Annotated[Path | None, typer.Option(help="Not used: the records are generated.")] = None,
+    data: NoData = None,
     store: Annotated[str | None, typer.Option(help="An empty store. Default: a temporary folder.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -174,7 +175,7 @@ def soak(
 def fleet(
     store: Annotated[str, typer.Option(help="An empty PostgreSQL database. The keyring is $OLVIDO_KEYRING.")],
     preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
-    data: Annotated[Path | None, typer.Option(help="Not used: the records are generated.")] = None,
+    data: NoData = None,
     as_json: Json = False,
 ) -> None:
     """The size of a PostgreSQL store, and the throughput of one and two servers on it."""

@@ -70,6 +70,11 @@ class Forgetter:
     jobs: Jobs
     llm: ChatModel | None
 
+    @classmethod
+    def for_repairs(cls, views: Views, jobs: Jobs) -> "Forgetter":
+        """To erase again, by id, what was erased before. It needs no model, and adds no fingerprints."""
+        return cls(views, Embedding(views.store, None), Guard(views.store.keys, False), jobs, None)
+
     def plan(self, request: Request) -> Plan:
         request, description = self._understood(request)
         with self.views.store.reading():

@@ -81,9 +81,10 @@ class Jobs:
         receipts = []
         for claim in dict.fromkeys(job.facts["claim"] for job in self._store.jobs()):
             with self._store.claim(job_lock(claim), wait=False) as ours:
-                # Whoever held the claim before may have finished them.
-                batch = [(j, self.erasure(j)) for j in self._store.jobs() if ours and j.facts["claim"] == claim]
-                receipts += self.run(batch, quick=quick, train=train, progress=progress)
+                if ours:
+                    # Whoever held the claim before may have finished them.
+                    batch = [(job, self.erasure(job)) for job in self._store.jobs() if job.facts["claim"] == claim]
+                    receipts += self.run(batch, quick=quick, train=train, progress=progress)
         self._store.sweep()
         return receipts
 

@@ -12,7 +12,6 @@ from functools import cache
 from typing import Any
 
 from olvido.forgetting.request import Request
-from olvido.forgetting.shares import thread_tag
 from olvido.forgetting.walk import Reach, unshared
 from olvido.recall.views import View
 from olvido.store.keys import Keys
@@ -88,7 +87,7 @@ def find_quotes(view: View, request: Request, reach: Reach, keys: Keys, *, named
     else:
         # The journal has no text to say which clauses went.
         share = request.replay.get(view.user_id)
-        whole = [t for t in threads if share and thread_tag(keys, t) in share.threads]
+        whole = [t for t in threads if share and keys.thread_tag(t) in share.threads]
     for thread in whole:
         quotes.removed += (state.id for state in threads[thread])
         quotes.blocked += (state.id for state in threads[thread] if not state.info.get("reusable"))

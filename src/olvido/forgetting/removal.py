@@ -9,7 +9,7 @@ from olvido.forgetting.guard import Guard
 from olvido.forgetting.quotes import Quotes
 from olvido.forgetting.request import Match
 from olvido.forgetting.select import Selection, metadata_entries
-from olvido.forgetting.shares import Share, thread_tag
+from olvido.forgetting.shares import Share
 from olvido.forgetting.sharing import Borrowed, relinked
 from olvido.forgetting.walk import Reach, erased_terms
 from olvido.recall.views import View
@@ -127,7 +127,7 @@ class Removal:
             metadata={
                 id: [key in lost for key in metadata_entries(records[id])] for id, lost in self.reach.metadata.items()
             },
-            threads=sorted(thread_tag(keys, thread) for thread in self.quotes.threads),
+            threads=sorted(map(keys.thread_tag, self.quotes.threads)),
             fingerprints=[digest.hex() for digest in change.fingerprints],
         )
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from olvido.store.keys import Keys
-
 
 class Share(NamedTuple):
     """`ids` are all else that was blocked, and `fingerprints` the guard's, in hex.
@@ -16,7 +14,3 @@ class Share(NamedTuple):
     metadata: dict[str, list[bool]]
     threads: list[str]
     fingerprints: list[str]
-
-
-def thread_tag(keys: Keys, thread: str) -> str:
-    return keys.fingerprint("thread", thread).hex()

@@ -12,7 +12,7 @@ from olvido.errors import InputError, StoreError
 from olvido.proof.journal import Journal
 from olvido.store import schema
 from olvido.store.database import Database, explained
-from olvido.store.files import names_in, own_folder, private_folder, sync_folder, write_private
+from olvido.store.files import names_in, own_folder, write_folder, write_private
 from olvido.store.folder import BACKUP_MANIFEST, DATABASE, PARTS, Folder
 from olvido.store.opening import RESTORING, AnyStore
 from olvido.store.rows import WITH_FILES
@@ -75,15 +75,8 @@ def _copy(store: AnyStore, source: Folder, folder: Path) -> int | None:
         # Files are swept only once their row has gone, so if it is still there they were all read.
         if not files or (part != "keys" and store.owner(Path(part).name) is None):
             return None
-        put_files(folder, part, files)
+        write_folder(folder / part, files)
     return int(entry)
-
-
-def put_files(folder: Path, part: str, files: dict[str, bytes]) -> None:
-    parent = private_folder((folder / part).parent)
-    for name, content in files.items():
-        write_private(private_folder(folder / part) / name, content)
-    sync_folder(parent)
 
 
 def require_empty(folder: Path) -> None:

@@ -11,13 +11,11 @@ from olvido import inputs
 from olvido.bundles import files_of
 from olvido.errors import StoreError
 from olvido.forgetting.forgetter import Forgetter, Order
-from olvido.forgetting.guard import Guard
 from olvido.forgetting.jobs import Jobs
 from olvido.forgetting.request import Request
 from olvido.operations import replay
 from olvido.proof import log
-from olvido.proof.journal import journal_of, read_journal
-from olvido.recall.embedding import Embedding
+from olvido.proof.journal import journal_of
 from olvido.recall.views import Views
 from olvido.records import Progress, no_progress
 from olvido.store.database import explained
@@ -137,17 +135,17 @@ class _Doctor:
     def _behind(self) -> str:
         if (journal := self._journal) is None or not (journal.needed or journal.file.exists()):
             return ""
-        if later := replay.unseen(self._store, journal):
-            return f"The store is behind its journal, which has {len(replay.erasures(later)):,} later erasures."
-        # One that is under way may not have reached the journal yet.
+        # Read first, since a forget reaches the journal before it signs.
         missing = {receipt.job_id for receipt in log.receipts(self._store, None)}
-        missing -= {line.entry.get("job") for line in read_journal(journal.file, self._store.keys)}
+        if later := replay.unseen(self._store, lines := journal.read()):
+            return f"The store is behind its journal, which has {len(replay.erasures(later)):,} later erasures."
+        missing -= {line.entry.get("job") for line in lines}
         return _counted(len(missing), f"Erasures that the journal in {journal.folder} lacks")
 
     def _catch_up(self) -> None:
         assert self._journal is not None, "only a store with a journal can be behind it"
         if self._journal.file.exists():
-            replay.replay(self._store, replay.unseen(self._store, self._journal), self._progress)
+            replay.replay(self._store, replay.unseen(self._store, self._journal.read()), self._progress)
         self._journal.sync()
 
     def _revived(self) -> str:
@@ -155,7 +153,7 @@ class _Doctor:
 
     def _erase_again(self) -> None:
         store = self._store
-        forgetter = Forgetter(self._views, Embedding(store, None), Guard(store.keys, False), self._jobs, None)
+        forgetter = Forgetter.for_repairs(self._views, self._jobs)
         with store.reading():
             held = ([r.id for r in rows.records] + [c.id for c in rows.clauses] for _, _, rows in store.contents())
             ids = list(map(store.blocked, held))

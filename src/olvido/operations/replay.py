@@ -4,16 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from olvido.errors import StoreError
 from olvido.forgetting.forgetter import Claim, Forgetter, Order
-from olvido.forgetting.guard import Guard
 from olvido.forgetting.jobs import Blocked, Jobs
 from olvido.forgetting.request import Request
 from olvido.forgetting.shares import Share
-from olvido.proof.journal import Journal, Line, read_journal
+from olvido.proof.journal import Line
 from olvido.proof.receipt import Receipt
 from olvido.proof.signing import entry_hash
-from olvido.recall.embedding import Embedding
 from olvido.recall.views import Views
 from olvido.records import Progress
 from olvido.store.opening import AnyStore
@@ -23,18 +20,10 @@ APPLIED = "journal_applied"
 """The setting with the hashes of entries that were applied from a fork, and so are not in this store's log."""
 
 
-def unseen(store: AnyStore, journal: Journal) -> list[Line]:
-    """The journal's entries that this store has neither made nor applied."""
-    # Read first: a running store adds each entry to its log before the journal.
-    lines = list(read_journal(journal.file, store.keys))
+def unseen(store: AnyStore, lines: Sequence[Line]) -> list[Line]:
+    """Those that this store has neither made nor applied. A running store logs each before the journal has it."""
     known = {entry_hash(row.entry) for row in store.log()} | set(json.loads(store.setting(APPLIED) or "[]"))
     return [line for line in lines if line.hash not in known]
-
-
-def require_reach(store: AnyStore, journal: Journal) -> None:
-    head = store.log_head()
-    if head and not any(line.row.entry == head.entry for line in read_journal(journal.file, store.keys)):
-        raise StoreError(f"The journal in {journal.folder} is older than the backup. Use the latest copy of it.")
 
 
 def erasures(lines: Sequence[Line]) -> list[Line]:
@@ -44,7 +33,7 @@ def erasures(lines: Sequence[Line]) -> list[Line]:
 def replay(store: AnyStore, lines: Sequence[Line], progress: Progress) -> list[Receipt]:
     """A receipt for each erasure that found something. Adapters that it reaches stay out of service until `resume`."""
     views = Views(store)
-    forgetter = Forgetter(views, Embedding(store, None), Guard(store.keys, False), Jobs(views), None)
+    forgetter = Forgetter.for_repairs(views, Jobs(views))
     work = _Replay(store, forgetter, {store.keys.user_tag(user): user for user in store.user_ids()})
 
     def transaction(claim: Claim) -> list[Blocked]:

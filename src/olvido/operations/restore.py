@@ -10,14 +10,14 @@ from olvido.bundles import files_of
 from olvido.errors import InputError, OlvidoError, StoreError
 from olvido.forgetting.jobs import Jobs
 from olvido.operations import replay
-from olvido.operations.backup import COPY, clear, put_files, read_manifest, require_empty
+from olvido.operations.backup import COPY, clear, read_manifest, require_empty
 from olvido.proof import log
 from olvido.proof.journal import Journal, beside
 from olvido.proof.receipt import Receipt
 from olvido.recall.views import Views
 from olvido.records import Progress, no_progress
 from olvido.store.database import explained
-from olvido.store.files import names_in, own_folder, sync_folder, write_private
+from olvido.store.files import names_in, own_folder, sync_folder, write_folder, write_private
 from olvido.store.folder import DATABASE, UNFINISHED
 from olvido.store.opening import KEYRING, RESTORING, AnyStore, Location, locate, open_store
 from olvido.store.sealed import SealedStore
@@ -94,7 +94,7 @@ def _copy(source: Path, target: Path) -> None:
     with explained(target):
         write_private(own_folder(target) / UNFINISHED, b"")
         for part in ("keys", *(f"adapters/{id}" for id in names_in(source / "adapters"))):
-            put_files(target, part, files_of(source / part))
+            write_folder(target / part, files_of(source / part))
         (target / DATABASE).touch(mode=0o600)
         shutil.copyfile(source / COPY, target / DATABASE)
         with (target / DATABASE).open("rb+") as file:
@@ -106,8 +106,10 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     missing = isinstance(store, SqliteStore) and store.with_files() - names_in(store.path / "adapters")
     if missing or store.database.damage() or not log.verify(store, (), store.keys.public_key).ok:
         raise StoreError("The backup is damaged or incomplete. Use another.")
-    replay.require_reach(store, journal)
-    lines = replay.unseen(store, journal)
+    written, head = journal.read(), store.log_head()
+    if head and not any(line.row.entry == head.entry for line in written):
+        raise StoreError(f"The journal in {journal.folder} is older than the backup. Use the latest copy of it.")
+    lines = replay.unseen(store, written)
     if isinstance(store, SealedStore):
         store.unreadable(remove=True)
     receipts = replay.replay(store, lines, progress)

@@ -70,6 +70,9 @@ class Journal:
     def file(self) -> Path:
         return journal_file(self.folder, self.store.keys)
 
+    def read(self) -> list[Line]:
+        return list(_checked_lines(self.file, self.store.keys))
+
     def remember(self, *, superseding: bool = True) -> None:
         """Make this the store's journal. The one before is marked, since a restore from it would miss erasures."""
         self.sync()
@@ -150,7 +153,7 @@ def journal_file(folder: Path, keys: Keys) -> Path:
     return folder / f"{keys.check}.jsonl"
 
 
-def read_journal(file: Path, keys: Keys) -> Iterator[Line]:
+def _checked_lines(file: Path, keys: Keys) -> Iterator[Line]:
     """Every line, or an error: a journal with a gap could be hiding an erasure."""
     key, seen = keys.signing.public_key(), set[str | None]([None])
     try:

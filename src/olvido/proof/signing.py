@@ -22,7 +22,7 @@ def canonical_json(entry: Mapping[str, Any]) -> str:
 
 
 def canonical_entry(entry: Mapping[str, Any]) -> str:
-    """`canonical_json`, ten times faster where plain JSON is the same: in ASCII, with only small whole numbers.
+    """`canonical_json`, by the standard library where plain JSON is the same: in ASCII, with only small whole numbers.
 
     Every key must be a string.
     """

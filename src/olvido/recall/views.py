@@ -26,7 +26,7 @@ def cache_cap(megabytes: float | None) -> int:
 
 
 def _size(change: Change) -> int:
-    """Python's overheads were measured with tracemalloc. A vector is held by its row and by the index."""
+    """An estimate, which a test holds to what tracemalloc finds. A vector is held by its row and by the index."""
     clauses, records = change.clauses, change.records
     return (
         len(clauses) * (700 + 2 * len(clauses[0].vector) if clauses else 0)

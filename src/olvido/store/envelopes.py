@@ -86,7 +86,7 @@ def sealed_rows(change: Change, envelopes: Mapping[str, bytes], keys: Keys) -> C
         )
 
     def artifact(row: Artifact) -> Artifact:
-        clear = {"thread": keys.fingerprint("thread", row.info["thread"]).hex()} if row.kind == "state" else row.info
+        clear = {"thread": keys.thread_tag(row.info["thread"])} if row.kind == "state" else row.info
         return row._replace(info=clear | {"sealed": as_text(envelopes[row.id])}) if row.id in envelopes else row
 
     return replace(

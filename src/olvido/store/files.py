@@ -1,6 +1,7 @@
 """Files that only their owner can read, written so that a crash leaves them whole or absent."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,6 +36,13 @@ def write_private(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    private_folder(path.parent)
+    for name, content in files.items():
+        write_private(private_folder(path) / name, content)
     sync_folder(path.parent)
 
 

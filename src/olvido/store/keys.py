@@ -35,6 +35,9 @@ class Keys:
         """What stands for a user in receipts and the log."""
         return self.fingerprint("user", user_id).hex()
 
+    def thread_tag(self, thread: str) -> str:
+        return self.fingerprint("thread", thread).hex()
+
     @cached_property
     def check(self) -> str:
         """Kept in the database, to notice keys that belong to another store."""

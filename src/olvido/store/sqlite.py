@@ -9,7 +9,7 @@ from pathlib import Path
 from olvido.errors import StoreError
 from olvido.records import is_id
 from olvido.store.database import explained
-from olvido.store.files import names_in, private_folder, shred, sync_folder, write_private
+from olvido.store.files import names_in, private_folder, shred, write_folder, write_private
 from olvido.store.folder import Folder
 from olvido.store.keys import create_keys, read_keys
 from olvido.store.rows import WITH_FILES, Change
@@ -61,10 +61,7 @@ class SqliteStore(Tables):
         return self.path / "adapters" / adapter_id
 
     def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None:
-        parent = private_folder(self.path / "adapters")
-        for name, content in files.items():
-            write_private(private_folder(parent / adapter_id) / name, content)
-        sync_folder(parent)
+        write_folder(self.adapter_folder(adapter_id), files)
 
     def with_files(self) -> set[str]:
         """The ids of the artifacts that have a folder."""
