@@ -22,7 +22,7 @@ class Server:
 
     def new_token(self, scopes=SCOPES, user_id=None):
         with Memory(self.store) as memory:
-            return Tokens(memory._store).create(scopes, user_id)[1]
+            return Tokens(memory.engine.store).create(scopes, user_id)[1]
 
     def send(self, path, body=None, token=None, **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}

@@ -1,11 +1,12 @@
 """Olvido: a memory layer for LLM agents that can really forget."""
 
+import sys
+
+from olvido.agent.asynchronous import AsyncAgent
 from olvido.agent.loop import Agent
 from olvido.agent.notes import Notes
 from olvido.agent.teaching import Lesson
 from olvido.agent.transactions import AgentBranch
-from olvido.asynchronous import AsyncAgent, AsyncMemory
-from olvido.branch import Branch, Savepoint
 from olvido.errors import (
     ForgottenError,
     InputError,
@@ -15,24 +16,32 @@ from olvido.errors import (
     PlanChangedError,
     StoreError,
 )
-from olvido.forgetting.request import Match, Plan
-from olvido.forgetting.scan import Scan
-from olvido.importers import ImportOptions
+from olvido.forget.request import Match, Plan
+from olvido.forget.scan import Scan
+from olvido.language.readers.protocol import Description, Reader, Score, Statement
+from olvido.language.readers.rules import RuleReader
 from olvido.memory import Memory
+from olvido.memory.admin.backup import Backup
+from olvido.memory.admin.cluster import Ray
+from olvido.memory.admin.doctor import Check, doctor
+from olvido.memory.admin.migration import Migrated, migrate
+from olvido.memory.admin.restore import Restored, restore_backup
+from olvido.memory.asynchronous import AsyncMemory
+from olvido.memory.branch import Branch, Savepoint
+from olvido.memory.files.formats import ImportOptions
+from olvido.memory.files.importing import ImportReport
 from olvido.models.served import OpenAIModel
 from olvido.models.servers import VLLM, LlamaServer
-from olvido.operations.backup import Backup
-from olvido.operations.cluster import Ray
-from olvido.operations.doctor import Check, doctor
-from olvido.operations.migration import Migrated, migrate
-from olvido.operations.restore import Restored, restore_backup
+from olvido.moved import Moved
 from olvido.places import Erasure, Finding, Place
 from olvido.proof.log import Verification
 from olvido.proof.receipt import Receipt
+from olvido.reasons import Reason
 from olvido.recall.links import Links
 from olvido.records import Clause, Context, Record
-from olvido.transfer.importing import ImportReport
 from olvido.weights.settings import Tuning
+
+sys.meta_path.insert(0, Moved())
 
 __all__ = [
     "VLLM",
@@ -45,6 +54,7 @@ __all__ = [
     "Check",
     "Clause",
     "Context",
+    "Description",
     "Erasure",
     "Finding",
     "ForgottenError",
@@ -66,11 +76,16 @@ __all__ = [
     "Plan",
     "PlanChangedError",
     "Ray",
+    "Reader",
+    "Reason",
     "Receipt",
     "Record",
     "Restored",
+    "RuleReader",
     "Savepoint",
     "Scan",
+    "Score",
+    "Statement",
     "StoreError",
     "Tuning",
     "Verification",

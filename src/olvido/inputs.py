@@ -43,6 +43,12 @@ def name(value: object, what: str) -> str:
     return text(value, what, MAX_NAME)
 
 
+def user(value: object) -> str:
+    if value is None:
+        raise InputError("user_id is needed: every memory belongs to a user.")
+    return name(value, "user_id")
+
+
 def optional_name(value: object, what: str) -> str | None:
     return None if value is None else name(value, what)
 

@@ -9,10 +9,18 @@ Status: TypeAlias = Literal["erased", "rebuilt", "suppressed", "unreachable", "r
 
 @dataclass(frozen=True, slots=True)
 class Erasure:
-    """What one forget removes. It exists in RAM, and sealed on disk until the job ends.
+    """What one forget removes. It exists in RAM, and encrypted on disk until the job ends.
 
-    `texts` is the erased text itself: a place searches with it and must not keep or log it.
-    `examples` holds, per adapter, the question-answer pairs that it must lose.
+    Attributes:
+        job_id: The forget's id. It is the same when a call is repeated.
+        user_ids: The users who lose something.
+        ids: The records and clauses that have gone.
+        texts: The erased text itself. A place searches with it, and must not keep or log it.
+        vectors: The embeddings of that text, if there is a scan.
+        caches: The ids of the KV caches that had attended to it.
+        examples: For each adapter, the question-answer pairs that it must lose.
+        scan: Whether the store's bytes are to be searched.
+        counts: The counts that the receipt will have.
     """
 
     job_id: str
@@ -23,11 +31,18 @@ class Erasure:
     caches: tuple[str, ...] = ()
     examples: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict, repr=False)
     scan: bool = True
+    counts: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """What a check found in one place. It is signed as it stands, so it must hold no user text."""
+    """What a check found in one place. It is signed as it stands, so it must hold no user text.
+
+    Attributes:
+        status: What became of the data there. `pending` keeps the forget open.
+        detail: A sentence that says what was checked.
+        figures: The JSON values behind that sentence.
+    """
 
     status: Status
     detail: str
@@ -42,10 +57,22 @@ class Place(Protocol):
         """The place's key in plans and receipts."""
 
     def preview(self, erasure: Erasure) -> int:
-        """How many items would go. Changes nothing."""
+        """How many items would go. Changes nothing.
+
+        Args:
+            erasure: What the forget would remove.
+        """
 
     def erase(self, erasure: Erasure) -> None:
-        """Remove them. Raising leaves the place `pending`."""
+        """Remove them. Raising leaves the place `pending`.
+
+        Args:
+            erasure: What the forget removes.
+        """
 
     def check(self, erasure: Erasure) -> Finding:
-        """Look for what is left, and report only that."""
+        """Look for what is left, and report only that.
+
+        Args:
+            erasure: What the forget removed.
+        """

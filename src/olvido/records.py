@@ -6,8 +6,14 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 Message: TypeAlias = Mapping[str, Any]
 """An OpenAI-style message: `role` and `content`."""
+
+Vectors: TypeAlias = NDArray[np.float32]
+"""One vector, or a row for each of several."""
 
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Told of long work as it goes: what is being done, how much is done, and the total if known."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from helpers import serving
 
-from olvido.notes.generator import Difficulty, Generator
+from olvido.lab.notes.generator import Difficulty, Generator
 
 EPISODES = Generator("train", 0, 300).episodes(1, Difficulty(sessions=6))
 

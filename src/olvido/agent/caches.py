@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from olvido import inputs
 from olvido.errors import StoreError
+from olvido.lineage.views import View
 from olvido.memory import Memory
-from olvido.recall.views import View
+from olvido.memory.verbs import Verbs
 from olvido.records import new_id
 from olvido.store.rows import Artifact, Change, Edge
-from olvido.verbs import Verbs
 from olvido.weights.adapters import in_service
 
 if TYPE_CHECKING:
@@ -50,7 +50,10 @@ class Caches:
         """The conversation's cache, entered in the lineage before it attends to `sources`."""
         if conversation not in self._slots:
             self._slots[conversation] = slot = _Slot(new_id(), self._local.new_cache())
-            self._memory._jobs.caches.holders[slot.id] = conversation[0], lambda: self.cut(conversation, self._memory)
+            self._memory.engine.places.caches.holders[slot.id] = (
+                conversation[0],
+                lambda: self.cut(conversation, self._memory),
+            )
         self._slots.move_to_end(conversation)
         self._slots[conversation].adapter = adapter
         self._enter(conversation, sources)
@@ -62,7 +65,7 @@ class Caches:
 
     def _enter(self, conversation: Conversation, sources: Iterable[str]) -> None:
         id = self._slots[conversation].id
-        with self._memory._views.writing() as view_of:
+        with self._memory.engine.views.writing() as view_of:
             view: View = view_of(conversation[0])
             # A branch's records are not in the store; its abort or a forget ends the branch and cuts the cache.
             edges = [Edge(s, id, "saw") for s in sources if s in view.lineage and s not in view.lineage.sources(id)]
@@ -82,7 +85,7 @@ class Caches:
                 self._enter(conversation, [*clause_ids, *filter(None, [slot.adapter])])
 
     def _in_service(self, user_id: str, adapter_id: str) -> bool:
-        with self._memory._reading(user_id) as view:
+        with self._memory.engine.reading(user_id) as view:
             adapter = view.lineage.artifacts.get(adapter_id)
             return adapter is not None and (adapter.kind == "link" or in_service(view.lineage, adapter, inputs.now()))
 
@@ -97,9 +100,9 @@ class Caches:
             if slot is None:
                 return
             slot.cache.wipe()
-        del self._memory._jobs.caches.holders[slot.id]
+        del self._memory.engine.places.caches.holders[slot.id]
         # If the store is closed the row stays, and a later forget reports a cache that it could not reach.
-        with suppress(StoreError), self._memory._views.writing() as view_of:
+        with suppress(StoreError), self._memory.engine.views.writing() as view_of:
             if slot.id in view_of(conversation[0]).lineage:
                 view_of(conversation[0]).apply(Change(removed=[slot.id]))
 

@@ -13,18 +13,18 @@ from olvido.agent.notes import NoteKeeper, Notes
 from olvido.agent.routing import serving
 from olvido.agent.server_place import ServerPlace
 from olvido.agent.teaching import Lesson, Pair
-from olvido.agent.transactions import AgentBranch
+from olvido.agent.transactions import AgentBranch, Hooks
 from olvido.agent.transcript import Turn, as_messages, recent_turns
-from olvido.branch import Branch
 from olvido.errors import ForgottenError, InputError, ModelError
 from olvido.extras import require
 from olvido.memory import Memory
+from olvido.memory.branch import Branch
+from olvido.memory.verbs import Verbs
 from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
 from olvido.models.servers import CachingServer
 from olvido.proof.receipt import Receipt
 from olvido.recall.context import build_context
 from olvido.records import Context, Message, Record, id_of
-from olvido.verbs import Verbs
 from olvido.weights.settings import Tuning
 
 if TYPE_CHECKING:
@@ -67,12 +67,12 @@ class Agent:
         self.model, self._local = _load(model)
         if not isinstance(notes, Notes | None):
             raise InputError("notes must be a Notes, such as Notes(policy=FOLDER).")
-        self._notes = NoteKeeper(memory, self.model, notes) if notes else None
+        self._notes = NoteKeeper(memory.engine, self.model, notes) if notes else None
         self._caches = self._local and Caches(memory, self._local, self._tokens, cache_bytes)
         if self._local:
-            memory._jobs.builds.models[self._local.weights] = self._local
+            memory.engine.builds.models[self._local.weights] = self._local
         if isinstance(model, CachingServer):
-            if not isinstance(place := memory._jobs.registered(ServerPlace.name), ServerPlace):
+            if not isinstance(place := memory.engine.places.registered.get(ServerPlace.name), ServerPlace):
                 memory.register(place := ServerPlace())
             if model not in place.servers:
                 place.servers.append(model)
@@ -96,7 +96,7 @@ class Agent:
         If something that the model saw is forgotten while it writes, the answer is neither returned nor
         stored, and `ForgottenError` is raised. After any failure the same call can be repeated.
         """
-        return self._chat(self.memory, message, (self.memory._user(user_id), session_id))
+        return self._chat(self.memory, message, (inputs.user(user_id), session_id))
 
     def teach(
         self,
@@ -117,14 +117,14 @@ class Agent:
         """
         if self._local is None:
             raise InputError("Only a local model can be taught. Pass Agent a model's name or a LocalModel.")
-        course = teaching.Course(self.memory._user(user_id), mode, tuning, bool(shared))
-        return teaching.teach(self.memory, self._local, course, records, pairs)
+        course = teaching.Course(inputs.user(user_id), mode, tuning, bool(shared))
+        return teaching.teach(self.memory.engine, self._local, course, records, pairs)
 
     def notes(self, *, user_id: str) -> Record | None:
         """Bring the user's notes up to date with all that they have said. `chat` does so for earlier sessions."""
         if self._notes is None:
             raise InputError("This agent keeps no notes. Make it with Agent(..., notes=Notes()).")
-        return self._notes.update(self.memory._user(user_id))
+        return self._notes.update(inputs.user(user_id))
 
     def forget(self, /, **arguments: Any) -> Any:
         """`Memory.forget`, which reaches this agent's caches and uses its loaded model."""
@@ -132,7 +132,8 @@ class Agent:
 
     def transaction(self, *, user_id: str, session_id: str | None = None) -> AgentBranch:
         """A branch of one conversation. It commits when its `with` block ends, and aborts if the block raises."""
-        return AgentBranch(self, self.memory._user(user_id), inputs.optional_name(session_id, "session_id"))
+        conversation = inputs.user(user_id), inputs.optional_name(session_id, "session_id")
+        return AgentBranch(self.memory.engine, conversation, Hooks(self._chat, self._roll_back, self._settle))
 
     def rewind(self, to: str | Record, *, user_id: str) -> Receipt:
         """`Memory.rewind`: go back to just before this message of `Memory.transcript`."""
@@ -222,8 +223,8 @@ class Agent:
         if not (self._local and self._caches):
             return self.model(prompt), context
         # Another process may have superseded something that the adapter holds.
-        self.memory._jobs.builds.refresh(conversation[0], self.memory.progress, load=False)
-        with self._local.lock, serving(self.memory, self._local, conversation[0], message) as (node, folder):
+        self.memory.engine.builds.refresh(conversation[0], self.memory.progress, load=False)
+        with self._local.lock, serving(self.memory.engine, self._local, conversation[0], message) as (node, folder):
             if node:
                 context = replace(context, sources=(*context.sources, node))
             cache = self._caches.open(conversation, context.sources, node)

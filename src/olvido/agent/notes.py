@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from olvido import inputs
+from olvido.agent.policies import DEFAULT_BUDGET, bounded, policy_of, token_limit, writing_prompt
 from olvido.errors import InputError
-from olvido.memory import Memory
+from olvido.lineage.graph import Lineage
+from olvido.lineage.views import View
+from olvido.memory.engine import Engine
 from olvido.models.chat import ChatModel
-from olvido.notes.environment import DEFAULT_BUDGET, bounded, token_limit, writing_prompt
-from olvido.notes.policies import policy_of
+from olvido.reasons import Cause
 from olvido.recall.present import as_record
-from olvido.recall.views import View
 from olvido.records import Record, new_id
-from olvido.store.lineage import Lineage
 from olvido.store.rows import Change, ClauseRow, RecordRow
-from olvido.writing import Entry
+from olvido.upkeep.writing import Entry
 
 MAKER = "notes"
 MAX_READ = 4000
@@ -35,7 +35,7 @@ class Notes:
 
 
 class NoteKeeper:
-    def __init__(self, memory: Memory, model: ChatModel, notes: Notes) -> None:
+    def __init__(self, engine: Engine, model: ChatModel, notes: Notes) -> None:
         folder, trained_with = Path(notes.policy) if notes.policy else None, DEFAULT_BUDGET
         try:
             trained_with = json.loads((folder / "notes.json").read_bytes())["budget"] if folder else trained_with
@@ -43,7 +43,7 @@ class NoteKeeper:
             raise InputError(
                 f"{folder} is not a checkpoint of `olvido train-notes`. Name one of its step folders."
             ) from None
-        self._memory, self._policy = memory, policy_of(model, folder)
+        self._engine, self._policy = engine, policy_of(model, folder)
         self._budget = inputs.count(trained_with if notes.budget is None else notes.budget, "The budget of notes")
 
     def update(self, user_id: str, *, open_session: Sequence[str | None] = ()) -> Record | None:
@@ -53,7 +53,7 @@ class NoteKeeper:
         had not.
         """
         while True:
-            with self._memory._reading(user_id) as view:
+            with self._engine.reading(user_id) as view:
                 versions = _versions(view.lineage)
                 latest = as_record(view, versions[-1].id) if versions else None
                 unread = list(_unread(view.lineage, versions, open_session))
@@ -69,7 +69,7 @@ class NoteKeeper:
             [reply] = self._policy([writing_prompt(before, said, self._budget)], token_limit(self._budget))
             text = bounded(reply, self._budget) or before
         sources = (*(clause.id for clause in (latest.clauses if latest else ())), *(clause.id for clause in clauses))
-        row, writer = RecordRow(new_id(), "notes", inputs.now(), maker=MAKER), self._memory._writer
+        row, writer = RecordRow(new_id(), "notes", inputs.now(), maker=MAKER), self._engine.writer
         # If the guard refuses what the model wrote, the notes stay as they were, and the session counts as read.
         written, unchanged = writer.draft([Entry(row, text, sources), Entry(row, before, sources, fresh=True)])
 
@@ -79,11 +79,11 @@ class NoteKeeper:
                 return
             # Earlier versions are kept, since each is a source of the next, but are never recalled.
             old = [c for version in _all_versions(lineage) for c in lineage.parts(version.id) if c.until is None]
-            view.apply(Change(clauses=[clause._replace(until=row.at, cause="derived") for clause in old]))
+            view.apply(Change(clauses=[clause._replace(until=row.at, cause=Cause.DERIVED) for clause in old]))
             if not writer.admit(view, written):
                 writer.admit(view, unchanged)
 
-        self._memory._write(user_id, store)
+        self._engine.write(user_id, store)
 
 
 def _all_versions(lineage: Lineage) -> list[RecordRow]:

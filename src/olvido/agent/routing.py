@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from olvido import inputs
-from olvido.bundles import Bundle
-from olvido.forgetting.sharing import link_to
-from olvido.memory import Memory
-from olvido.recall.embedders import Vectors
-from olvido.recall.index import vector_of
-from olvido.store.lineage import Lineage
+from olvido.forget.borrowing import link_to
+from olvido.lineage.graph import Lineage
+from olvido.lineage.index import vector_of
+from olvido.memory.engine import Engine
+from olvido.records import Vectors
+from olvido.store.bundles import Bundle
 from olvido.store.rows import Artifact
 from olvido.weights.adapters import adapter_for, in_service, taught_clause
 
@@ -34,26 +34,26 @@ class Route:
 
 @contextmanager
 def serving(
-    memory: Memory, local: "LocalModel", user_id: str, message: str
+    engine: Engine, local: "LocalModel", user_id: str, message: str
 ) -> Iterator[tuple[str | None, Bundle | None]]:
     """The node that a reply will cite, and the adapter to attach. An edit that fires comes first, and is on."""
-    if edits := edits_of(memory, local.weights, user_id):
+    if edits := edits_of(engine, local.weights, user_id):
         from olvido.weights.editing.stored import answering
 
         with answering(local, edits.folder, message) as fired:
             if fired:
                 yield edits.node, None
                 return
-    found = route(memory, local.weights, user_id, message)
+    found = route(engine, local.weights, user_id, message)
     yield (found.node, found.folder) if found else (None, None)
 
 
-def route(memory: Memory, weights: str, user_id: str, message: str) -> Route | None:
-    store = memory._store
+def route(engine: Engine, weights: str, user_id: str, message: str) -> Route | None:
+    store = engine.store
     owners = {owner for owner, shard in store.artifacts("shard") if shard.info["weights"] == weights}
     if owners:
-        vector = memory._writer.embedding([message[:2000]])[0]
-        with memory._views.writing() as view_of:
+        vector = engine.embedding([message[:2000]])[0]
+        with engine.views.writing() as view_of:
             if shared := _nearest_shard(
                 {user: view_of(user).lineage for user in {user_id, *owners}}, weights, user_id, vector
             ):
@@ -61,15 +61,15 @@ def route(memory: Memory, weights: str, user_id: str, message: str) -> Route | N
                 sources = view_of(owner).lineage.sources(shard.id)
                 node = shard.id if owner == user_id else link_to(view_of(user_id), shard.info["line"], sources)
                 return Route(node, store.adapter_folder(shard.id))
-    with memory._reading(user_id) as view:
+    with engine.reading(user_id) as view:
         own = _own(view.lineage, weights)
         return own and Route(own.id, store.adapter_folder(own.id))
 
 
-def edits_of(memory: Memory, weights: str, user_id: str) -> Route | None:
-    with memory._reading(user_id) as view:
+def edits_of(engine: Engine, weights: str, user_id: str) -> Route | None:
+    with engine.reading(user_id) as view:
         edits = _own(view.lineage, weights, edits=True)
-        return edits and Route(edits.id, memory._store.adapter_folder(edits.id))
+        return edits and Route(edits.id, engine.store.adapter_folder(edits.id))
 
 
 def _own(lineage: Lineage, weights: str, *, edits: bool = False) -> Artifact | None:

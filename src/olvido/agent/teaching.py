@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from olvido import inputs
 from olvido.errors import ForgottenError, InputError
-from olvido.memory import Memory
+from olvido.lineage.graph import Lineage
+from olvido.lineage.views import View
+from olvido.memory.engine import Engine
+from olvido.memory.verbs import source_ids
 from olvido.proof import log
-from olvido.recall.views import View
+from olvido.reasons import Cause
 from olvido.records import Record, new_id
-from olvido.store.lineage import Lineage
 from olvido.store.protocol import Store
 from olvido.store.rows import Artifact, Change, RecordRow
 from olvido.upkeep.supersession import retire
-from olvido.verbs import source_ids
+from olvido.upkeep.writing import Entry, Writer
 from olvido.weights.adapters import (
     adapter_for,
     current_sources,
@@ -27,7 +29,6 @@ from olvido.weights.adapters import (
 )
 from olvido.weights.examples import Example, example_of
 from olvido.weights.settings import Tuning
-from olvido.writing import Entry, Writer
 
 if TYPE_CHECKING:
     from olvido.models.local import LocalModel
@@ -81,7 +82,7 @@ class _Build:
 
 
 def teach(
-    memory: Memory,
+    engine: Engine,
     local: "LocalModel",
     course: Course,
     records: Iterable[str | Record] | None,
@@ -93,9 +94,9 @@ def teach(
         raise InputError('Shared knowledge is taught in mode "exact", and only from records or pairs that are named.')
     given = [read_pair(pair, f"pair {number}") for number, pair in enumerate(pairs or (), 1)]
     named = () if records is None else source_ids(records)
-    store, writer, builds, user_id = memory._store, memory._writer, memory._jobs.builds, course.user_id
-    with builds.claim(user_id, wait=True):
-        with memory._reading(user_id) as view:
+    store, writer, builds, user_id = engine.store, engine.writer, engine.builds, course.user_id
+    with builds.lease(user_id, wait=True):
+        with engine.reading(user_id) as view:
             lineage, began, now = view.lineage, log.position(store), inputs.now()
             olds = _present(lineage, local, course)
             chosen = writer.resolve(view, named if named or pairs is not None else _everything(lineage))
@@ -118,7 +119,7 @@ def teach(
             start = old if old and build.info["mode"] == "sbu" and old.id not in stale else None
             examples = list(build.taught.values())
             build.files, taken = builds.build(
-                user_id, build.info, examples, sources=list(stored), began=began, progress=memory.progress, start=start
+                user_id, build.info, examples, sources=list(stored), began=began, progress=engine.progress, start=start
             )
             steps += taken
 
@@ -131,7 +132,9 @@ def teach(
             clause_of = {draft.entry.record.id: draft.clauses[0].id for draft in drafts}
             for old_pair, new_pair in replaced.items():
                 if old_pair in view.lineage:
-                    retire(view, view.lineage.clauses[old_pair], view.lineage.clauses[clause_of[new_pair]], "caller")
+                    retire(
+                        view, view.lineage.clauses[old_pair], view.lineage.clauses[clause_of[new_pair]], Cause.CALLER
+                    )
             ids, sources = [], []
             for build in planned:
                 cited = writer.resolve(view, [clause_of.get(node, node) for node in build.taught])
@@ -143,7 +146,7 @@ def teach(
             return Lesson(ids[0], planned[0].info["mode"], tuple(sources), steps, tuple(ids) if course.shared else ())
 
         try:
-            return memory._write(user_id, commit)
+            return engine.write(user_id, commit)
         finally:
             store.sweep()
 

@@ -24,11 +24,11 @@ from olvido.cli.terminal import (
     say,
 )
 from olvido.extras import require
-from olvido.importers.pairs import read_pairs
+from olvido.memory.files.formats.pairs import read_pairs
 from olvido.models.chat import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from olvido.demo.arms import Outcome
+    from olvido.lab.demo.arms import Outcome
 
 app = typer.Typer()
 Model = Annotated[str, typer.Option(envvar="OLVIDO_MODEL", help="A hub name or a folder.")]
@@ -104,7 +104,7 @@ def demo(model: Model = DEFAULT_MODEL, as_json: Json = False) -> None:
     Example: olvido demo
     """
     require("models", "The demo")
-    from olvido.demo import arms, clinic
+    from olvido.lab.demo import arms, clinic
 
     say(
         f'An invented patient said "{clinic.DIAGNOSIS.said}" and {len(clinic.OTHER_FACTS)} other things, and '

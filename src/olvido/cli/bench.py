@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from olvido.bench.report import report_lines, write_report
 from olvido.cli.terminal import BaseUrl, Json, Llm, chat_model, progress_bars, report
 from olvido.errors import InputError
 from olvido.extras import require
+from olvido.lab.bench.report import report_lines, write_report
 from olvido.models.chat import DEFAULT_MODEL
 from olvido.records import Progress
 
@@ -52,7 +52,7 @@ def memory(
     as_json: Json = False,
 ) -> None:
     """Updates and forgetting by description, beside a plain vector store."""
-    from olvido.bench.memory import run
+    from olvido.lab.bench.memory import run
 
     with progress_bars() as progress:
         found = run(preset, data, embedder, chat_model(llm, base_url), progress)
@@ -68,7 +68,7 @@ def rollback(
 ) -> None:
     """Whether an aborted branch still decides what the model does."""
     require("models", "This benchmark")
-    from olvido.bench.rollback import run
+    from olvido.lab.bench.rollback import run
 
     with progress_bars() as progress:
         found = run(model, preset, progress)
@@ -86,7 +86,7 @@ def unlearning(
 ) -> None:
     """Exact erasure from weights beside approximate unlearning, and what attacks recover from each."""
     require_models_and_plots()
-    from olvido.bench.unlearning.run import pictures, run
+    from olvido.lab.bench.unlearning.run import pictures, run
 
     publish(lambda progress: run(model, preset, data, out, workers, progress), pictures, out, as_json)
 
@@ -104,7 +104,7 @@ def editing(
 ) -> None:
     """ForgetBench: how facts written into weights decay under further edits."""
     require_models_and_plots()
-    from olvido.bench.editing.run import pictures, run
+    from olvido.lab.bench.editing.run import pictures, run
 
     publish(
         lambda progress: run(model, preset, data, edits, editor or (), out, workers, progress), pictures, out, as_json
@@ -130,8 +130,8 @@ def supersession(
     """Whether the current value survives a long history: full context, bounded notes, and Olvido's memory."""
     if out:
         require("bench", "Plotting")
-    from olvido.bench.supersession.arms import Models
-    from olvido.bench.supersession.run import pictures, run
+    from olvido.lab.bench.supersession.arms import Models
+    from olvido.lab.bench.supersession.run import pictures, run
 
     if policy and (base_url or not (policy / "adapter_model.safetensors").is_file()):
         raise InputError("--policy must be a step folder of `olvido train-notes`, and needs a local model.")
@@ -149,7 +149,7 @@ def speed(
     as_json: Json = False,
 ) -> None:
     """Recall, adds and deletes beside LangGraph's store, Chroma and mem0, where those are installed."""
-    from olvido.bench.speed.run import run
+    from olvido.lab.bench.speed.run import run
 
     publish(lambda progress: run(preset, out, progress), lambda *_: [], out, as_json)
 
@@ -162,7 +162,7 @@ def soak(
     as_json: Json = False,
 ) -> None:
     """Processes that share a store, through random kills. Exits with 1 if anything was lost or came back."""
-    from olvido.bench.soak import FAULTS, run
+    from olvido.lab.bench.soak import FAULTS, run
 
     with progress_bars() as progress:
         found = run(preset, store, progress)
@@ -180,7 +180,7 @@ def fleet(
 ) -> None:
     """The size of a PostgreSQL store, and the throughput of one and two servers on it."""
     require("server", "This benchmark")
-    from olvido.bench.fleet import run
+    from olvido.lab.bench.fleet import run
 
     with progress_bars() as progress:
         found = run(preset, store, progress)

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,12 +12,11 @@ import typer
 
 from olvido.cli.terminal import Json, Store, Train, one_line, opened, read_small, receipt_lines, report, say
 from olvido.errors import InputError, PlanChangedError
-from olvido.forgetting.batches import read_batch
-from olvido.forgetting.forgetter import Order
-from olvido.forgetting.request import Plan
-from olvido.importers.rows import located
+from olvido.forget.request import FIELDS, TARGET, Field, Order, Plan, with_fields
 from olvido.memory import Memory
-from olvido.operations.cluster import Ray
+from olvido.memory.admin.cluster import Ray
+from olvido.memory.files.batches import read_batch
+from olvido.memory.files.formats.rows import located
 from olvido.proof.log import Verification
 from olvido.proof.receipt import MAX_RECEIPT, Receipt
 
@@ -35,68 +34,56 @@ def _plan_lines(plan: Plan) -> Iterator[str]:
     yield f"Places: {', '.join(f'{name} {count}' for name, count in plan.places.items())}. Plan {plan.digest}."
 
 
+def _option(name: str, field: Field) -> Any:
+    repeatable = field.kind not in (bool, str, str | None)
+    option = typer.Option(field.flag or f"--{name.replace('_', '-')}", help=field.help + " Repeatable." * repeatable)
+    return Annotated[list[str] | None if repeatable else field.kind, option]
+
+
 @app.command()
+@with_fields(_option)
 def forget(
-    user: OptionalUser = None,
-    all_users: Annotated[bool, typer.Option("--all-users", help="In everyone's memory.")] = False,
-    about: Annotated[str | None, typer.Option(help="A fact, topic or person.")] = None,
-    id: Annotated[list[str] | None, typer.Option("--id", help="A record or clause. Repeatable.")] = None,
-    session: Annotated[str | None, typer.Option(help="A whole conversation.")] = None,
-    everything: Annotated[bool, typer.Option("--everything", help="All of the user's memory.")] = False,
-    match: Annotated[str, typer.Option(help="meaning or literal.")] = "meaning",
-    strict: Annotated[bool, typer.Option("--strict", help="Also erase replies that merely saw it.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and stop.")] = False,
     approve: Annotated[str | None, typer.Option(help="Run only if the plan still has this digest.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
-    scan: Annotated[bool, typer.Option(help="Scan the store's bytes afterwards.")] = True,
-    actor: Annotated[str | None, typer.Option(help="Who is erasing. Enters the receipt.")] = None,
-    reference: Annotated[str | None, typer.Option(help="A ticket number. Enters the receipt.")] = None,
     file: Annotated[Path | None, typer.Option(help="Many requests: JSON, JSON Lines, CSV or xlsx.")] = None,
     train: Train = True,
     store: Store = None,
     as_json: Json = False,
+    **fields: Any,
 ) -> None:
     """Erase something from records, derived memory, caches and weights, and sign a receipt.
 
     Example: olvido forget --user ana --about "penicillin allergy" --yes
     """
-    request: dict[str, Any] = {
-        "user_id": user,
-        "all_users": all_users,
-        "ids": id or None,
-        "session_id": session,
-        "about": about,
-        "everything": everything,
-        "match": match,
-        "strict": strict,
-    }
-    if file and (any(value for name, value in request.items() if name != "match") or approve or match != "meaning"):
+    target = {name: fields.pop(name) for name in TARGET}
+    if file and (approve or any(value != FIELDS[name].default for name, value in target.items())):
         raise InputError("With --file, each request in it says whose data goes and which. Leave the other options out.")
     with opened(store, train=train) as memory:
         if file:
-            return _forget_file(memory, file, Order(scan, actor, reference), dry_run=dry_run, yes=yes, as_json=as_json)
+            return _forget_file(memory, file, Order(**fields), dry_run=dry_run, yes=yes, as_json=as_json)
         if dry_run or approve or not yes:
-            plan = memory.forget(dry_run=True, **request)
+            plan = memory.forget(dry_run=True, **target)
             if dry_run:
                 return report(as_json, plan.to_dict(), _plan_lines(plan))
             if approve not in (None, plan.digest):
                 raise PlanChangedError("The plan is no longer the one approved. Nothing was erased: do a new dry run.")
             if approve is None:
                 _confirm(_plan_lines(plan))
-            request = {"plan": plan}
-        receipt = memory.forget(scan=scan, actor=actor, reference=reference, **request)
+            target = {"plan": plan}
+        receipt = memory.forget(**fields, **target)
     report(as_json, receipt.to_dict(), receipt_lines(receipt))
 
 
 def _forget_file(memory: Memory, file: Path, order: Order, *, dry_run: bool, yes: bool, as_json: bool) -> None:
-    asked = read_batch(file, replace(order, progress=memory.progress))
+    asked = read_batch(file, order)
     if dry_run or not yes:
-        plans = [memory._forgetter.plan(request) for request, _ in asked]
+        plans = [memory.engine.forgetter.plan(request) for request, _ in asked]
         lines = [line for n, plan in enumerate(plans, 1) for line in (f"Request {n}.", *_plan_lines(plan))]
         if dry_run:
             return report(as_json, [plan.to_dict() for plan in plans], lines)
         _confirm(lines)
-    _report_receipts(as_json, memory._forget_all(asked), "")
+    _report_receipts(as_json, memory.engine.forget(asked), "")
 
 
 def _confirm(lines: Iterable[str]) -> None:

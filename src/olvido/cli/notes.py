@@ -7,9 +7,9 @@ import typer
 
 from olvido.cli.bench import Model, Workers, publish, require_models_and_plots
 from olvido.cli.terminal import Json
+from olvido.lab.notes.episodes import read_longmemeval
+from olvido.lab.notes.settings import Schedule
 from olvido.models.chat import DEFAULT_MODEL
-from olvido.notes.episodes import read_longmemeval
-from olvido.notes.settings import Schedule
 from olvido.records import Progress
 
 app = typer.Typer()
@@ -39,8 +39,8 @@ def train_notes(
     Example: olvido train-notes --out notes-run
     """
     require_models_and_plots()
-    from olvido.bench.supersession import training_report
-    from olvido.notes.training import train
+    from olvido.lab.bench.supersession import training_report
+    from olvido.lab.notes.training import train
 
     real = read_longmemeval(transfer) if transfer else []
     schedule = Schedule(

@@ -8,9 +8,9 @@ import typer
 
 from olvido.cli.terminal import Json, Store, opened, progress_bars, receipt_lines, report
 from olvido.errors import InputError
-from olvido.operations import doctor as examination
-from olvido.operations import migration
-from olvido.operations.restore import restore_backup
+from olvido.memory.admin import doctor as examination
+from olvido.memory.admin import migration
+from olvido.memory.admin.restore import restore_backup
 
 app = typer.Typer()
 Keyring = Annotated[str | None, typer.Option(help="A folder, or vault+https://HOST/MOUNT. Default: $OLVIDO_KEYRING.")]

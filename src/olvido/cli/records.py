@@ -9,8 +9,8 @@ import typer
 
 from olvido.cli.terminal import Json, Session, Store, User, has_store, opened, progress_bars, report, report_records
 from olvido.errors import InputError
-from olvido.importers import ImportOptions
-from olvido.transfer.importing import check_file
+from olvido.memory.files.formats import ImportOptions
+from olvido.memory.files.importing import check_file
 
 app = typer.Typer()
 Infer = Annotated[bool, typer.Option(help="Find facts, and the updates among them.")]

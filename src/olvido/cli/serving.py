@@ -64,8 +64,10 @@ def serve(
     limits = Limits(max_body, rate, {*LOOPBACK, name.lower(), *map(str.lower, allow_host or ())})
     # Not `opened`: progress bars are for one job at a time.
     with _listen(host, port) as listener, Memory(store, train=train) as memory:
-        if not Tokens(memory._store).all():
-            say(f"First token, with every scope. It is not shown again: {Tokens(memory._store).create(SCOPES)[1]}")
+        if not Tokens(memory.engine.store).all():
+            say(
+                f"First token, with every scope. It is not shown again: {Tokens(memory.engine.store).create(SCOPES)[1]}"
+            )
         say(f"Serving on http://{name}:{listener.getsockname()[1]}")
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("olvido.server").setLevel(logging.INFO)
@@ -86,7 +88,7 @@ def create(
 ) -> None:
     """Make a token. It is shown once."""
     with opened(store, create=True) as memory:
-        token, secret = Tokens(memory._store).create(scope, user)
+        token, secret = Tokens(memory.engine.store).create(scope, user)
     report(as_json, {"id": token.id, "token": secret}, [secret])
 
 
@@ -94,7 +96,7 @@ def create(
 def list_(store: Store = None, as_json: Json = False) -> None:
     """List the tokens, without their secrets."""
     with opened(store) as memory:
-        found = Tokens(memory._store).all()
+        found = Tokens(memory.engine.store).all()
     lines = [f"{t.id}  {t.created}  {','.join(t.scopes):<16}  {'one user' if t.user else 'all users'}" for t in found]
     report(as_json, list(map(asdict, found)), lines or ["No tokens."])
 
@@ -103,7 +105,7 @@ def list_(store: Store = None, as_json: Json = False) -> None:
 def revoke(id: str, store: Store = None, as_json: Json = False) -> None:
     """Revoke a token by its id. A running server refuses it from then on."""
     with opened(store) as memory:
-        Tokens(memory._store).revoke(id)
+        Tokens(memory.engine.store).revoke(id)
     report(as_json, {"revoked": id}, ["Revoked."])
 
 

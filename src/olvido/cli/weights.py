@@ -65,7 +65,7 @@ def unlearn(
     Example: olvido unlearn --model tuned --forget forget.jsonl --retain retain.jsonl --out cleaned
     """
     require("models", "Unlearning")
-    from olvido.weights import requests
+    from olvido.lab.unlearners import requests
 
     tuning = Tuning(rank=rank, layers=layers, batch_size=batch_size)
     subject = requests.Subject(model, base, forget, retain, unseen, tuning, system)
@@ -102,7 +102,7 @@ def audit(
     Example: olvido audit --model cleaned --forget forget.jsonl --retain retain.jsonl --unseen holdout.jsonl
     """
     require("models", "An audit")
-    from olvido.weights import requests
+    from olvido.lab.unlearners import requests
     from olvido.weights.audit import mia_score
 
     tuning = Tuning(rank=rank, layers=layers, batch_size=batch_size)

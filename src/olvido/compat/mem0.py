@@ -6,10 +6,10 @@ A memory is a fact, or with `infer=False` a whole message. It is kept in the use
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-import olvido
 from olvido import inputs
-from olvido.asynchronous import Threaded, threaded
 from olvido.errors import InputError
+from olvido.memory import facade
+from olvido.memory.asynchronous import Threaded, threaded
 from olvido.records import Record
 
 # In metadata: that a message is one memory, and the id of the memory that it is an update of.
@@ -61,7 +61,7 @@ class Memory:
 
     def __init__(self, config: Any = None) -> None:
         _refuse("Memory()", {"config": config})
-        self.olvido = olvido.Memory()
+        self.olvido = facade.Memory()
 
     @classmethod
     def from_config(cls, config_dict: Mapping[str, Any]) -> Self:

@@ -191,7 +191,8 @@ class PrefixCache:
             self._chunks = True
             if any(hasattr(layer, "recurrent_states") for layer in getattr(self._cache, "layers", ())):
                 start, rest = [*sample[:3]], [*sample[-2:]]
-                whole, steps = (PrefixCache(self._model, make_cache=self._make_cache) for _ in range(2))
+                whole = PrefixCache(self._model, make_cache=self._make_cache)
+                steps = PrefixCache(self._model, make_cache=self._make_cache)
                 chunked = [whole._run(chunk) for chunk in (start, rest)][-1].float()
                 stepped = [steps._run(chunk) for chunk in (start, rest[:1], rest[1:])][-1].float()
                 self._chunks = bool((chunked - stepped).abs().max() <= 1e-4 * stepped.abs().max())

@@ -14,11 +14,11 @@ import transformers
 from peft import PeftConfig, PeftModel, get_peft_model, set_peft_model_state_dict
 from safetensors.torch import load
 
-from olvido.bundles import Bundle, files_of
 from olvido.errors import InputError, ModelError
 from olvido.models import batch
 from olvido.models.kv import PrefixCache, parameters_identity
 from olvido.records import Message
+from olvido.store.bundles import Bundle, files_of
 
 _WEIGHTS = "adapter_model.safetensors"
 

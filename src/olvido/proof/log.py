@@ -27,13 +27,13 @@ class Verification:
         return not self.problems
 
 
-def append(store: Store, event: str, facts: Mapping[str, Any], annex: str | None = None) -> LogRow:
+def append(store: Store, event: str, fields: Mapping[str, Any], annex: str | None = None) -> LogRow:
     """Sign an entry into the log, inside the caller's transaction. An annex is signed by its hash."""
     head = store.log_head()
     sequence = head.sequence + 1 if head else 1
     entry = canonical_entry(
         {
-            **facts,
+            **fields,
             **({} if annex is None else {"annex": entry_hash(annex)}),
             "format": FORMAT,
             "event": event,

@@ -1,1 +1,1 @@
-"""Finding memories: embedders, the per-user index in RAM, ranking, and the records handed back."""
+"""Finding memories: embedders, ranking, context, and the records handed back."""

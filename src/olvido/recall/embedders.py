@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import regex
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from olvido.errors import InputError, MissingExtraError, ModelError
 from olvido.extras import silence_telemetry
-from olvido.text.terms import words
+from olvido.language.terms import words
+from olvido.records import Vectors
 
 Embedder: TypeAlias = Callable[[list[str]], ArrayLike]
-Vectors: TypeAlias = NDArray[np.float32]
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _ST_PREFIX = "sentence-transformers:"

@@ -10,7 +10,8 @@ import numpy as np
 
 from olvido.errors import InputError, ModelError, OlvidoError, StoreError
 from olvido.recall import embedders
-from olvido.recall.embedders import Embedder, Vectors
+from olvido.recall.embedders import Embedder
+from olvido.records import Vectors
 from olvido.store.protocol import Store
 
 _SETTING = "embedder"

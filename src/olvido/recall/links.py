@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from olvido.lineage.views import View
 from olvido.recall.present import as_record
-from olvido.recall.views import View
 from olvido.records import Record
 
 

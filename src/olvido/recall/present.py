@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from olvido.inputs import moment
-from olvido.recall.views import View
+from olvido.lineage.graph import Lineage
+from olvido.lineage.views import View
 from olvido.records import Clause, Record
-from olvido.store.lineage import Lineage
 from olvido.store.rows import ClauseRow, RecordRow
 
 

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from olvido.recall.embedders import Vectors
-from olvido.recall.index import Index, vector_of
-from olvido.recall.postings import keywords
+from olvido.language.readers.protocol import Reader
+from olvido.language.terms import canonical
+from olvido.lineage.index import Index, vector_of
+from olvido.lineage.postings import keywords
+from olvido.lineage.views import View
+from olvido.reasons import Cause
 from olvido.recall.present import as_hit
-from olvido.recall.views import View
-from olvido.records import Record
+from olvido.records import Record, Vectors
 from olvido.store.rows import ClauseRow, RecordRow
-from olvido.text.terms import canonical
 
 KEYWORD_SHARE = 0.3
 # "I have tried four so far" means little without the rest of its message, so that counts too.
@@ -37,6 +38,7 @@ class Query:
     vector: Vectors
     k: int
     now: int
+    reader: Reader
     as_of: int | None = None
     filters: Mapping[str, Any] = field(default_factory=dict)
     exclude: frozenset[str] = frozenset()  # records whose clauses are left out
@@ -66,7 +68,7 @@ def chain(view: View, clauses: list[ClauseRow]) -> list[ClauseRow]:
     found = {clause.id: clause for clause in clauses}
     linked: dict[str, list[str]] = {}
     for clause in lineage.clauses.values():
-        if clause.successor in lineage.clauses and clause.cause != "derived":
+        if clause.successor in lineage.clauses and clause.cause != Cause.DERIVED:
             linked.setdefault(clause.id, []).append(clause.successor)
             linked.setdefault(clause.successor, []).append(clause.id)
     queue = list(found)
@@ -118,7 +120,9 @@ def _ranked(view: View, query: Query) -> list[tuple[ClauseRow, float]]:
             score += MESSAGE_SHARE * (whole - score)
         ranked.append((clause, score - float(discounts[row]) - SAME_MESSAGE_DISCOUNT * min(2, seen[clause.record_id])))
         seen[clause.record_id] += 1
-    return sorted(ranked, key=lambda pair: -pair[1])
+    clauses = [clause for clause, _ in ranked]
+    judged = query.reader.answers(query.text, view.statements(clauses), [score for _, score in ranked])
+    return sorted(zip(clauses, map(float, judged), strict=True), key=lambda pair: -pair[1])
 
 
 def _versions_of_best(view: View, query: Query, ranked: list[tuple[ClauseRow, float]]) -> list[ClauseRow]:

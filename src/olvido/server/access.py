@@ -31,7 +31,7 @@ class Caller:
     def memory(self, user_id: str | None, *scopes: str) -> Memory:
         """The memory, if the token has these scopes for this user. None asks for all users."""
         self.needs(*scopes)
-        tag = None if user_id is None else self._memory._store.keys.user_tag(inputs.name(user_id, "user_id"))
+        tag = None if user_id is None else self._memory.engine.store.keys.user_tag(inputs.name(user_id, "user_id"))
         if self.token.user not in (None, tag):
             raise Refusal(403, "This token is bound to one user, and this request is not for that user alone.")
         return self._memory
@@ -45,21 +45,21 @@ class Caller:
         if missing := [scope for scope in scopes if scope not in self.token.scopes]:
             raise Refusal(403, f"This token lacks the scope {missing[0]}.")
 
-    def may_see(self, facts: Any) -> bool:
+    def may_see(self, entry: Any) -> bool:
         """A forget is its first user's. Others are listed only because a shard of hers had answered them."""
-        return self.token.user is None or (facts["users"][:1] == [self.token.user] and not facts["all_users"])
+        return self.token.user is None or (entry["users"][:1] == [self.token.user] and not entry["all_users"])
 
     def receipts(self, user_id: str | None = None) -> list[Receipt]:
         return [receipt for receipt in self._memory.receipts(user_id=user_id) if self.may_see(receipt.entry)]
 
     def is_running(self, job_id: str) -> bool:
-        return any(job.id == job_id and self.may_see(job.facts["receipt"]) for job in self._memory._store.jobs())
+        return any(job.id == job_id and self.may_see(job.ledger["receipt"]) for job in self._memory.engine.store.jobs())
 
     def once(self, key: str | None, body: BaseModel, work: Callable[[], list[str]]) -> list[str]:
         """Do the work at most once for a key. Only the ids that it returns are kept, so there is no text to erase."""
         if key is None:
             return work()
-        store = self._memory._store
+        store = self._memory.engine.store
         name = store.keys.fingerprint("idempotency", self.token.id, key).hex()
         # Salted with the key, which is not stored, so that no guess at an erased text can be tested against it.
         request = store.keys.fingerprint(
@@ -70,7 +70,7 @@ class Caller:
             with store.writing():
                 store.put_ticket(name, json.dumps(value) if value else None, now := inputs.now(), now + REMEMBERED)
 
-        with store.claim(f"request-{name[:2]}", wait=True):
+        with store.lease(f"request-{name[:2]}", wait=True):
             if earlier := json.loads(store.ticket(name, inputs.now()) or "null"):
                 if earlier["request"] != request:
                     raise Refusal(422, "This Idempotency-Key was used for another request.")

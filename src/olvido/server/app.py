@@ -16,6 +16,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from starlette.exceptions import HTTPException
 
 from olvido.errors import OlvidoError
+from olvido.forget.place import Visit
 from olvido.memory import Memory
 from olvido.models.served import keep_prompts_out_of_logs
 from olvido.server import erasure, problems, proxy, records
@@ -40,11 +41,11 @@ def _upkeep(memory: Memory, stopping: threading.Event) -> None:
         try:
             if time.monotonic() >= due:
                 due = time.monotonic() + UPKEEP_EVERY
-                memory._expire(quick=False)
-                if memory._store.job_ids():
+                memory.expire()
+                if memory.engine.store.job_ids():
                     memory.resume()
-            elif any(job.facts["receipt"]["follows"] is None for job in memory._store.jobs()):
-                memory._jobs.resume(quick=True)
+            elif any(job.ledger["receipt"]["follows"] is None for job in memory.engine.store.jobs()):
+                memory.engine.jobs.resume(Visit(quick=True))
         except Exception as error:
             logging.getLogger("olvido.server").error("Upkeep met %s.", type(error).__name__)
         if stopping.wait(ADOPT_EVERY):
@@ -84,9 +85,9 @@ def create_app(
     )
     registry = CollectorRegistry()
     Gauge("olvido_pending_forgets", "Forgets that have not finished.", registry=registry).set_function(
-        lambda: len(memory._store.job_ids())
+        lambda: len(memory.engine.store.job_ids())
     )
-    app.add_middleware(Gate, tokens=Tokens(memory._store), limits=limits or Limits(), registry=registry)
+    app.add_middleware(Gate, tokens=Tokens(memory.engine.store), limits=limits or Limits(), registry=registry)
     for kind in (OlvidoError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, problems.explain)
     for module in (records, erasure, proxy):
@@ -95,7 +96,7 @@ def create_app(
     @app.get("/health", tags=["Operation"])
     def health() -> dict[str, str]:
         """Whether the store can be read. It needs no token."""
-        memory._store.log_head()
+        memory.engine.store.log_head()
         return {"status": "ok"}
 
     @app.get("/metrics", tags=["Operation"], response_class=Response)

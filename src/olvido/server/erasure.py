@@ -9,10 +9,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response
 
-from olvido import inputs
-from olvido.forgetting.forgetter import Order
-from olvido.forgetting.request import Request, read_request
-from olvido.memory import Memory
+from olvido.forget.request import Order, Plan, Request, read_request
+from olvido.memory.engine import Engine
 from olvido.proof.receipt import Receipt
 from olvido.server import shapes
 from olvido.server.access import Caller, Calling, IdempotencyKey
@@ -23,17 +21,13 @@ router = APIRouter(prefix="/v1", tags=["Erasure"])
 THREAD_NAME = "olvido-forget"
 
 
-def _request(body: shapes.Selector) -> Request:
-    return read_request(**body.model_dump(include=set(shapes.Selector.model_fields)))
-
-
-def _start(memory: Memory, request: Request, order: Order) -> list[str]:
+def _start(engine: Engine, request: Request, order: Order) -> list[str]:
     """Returns the job's id once its targets are blocked. The rest goes on in the background, or after a restart."""
     blocked = Future[str]()
 
     def run() -> None:
         try:
-            memory._forget(request, replace(order, blocked=blocked.set_result))
+            engine.forget([(request, replace(order, blocked=blocked.set_result))])
         except Exception as error:
             if blocked.done():
                 logging.getLogger("olvido.server").error("Job %s met %s.", blocked.result(), type(error).__name__)
@@ -56,6 +50,10 @@ def _job(caller: Caller, id: str) -> shapes.Job:
     raise Refusal(404, "There is no such job.")
 
 
+def _whose(fields: dict[str, Any]) -> str | None:
+    return None if fields["all_users"] else fields["user_id"]
+
+
 def _accepted(response: Response, id: str) -> shapes.Job:
     response.headers["location"] = f"/v1/jobs/{id}"
     return shapes.Job(id=id, status="running")
@@ -64,9 +62,10 @@ def _accepted(response: Response, id: str) -> shapes.Job:
 @router.post("/forget/plan")
 def plan(body: shapes.Selector, caller: Calling) -> dict[str, Any]:
     """What a forget would reach in each place. It changes nothing, and shows text, so it needs `read` too."""
-    found = caller.memory(None if body.all_users else body.user_id, "read", "erase")._forgetter.plan(_request(body))
+    fields = body.model_dump()
+    found: Plan = caller.memory(_whose(fields), "read", "erase").forget(dry_run=True, **fields)
     if caller.token.user:
-        found = replace(found, matches=tuple(match for match in found.matches if match.user_id == body.user_id))
+        found = replace(found, matches=tuple(match for match in found.matches if match.user_id == _whose(fields)))
     return found.to_dict()
 
 
@@ -75,17 +74,19 @@ def forget(
     body: shapes.Forget, caller: Calling, response: Response, idempotency_key: IdempotencyKey = None
 ) -> shapes.Job:
     """Start a forget. By the time of the reply no read returns what it erases. Poll the job for its receipt."""
-    memory, request = caller.memory(None if body.all_users else body.user_id, "erase"), _request(body)
-    actor, reference = inputs.optional_name(body.actor, "actor"), inputs.optional_name(body.reference, "reference")
-    order = Order(scan=body.scan, actor=actor or f"token {caller.token.id}", reference=reference, approved=body.approve)
-    return _accepted(response, *caller.once(idempotency_key, body, lambda: _start(memory, request, order)))
+    fields = body.model_dump(exclude={"approve"})
+    memory, (request, order) = caller.memory(_whose(fields), "erase"), read_request(fields)
+    order = replace(order, actor=order.actor or f"token {caller.token.id}", approved=body.approve)
+    return _accepted(response, *caller.once(idempotency_key, body, lambda: _start(memory.engine, request, order)))
 
 
 @router.post("/rewind", status_code=202)
 def rewind(body: shapes.One, caller: Calling, response: Response, idempotency_key: IdempotencyKey = None) -> shapes.Job:
     """Roll a session back to just before this message."""
     memory, order = caller.memory(body.user_id, "erase"), Order(scan=False, actor=f"token {caller.token.id}")
-    ids = caller.once(idempotency_key, body, lambda: _start(memory, memory._rewinding(body.id, body.user_id), order))
+    ids = caller.once(
+        idempotency_key, body, lambda: _start(memory.engine, memory.engine.rewinding(body.id, body.user_id), order)
+    )
     return _accepted(response, *ids)
 
 

@@ -15,7 +15,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from olvido.errors import OlvidoError
-from olvido.importers.json_stream import MAX_DEPTH
+from olvido.memory.files.formats.json_stream import MAX_DEPTH
 from olvido.server import problems
 from olvido.server.problems import Refusal
 from olvido.server.tokens import Token, Tokens

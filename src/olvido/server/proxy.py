@@ -132,7 +132,7 @@ async def chat_completions(
     """OpenAI's chat completions. What the user says is remembered, and what is relevant is put before the model."""
     memory, client = caller.memory(body.user, "read", "write"), _client(request)
     inputs.text(json.dumps(body.model_dump(), ensure_ascii=False), "The request", 2**31)
-    conversation = Conversation(memory, body.user, inputs.optional_name(x_olvido_session, "X-Olvido-Session"))
+    conversation = Conversation(memory.engine, body.user, inputs.optional_name(x_olvido_session, "X-Olvido-Session"))
     messages, context = await run_in_threadpool(_prepare, memory, conversation, body)
     create: Any = client.chat.completions.with_streaming_response.create
     async with AsyncExitStack() as closing:

@@ -109,4 +109,4 @@ def export(body: shapes.Export, caller: Calling) -> Page[Record]:
 def users(body: shapes.Paged, caller: Calling) -> Page[str]:
     """Everyone who has a record."""
     memory = caller.memory(None, "read")
-    return page(memory.users(), body, memory._store.keys.user_tag)
+    return page(memory.users(), body, memory.engine.store.keys.user_tag)

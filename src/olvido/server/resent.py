@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from olvido import inputs
-from olvido.forgetting.quotes import ERASED, scrubbed
-from olvido.memory import Memory
-from olvido.recall.views import View
+from olvido.language.clauses import without_clauses
+from olvido.language.nested import ERASED, scrubbed
+from olvido.language.terms import canonical
+from olvido.lineage.views import View
+from olvido.memory.engine import Engine
 from olvido.records import Context, new_id
 from olvido.store.rows import RecordRow
-from olvido.text.terms import canonical
-from olvido.upkeep.clauses import without_clauses
-from olvido.writing import Entry
+from olvido.upkeep.writing import Entry
 
 _TEXTS = ("content", "text", "refusal", "arguments", "input", "reasoning", "reasoning_content")
 _STORED = ("user", "assistant")
@@ -33,11 +33,11 @@ class Turn:
 class Conversation:
     """A message is known again by its `origin`: a keyed fingerprint of its role and text, which a forget keeps."""
 
-    def __init__(self, memory: Memory, user_id: str, session_id: str | None) -> None:
-        self._memory, self._user_id, self._session_id = memory, user_id, session_id
+    def __init__(self, engine: Engine, user_id: str, session_id: str | None) -> None:
+        self._engine, self._user_id, self._session_id = engine, user_id, session_id
 
     def _origin(self, role: str, text: str) -> bytes:
-        return self._memory._store.keys.fingerprint("chat", self._user_id, role, text.strip())
+        return self._engine.store.keys.fingerprint("chat", self._user_id, role, text.strip())
 
     def _entry(self, role: str, text: str, sources: tuple[str, ...] = (), *, fresh: bool = False) -> Entry:
         row = RecordRow(new_id(), "episode", inputs.now(), role, self._session_id, origin=self._origin(role, text))
@@ -48,9 +48,9 @@ class Conversation:
         said = [inputs.message(message, f"message {number}") for number, message in enumerate(messages, 1)]
         # A user's turn that a reply or a tool call already follows is history like any other.
         fresh = len(said) - 1 if said[-1][0] == "user" else None
-        with self._memory._reading(self._user_id) as view:
+        with self._engine.reading(self._user_id) as view:
             entries = self._unstored(view, said, fresh)
-        drafts = self._memory._writer.draft(entries)
+        drafts = self._engine.writer.draft(entries)
 
         def operation(view: View) -> Turn:
             # Judged before the new turn is stored, which may lift the guard: what was erased stays out of the history.
@@ -58,12 +58,12 @@ class Conversation:
             wanted = {entry.record.origin for entry in self._unstored(view, said, fresh)}
             for draft in drafts:
                 if draft.entry.record.origin in wanted:
-                    self._memory._writer.admit(view, draft)
+                    self._engine.writer.admit(view, draft)
             origins = {self._origin(role, text) for role, text in said}
             records = [row.id for row in view.lineage.records.values() if row.origin in origins]
             return Turn(cleaned, records, [clause.id for id in records for clause in view.lineage.parts(id)])
 
-        return self._memory._write(self._user_id, operation)
+        return self._engine.write(self._user_id, operation)
 
     def _unstored(self, view: View, said: Sequence[tuple[str, str]], fresh: int | None) -> list[Entry]:
         rows = view.lineage.records.values()
@@ -82,7 +82,7 @@ class Conversation:
         return entries
 
     def _eraser(self, view: View, role: str, text: str) -> Callable[[str], str]:
-        guard, origin = self._memory._writer.guard, self._origin(role, text)
+        guard, origin = self._engine.guard, self._origin(role, text)
         if not view.lineage.fingerprints:
             return lambda text: text
         # Of a message that lost anything, only what memory still holds is passed on, however plain its words.
@@ -94,18 +94,18 @@ class Conversation:
 
     def check(self, context: Context) -> None:
         """Refuse a reply, even one that is only tool calls, if something that the model saw has been forgotten."""
-        with self._memory._reading(self._user_id) as view:
-            self._memory._writer.resolve(view, context.sources)
+        with self._engine.reading(self._user_id) as view:
+            self._engine.writer.resolve(view, context.sources)
 
     def screened(self, text: str) -> str:
-        return (self._memory.screen(text, user_id=self._user_id) or ERASED) if text.strip() else text
+        with self._engine.reading(self._user_id) as view:
+            return (self._engine.guard.screen(view, text) or ERASED) if text.strip() else text
 
     def reply(self, text: str, context: Context) -> None:
         """Store a reply, given as the client has it, so that it is known when it is sent again."""
         if text.strip() and text != ERASED:
-            self._memory._store_entries(
-                self._user_id, [self._entry("assistant", inputs.text(text, "The reply"), context.sources)]
-            )
+            entry = self._entry("assistant", inputs.text(text, "The reply"), context.sources)
+            self._engine.write(self._user_id, self._engine.writer.storing([entry]))
 
 
 def _cleaned(value: Any, erase: Callable[[str], str], key: str = "") -> Any:

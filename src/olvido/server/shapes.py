@@ -1,10 +1,12 @@
 """The bodies of requests and replies. Whatever a user wrote, or is called, travels in a body and never in a URL."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from olvido import inputs
+from olvido.forget import request
 from olvido.records import Record
 
 T = TypeVar("T")
@@ -97,22 +99,29 @@ class Receipts(Paged):
     user_id: Name | None = None
 
 
-class Selector(Body):
-    user_id: Name | None = None
-    all_users: bool = False
-    ids: Ids | None = None
-    session_id: Name | None = None
-    about: Text | None = None
-    everything: bool = False
-    match: Literal["meaning", "literal"] = "meaning"
-    strict: bool = False
+def _body(name: str, names: Iterable[str]) -> Any:
+    """The body with these fields of a request to forget."""
+
+    def typed(field: request.Field) -> Any:
+        if field.choices:
+            return Literal[field.choices]
+        text = Annotated[str, Field(min_length=1, max_length=field.limit)]
+        return {bool: bool, str | None: text | None}.get(field.kind, Ids | None)
+
+    declared = {name: request.FIELDS[name] for name in names}
+    fields: dict[str, Any] = {n: (typed(f), Field(f.default, description=f.help)) for n, f in declared.items()}
+    return create_model(name, __base__=Body, **fields)
 
 
-class Forget(Selector):
+if TYPE_CHECKING:
+    Selector = Body
+    Fields = Body
+else:
+    Selector, Fields = _body("Selector", request.TARGET), _body("Fields", request.FIELDS)
+
+
+class Forget(Fields):
     approve: Name | None = Field(None, description="A plan's digest. Nothing is erased unless it still holds.")
-    scan: bool = True
-    actor: Name | None = None
-    reference: Name | None = None
 
 
 class Verify(Body):

@@ -48,10 +48,10 @@ class Backend(Protocol):
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
 
-    def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]: ...
+    def lease(self, name: str, *, wait: bool) -> AbstractContextManager[bool]: ...
 
-    def drop_claims(self, named: Callable[[], set[str]]) -> None:
-        """Clear away whatever is left of the claims of jobs other than those `named`."""
+    def drop_leases(self, named: Callable[[], set[str]]) -> None:
+        """Clear away whatever is left of the leases of jobs other than those `named`."""
 
     def purge(self, *, wait: bool, rewrite: bool = False) -> bool:
         """Overwrite removed rows, as far as this database can."""

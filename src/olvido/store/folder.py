@@ -19,7 +19,7 @@ BACKUP_MANIFEST = "backup.json"
 UNFINISHED = "restoring"
 """An empty file, in the folder for as long as a restore is writing to it."""
 PARTS = ("adapters", "jobs", "keys", "locks")
-JOB_CLAIM = "job-"
+JOB_LEASE = "job-"
 
 
 class Folder(Database):
@@ -37,26 +37,26 @@ class Folder(Database):
                 if (self.path / UNFINISHED).exists():
                     raise StoreError(f"A restore to {self.path} has not finished. Run `olvido restore` again.")
                 own_folder(self.path)
-                with self.claim("setup", wait=True):
+                with self.lease("setup", wait=True):
                     create_if_absent(file, schema.MIGRATIONS, schema.APPLICATION_ID)
             super().__init__(file, schema.MIGRATIONS, schema.APPLICATION_ID)
 
-    def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
+    def lease(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
         with explained(self.path):
             return file_lock(private_folder(self.path / "locks") / name, wait=wait)
 
-    def drop_claims(self, named: Callable[[], set[str]]) -> None:
+    def drop_leases(self, named: Callable[[], set[str]]) -> None:
         def spent() -> set[str]:
-            ids = {name.removeprefix(JOB_CLAIM) for name in names_in(self.path / "locks") if name.startswith(JOB_CLAIM)}
+            ids = {name.removeprefix(JOB_LEASE) for name in names_in(self.path / "locks") if name.startswith(JOB_LEASE)}
             return set(filter(is_id, ids - named())) if ids else set()
 
         with explained(self.path):
             found = spent()
         if found:
-            # A job is claimed inside the transaction that stores it, so under the write lock none is early.
+            # A job is leased inside the transaction that stores it, so under the write lock none is early.
             with self.transaction(write=True):
                 for id in spent():
-                    (self.path / "locks" / (JOB_CLAIM + id)).unlink(missing_ok=True)
+                    (self.path / "locks" / (JOB_LEASE + id)).unlink(missing_ok=True)
 
     def files(self) -> Iterator[Path]:
         """The folder may be shared with the owner's other files, which are left out."""

@@ -79,11 +79,11 @@ class Postgres:
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             url, kwargs=options, configure=_prepare, min_size=1, max_size=4, reconnect_timeout=2, open=True
         )
-        self._claims = _Claims(self._pool)
+        self._leases = _Leases(self._pool)
 
     def close(self) -> None:
         with self.lock:
-            self._claims.close()
+            self._leases.close()
             self._pool.close()
 
     def _require_open(self) -> None:
@@ -179,19 +179,19 @@ class Postgres:
                 cursor.executemany(sql.replace("?", "%s"), rows)
 
     @contextmanager
-    def claim(self, name: str, *, wait: bool) -> Iterator[bool]:
+    def lease(self, name: str, *, wait: bool) -> Iterator[bool]:
         self._require_open()
         number = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
-        while not (taken := _patiently(lambda: self._claims.take(number))) and wait:
+        while not (taken := _patiently(lambda: self._leases.take(number))) and wait:
             time.sleep(0.02)
         try:
             yield taken
         finally:
             if taken:
-                self._claims.release(number)
+                self._leases.release(number)
 
-    def drop_claims(self, named: Callable[[], set[str]]) -> None:
-        """A claim leaves nothing behind."""
+    def drop_leases(self, named: Callable[[], set[str]]) -> None:
+        """A lease leaves nothing behind."""
 
     def purge(self, *, wait: bool, rewrite: bool = False) -> bool:
         """Nothing removes a row from the WAL, the replicas and the backups."""
@@ -216,8 +216,8 @@ class Postgres:
         return 0
 
 
-class _Claims:
-    """Advisory locks on one connection. They are lost with it, which every step that holds a claim must survive."""
+class _Leases:
+    """Advisory locks on one connection. They are lost with it, which every step that holds a lease must survive."""
 
     def __init__(self, pool: ConnectionPool[Connection]) -> None:
         self._pool, self._lock = pool, threading.Lock()

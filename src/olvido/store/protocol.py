@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
-from olvido.bundles import Bundle
 from olvido.store.backend import T
+from olvido.store.bundles import Bundle
 from olvido.store.keys import Keys
 from olvido.store.rows import Artifact, Change, Job, LogRow, ScanResult, Version
 
@@ -37,7 +37,7 @@ class Store(Protocol):
     def retrying(self, work: Callable[[], T]) -> T:
         """Call `work` again for as long as its one transaction is lost, as when a database restarts."""
 
-    def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
+    def lease(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
         """A lock across processes that a crash releases. Yields whether it was taken."""
 
     def setting(self, name: str) -> str | None: ...

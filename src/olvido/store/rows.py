@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 EdgeKind: TypeAlias = Literal["supports", "blends", "saw"]
+CONSOLIDATED = "consolidate"
+"""The `maker` of the summaries, reflections and entities that Olvido builds."""
 WITH_FILES = ("adapter", "shard", "checkpoint")
 """The kinds of artifact that have files."""
 
@@ -44,7 +46,7 @@ class ClauseRow(NamedTuple):
     vector: bytes  # float32, unit length
     until: int | None = None  # when it was superseded
     successor: str | None = None  # the clause that superseded it
-    cause: str | None = None  # "key", "caller", "inferred", "derived", or "restored" once undone
+    cause: str | None = None  # a `Cause`
 
     @property
     def statement(self) -> str:
@@ -72,11 +74,11 @@ class Artifact(NamedTuple):
 
 
 class Job(NamedTuple):
-    """A forget that has not ended. `facts` holds no user text; `sealed` is its encrypted `Erasure`."""
+    """A forget that has not ended. Its `ledger` holds no user text, and `escrow` is its encrypted `Erasure`."""
 
     id: str
-    facts: dict[str, Any]
-    sealed: bytes
+    ledger: dict[str, Any]
+    escrow: bytes
 
 
 class LogRow(NamedTuple):

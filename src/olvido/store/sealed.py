@@ -14,10 +14,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-from olvido.bundles import SealedFiles
 from olvido.errors import StoreError
 from olvido.records import new_id
 from olvido.store.backend import Backend
+from olvido.store.bundles import SealedFiles
 from olvido.store.envelopes import (
     ERASABLE,
     as_text,
@@ -205,7 +205,7 @@ class SealedStore(Tables):
         self._destroy_doomed()
         for job_id in self.retrying(ended) if self.strays() else ():
             self.destroy_job_key(job_id)
-        self.database.drop_claims(self._claimed)
+        self.database.drop_leases(self._leased)
 
     def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None:
         """They are sealed when their artifact is saved, later in this transaction."""

@@ -85,7 +85,7 @@ class SqliteStore(Tables):
             with self.writing():
                 for path in self.strays():
                     (shutil.rmtree if path.is_dir() else shred)(path)
-        self.database.drop_claims(self._claimed)
+        self.database.drop_leases(self._leased)
 
     def purge(self, *, wait: bool = True, rewrite: bool = False) -> bool:
         return self.database.purge(wait=wait, rewrite=rewrite)

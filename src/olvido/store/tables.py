@@ -8,9 +8,9 @@ from itertools import count, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from olvido.bundles import Bundle
 from olvido.records import is_id
 from olvido.store.backend import Backend, T
+from olvido.store.bundles import Bundle
 from olvido.store.folder import Folder
 from olvido.store.keys import Keys
 from olvido.store.rows import Artifact, Change, ClauseRow, Edge, Job, LogRow, RecordRow, ScanResult, Version, net
@@ -113,8 +113,8 @@ class Tables(ABC):
     def retrying(self, work: Callable[[], T]) -> T:
         return self.database.retrying(work)
 
-    def claim(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
-        return self.database.claim(name, wait=wait)
+    def lease(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
+        return self.database.lease(name, wait=wait)
 
     def scan(self, patterns: Sequence[bytes], *, ignore_case: bool = False) -> ScanResult:
         return self.database.scan(patterns, ignore_case=ignore_case)
@@ -258,7 +258,7 @@ class Tables(ABC):
 
     def jobs(self) -> list[Job]:
         rows = self._read("SELECT id, facts, sealed FROM jobs ORDER BY arrival")
-        return [Job(id, json.loads(facts), sealed) for id, facts, sealed in rows]
+        return [Job(id, json.loads(ledger), escrow) for id, ledger, escrow in rows]
 
     def job_ids(self) -> set[str]:
         return {id for (id,) in self._read("SELECT id FROM jobs")}
@@ -266,19 +266,19 @@ class Tables(ABC):
     def has_job(self, job_id: str) -> bool:
         return bool(self._read("SELECT 1 FROM jobs WHERE id = ?", job_id))
 
-    def _claimed(self) -> set[str]:
-        """The ids that unfinished jobs are claimed by. Those of one batch share one."""
-        return {json.loads(facts)["claim"] for (facts,) in self._read("SELECT facts FROM jobs")}
+    def _leased(self) -> set[str]:
+        """The ids that unfinished jobs are leased by. Those of one batch share one."""
+        return {json.loads(ledger)["claim"] for (ledger,) in self._read("SELECT facts FROM jobs")}
 
     def put_job(self, job: Job, key: bytes | None = None) -> None:
-        """With its key, which is empty if nothing is sealed, it is a new job. Without, it is brought up to date."""
+        """With its key, which is empty if nothing is in escrow, it is a new job. Without, it is brought up to date."""
         if key is None:
-            self._run("UPDATE jobs SET facts = ? WHERE id = ?", json.dumps(job.facts), job.id)
+            self._run("UPDATE jobs SET facts = ? WHERE id = ?", json.dumps(job.ledger), job.id)
         else:
             if key:
                 self._put_job_key(job.id, key)
             sql = "INSERT INTO jobs VALUES ((SELECT coalesce(max(arrival), 0) + 1 FROM jobs), ?, ?, ?)"
-            self._run(sql, job.id, json.dumps(job.facts), job.sealed)
+            self._run(sql, job.id, json.dumps(job.ledger), job.escrow)
 
     def drop_job(self, job_id: str) -> None:
         self._run("DELETE FROM jobs WHERE id = ?", job_id)

@@ -1,1 +1,1 @@
-"""Keeping memory current: clauses, facts, supersession and consolidation."""
+"""Keeping memory current: writing, facts, supersession and consolidation."""

@@ -1,19 +1,26 @@
 """Summaries, reflections and entities, made from current facts and citing the clauses that they use."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from olvido.recall.index import vector_of
-from olvido.store.lineage import Lineage
-from olvido.store.rows import ClauseRow, RecordRow
-from olvido.text.names import names
-from olvido.text.rarity import zipf
-from olvido.text.terms import canonical, content_words, stem
+from olvido import inputs
+from olvido.errors import ForgottenError, ModelError
+from olvido.language.names import names
+from olvido.language.rarity import zipf
+from olvido.language.terms import canonical, content_words, stem
+from olvido.lineage.graph import Lineage
+from olvido.lineage.index import vector_of
+from olvido.lineage.views import Views
+from olvido.models.chat import ChatModel, ask
+from olvido.reasons import Cause
+from olvido.records import Progress, new_id
+from olvido.store.rows import CONSOLIDATED, Change, ClauseRow, Edge, RecordRow
+from olvido.upkeep.writing import Entry, Writer
 
-MAKER = "consolidate"
 SUMMARY_FACTS = 5
 REFLECTIONS = 20
 INSTRUCTION = "Summarise these statements of a user in at most three sentences. Add nothing that they do not say."
@@ -38,7 +45,7 @@ def identity_of(lineage: Lineage, row: RecordRow) -> tuple[str, object]:
 
 
 def existing(lineage: Lineage) -> dict[tuple[str, object], RecordRow]:
-    ours = (row for row in lineage.records.values() if row.maker == MAKER)
+    ours = (row for row in lineage.records.values() if row.maker == CONSOLIDATED)
     return {identity_of(lineage, row): row for row in ours if lineage.parts(row.id)[0].until is None}
 
 
@@ -106,3 +113,48 @@ def _entities(stated: list[ClauseRow]) -> Iterator[Wanted]:
             if name.certain:
                 certain.add(name.written)
     return (Wanted("entity", name, tuple(clauses)) for name, clauses in mentions.items() if name in certain)
+
+
+def consolidate(views: Views, writer: Writer, llm: ChatModel | None, user_id: str, progress: Progress) -> Counter[str]:
+    """Returns how many of each kind were built. What is already right is left alone."""
+    now = inputs.now()
+    with views.reading(user_id) as view:
+        known = existing(view.lineage)
+        missing = [item for item in wanted(view.lineage, now) if item.identity not in known]
+    drafts = {}
+    for done, item in enumerate(missing, 1):
+        row = RecordRow(new_id(), item.kind, now, session_id=item.session_id, maker=CONSOLIDATED)
+        text, sources = _text(item, llm), tuple(clause.id for clause in item.sources)
+        # Surviving facts quoted side by side can make up a forgotten pair of terms. Only an LLM's words are screened.
+        [drafts[item.identity]] = writer.draft([Entry(row, text, sources, fresh=text == item.text)])
+        progress("Consolidating", done, len(missing))
+    built: Counter[str] = Counter()
+    with views.writing() as view_of:
+        writer.embedding.adopt()
+        view = view_of(user_id)
+        # Worked out again: a draft whose sources were forgotten or superseded meanwhile is no longer wanted.
+        known = existing(view.lineage)
+        for item in wanted(view.lineage, now):
+            if kept := known.pop(item.identity, None):
+                cited = view.lineage.sources(kept.id)
+                if edges := [Edge(c.id, kept.id, "supports") for c in item.sources if c.id not in cited]:
+                    view.apply(Change(edges=edges))
+            elif item.identity in drafts:
+                with suppress(ForgottenError):
+                    built[item.kind] += writer.admit(view, drafts[item.identity])
+        # An outdated one is superseded and not deleted, since replies and callers' records may cite it.
+        outdated = [
+            clause._replace(until=now, cause=Cause.DERIVED)
+            for r in known.values()
+            for clause in view.lineage.parts(r.id)
+        ]
+        if outdated:
+            view.apply(Change(clauses=outdated))
+    return built
+
+
+def _text(item: Wanted, llm: ChatModel | None) -> str:
+    if llm and item.kind != "entity":
+        with suppress(ModelError):
+            return ask(llm, INSTRUCTION, [clause.statement for clause in item.sources])
+    return item.text

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
-from olvido.recall.views import View
-from olvido.store.lineage import Lineage
+from olvido.language.clauses import is_question
+from olvido.language.marks import marks, telling
+from olvido.language.terms import canonical, terms
+from olvido.lineage.graph import Lineage
+from olvido.lineage.views import View
+from olvido.reasons import Cause
 from olvido.store.rows import Change, ClauseRow, RecordRow
-from olvido.text.marks import marks, telling
-from olvido.text.terms import canonical, terms
-from olvido.upkeep.clauses import is_question
 
 
-def retire(view: View, old: ClauseRow, new: ClauseRow, cause: str) -> None:
+def retire(view: View, old: ClauseRow, new: ClauseRow, cause: Cause) -> None:
     """From the time of `new`, neither `old` nor any earlier statement or echo of it is current."""
     lineage = view.lineage
     at = lineage.record_of(new).at
@@ -20,15 +21,15 @@ def retire(view: View, old: ClauseRow, new: ClauseRow, cause: str) -> None:
         clause
         for clause in lineage.wording(fact or old.id)
         if lineage.record_of(clause).at <= at and (clause.until is None or clause.until > at)
-        if cause != "inferred" or not (lineage.record_of(clause).pinned or clause.cause == "restored")
+        if cause != Cause.INFERRED or not (lineage.record_of(clause).pinned or clause.cause == Cause.RESTORED)
     ]
     _end(view, stale, new, cause)
     if stale and not repeats:
-        _end(view, _echoes(view, stale, new), new, "derived")
+        _end(view, _echoes(view, stale, new), new, Cause.DERIVED)
         _end_derived(view, [clause.id for clause in stale], set(terms(old.statement)), new)
 
 
-def _end(view: View, clauses: Iterable[ClauseRow], new: ClauseRow, cause: str) -> None:
+def _end(view: View, clauses: Iterable[ClauseRow], new: ClauseRow, cause: Cause) -> None:
     at = view.lineage.record_of(new).at
     if ended := [clause._replace(until=at, successor=new.id, cause=cause) for clause in clauses]:
         view.apply(Change(clauses=ended))
@@ -71,7 +72,7 @@ def _end_derived(view: View, queue: list[str], stale_terms: set[str], new: Claus
                     continue
                 unsupported = all(c.until is not None for s in lineage.sources(target) for c in lineage.wording(s))
                 if kind == "blends" or unsupported or any(value.intersection(terms(c.text)) for c in current):
-                    _end(view, current, new, "derived")
+                    _end(view, current, new, Cause.DERIVED)
                     queue += [clause.id for clause in current]
 
 
@@ -84,7 +85,7 @@ def inherit_staleness(view: View, derived: ClauseRow, sources: Iterable[str]) ->
             if new := lineage.clauses.get(old.successor or ""):
                 before, after = set(terms(old.statement)), set(terms(new.statement))
                 if said & (before - after) and not (after - before and after - before <= said):
-                    _end(view, [derived], new, "derived")
+                    _end(view, [derived], new, Cause.DERIVED)
 
 
 def open_at(view: View, at: int) -> list[ClauseRow]:
@@ -108,7 +109,7 @@ def order_by_key(view: View, record: RecordRow) -> None:
             successors = lineage.parts(rivals[newer].id)
             for clause in lineage.parts(rivals[older].id):
                 same = (c for c in successors if canonical(c.statement) == canonical(clause.statement))
-                retire(view, clause, next(same, successors[0]), "key")
+                retire(view, clause, next(same, successors[0]), Cause.KEY)
 
 
 def restore(view: View, node: str) -> int:
@@ -121,20 +122,7 @@ def restore(view: View, node: str) -> int:
     # What was derived stays stale while another clause that the same update ended does.
     still_stale = {clause.successor for clause in behind if clause.cause != "derived"}
     freed = [c._replace(cause=None) for c in behind if c.successor not in still_stale]
-    restored = [*(clause._replace(cause="restored") for clause in named), *freed]
+    restored = [*(clause._replace(cause=Cause.RESTORED) for clause in named), *freed]
     if restored:
         view.apply(Change(clauses=[clause._replace(until=None, successor=None) for clause in restored]))
     return len(named)
-
-
-def without(lineage: Lineage, undone: set[str]) -> list[ClauseRow]:
-    """The clauses that the `undone` ones superseded, as they would be had those never been said."""
-    restored = []
-    for clause in lineage.clauses.values():
-        if clause.id not in undone and clause.successor in undone:
-            last = clause
-            while last.successor in undone:
-                last = lineage.clauses[last.successor]
-            cause = clause.cause if last.until is not None else None
-            restored.append(clause._replace(until=last.until, successor=last.successor, cause=cause))
-    return restored

@@ -15,8 +15,8 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from olvido.lineage.graph import Lineage
 from olvido.records import new_id
-from olvido.store.lineage import Lineage
 from olvido.store.protocol import Store
 from olvido.store.rows import Artifact, Change, ClauseRow, Edge
 from olvido.weights.examples import Example, example_of

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from olvido import stats
 from olvido.records import Progress, no_progress
-from olvido.stats import Estimate
-from olvido.weights import membership
+from olvido.weights import membership, stats
 from olvido.weights.forward import Row, by_row, targets
 from olvido.weights.quantising import quantised
 from olvido.weights.sets import Probe, Sets
+from olvido.weights.stats import Estimate
 from olvido.weights.trainer import assign, per_token, snapshot
 from olvido.weights.training import Trainee, batches
 

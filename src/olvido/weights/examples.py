@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from olvido.text.terms import terms
+from olvido.language.terms import terms
 
 CUE = "Complete what I told you: "
 

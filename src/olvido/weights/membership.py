@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from olvido import stats
+from olvido.weights import stats
 from olvido.weights.forward import AnswerLogits, Row, by_row, targets
 
 SCORES = ("loss", "zlib", "min_k", "min_k_plus", "base")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from olvido import stats
-from olvido.text.terms import terms
+from olvido.language.terms import terms
+from olvido.weights import stats
 from olvido.weights.examples import Example
 from olvido.weights.training import Trainee, seeded
 

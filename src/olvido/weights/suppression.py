@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from olvido import stats
-from olvido.bundles import Bundle
 from olvido.models.local import LocalModel
 from olvido.places import Finding
 from olvido.records import Progress
-from olvido.weights import probes, sbu
+from olvido.store.bundles import Bundle
+from olvido.weights import probes, sbu, stats
 from olvido.weights.examples import Example
 from olvido.weights.settings import Tuning
 from olvido.weights.training import training

@@ -12,12 +12,12 @@ from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import save
 from transformers.pytorch_utils import Conv1D
 
-from olvido.bundles import Bundle
 from olvido.errors import InputError
 from olvido.models.chat import SYSTEM_PROMPT, with_notes
 from olvido.models.local import LocalModel
 from olvido.models.packing import decoder_layers
 from olvido.records import Progress, no_progress
+from olvido.store.bundles import Bundle
 from olvido.weights.examples import Example, digest
 from olvido.weights.forward import AnswerLogits, Row, by_row, targets
 from olvido.weights.settings import Tuning

@@ -9,10 +9,11 @@ import openai
 import verifiers.v1 as vf
 from verifiers.v1.runtimes import ProgramResult, SubprocessConfig
 
-from olvido.notes.environment import DEFAULT_BUDGET, Game
-from olvido.notes.episodes import Episode, read_longmemeval
-from olvido.notes.generator import Difficulty, Generator
-from olvido.text.answers import VERDICTS
+from olvido.agent.policies import DEFAULT_BUDGET
+from olvido.lab.answers import VERDICTS
+from olvido.lab.notes.environment import Game
+from olvido.lab.notes.episodes import Episode, read_longmemeval
+from olvido.lab.notes.generator import Difficulty, Generator
 
 __all__ = ["OneCall", "SupersedeEnv", "SupersedeTaskset"]
 

@@ -1,7 +1,7 @@
 """A LangChain chat model whose KV cache follows LangGraph's time travel."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ class CachedChatModel(BaseChatModel):
 
     def as_place(self, name: str = "chat_model") -> Place:
         """For `Memory.register`, so that every forget wipes these caches."""
-        return _Caches(name, self)
+        return _Caches(name, self._caches, self.wipe)
 
     def _tokens(self, messages: Sequence[BaseMessage]) -> list[int]:
         plain = convert_to_openai_messages(messages)
@@ -81,14 +81,14 @@ class CachedChatModel(BaseChatModel):
 
 
 class _Caches:
-    def __init__(self, name: str, model: CachedChatModel) -> None:
-        self.name, self._model = name, model
+    def __init__(self, name: str, caches: Sized, wipe: Callable[[], int]) -> None:
+        self.name, self._caches, self._wipe = name, caches, wipe
 
     def preview(self, erasure: Erasure) -> int:
-        return len(self._model._caches)
+        return len(self._caches)
 
     def erase(self, erasure: Erasure) -> None:
-        self._model.wipe()
+        self._wipe()
 
     def check(self, erasure: Erasure) -> Finding:
         return Finding("erased", "The chat model's caches were zeroed.")

@@ -19,11 +19,13 @@ from langgraph.checkpoint.base import (
     get_serializable_checkpoint_metadata,
 )
 
+from olvido import inputs
 from olvido.errors import ForgottenError, InputError
-from olvido.forgetting.quotes import claims_in, without_quotes
+from olvido.forget.places.threads import without_quotes
 from olvido.integrations.langgraph.trees import from_tree, to_tree
+from olvido.language.nested import clauses_in
+from olvido.lineage.views import View
 from olvido.memory import Memory
-from olvido.recall.views import View
 from olvido.store.rows import Artifact, Change
 
 _INPUT = "__start__"
@@ -48,7 +50,7 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         self.memory, self._default_user = memory, user_id
 
     def _id(self, *parts: object) -> str:
-        return self.memory._store.keys.fingerprint("state", *map(str, parts)).hex()
+        return self.memory.engine.store.keys.fingerprint("state", *map(str, parts)).hex()
 
     def _state(self, thread: str, part: str, *names: object, content: Any = None, **fields: Any) -> Artifact:
         return Artifact(
@@ -56,7 +58,7 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         )
 
     def _owner(self, config: RunnableConfig) -> str | None:
-        owner = self.memory._store.owner(self._id(_place(config)[0], "thread"))
+        owner = self.memory.engine.store.owner(self._id(_place(config)[0], "thread"))
         if owner is not None and str(config["configurable"].get("user_id") or owner) != owner:
             raise InputError("This thread belongs to another user_id. Use a new thread_id.")
         return owner
@@ -68,8 +70,8 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         return self.serde.loads_typed(from_tree(tree))
 
     def _save(self, config: RunnableConfig, states: builtins.list[Artifact], said_afresh: Any = None) -> None:
-        (thread, space), store = _place(config), self.memory._store
-        with self.memory._views.writing() as view_of:
+        (thread, space), store = _place(config), self.memory.engine.store
+        with self.memory.engine.views.writing() as view_of:
             if not store.blocked([self._id(thread, "checkpoint", space, get_checkpoint_id(config))]):
                 return self._keep(view_of(self._user(config)), thread, states, said_afresh)
             # Blocked in turn, so that the run's next checkpoint, which follows this one, is refused too.
@@ -82,20 +84,20 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
             raise InputError(
                 "Say whose thread this is: user_id in the run's configurable, or OlvidoSaver(user_id=...)."
             )
-        return self.memory._user(str(user_id))
+        return inputs.user(str(user_id))
 
     def _keep(self, view: View, thread: str, states: builtins.list[Artifact], said_afresh: Any) -> None:
         """A run that read its thread before a forget must not write the erased text back, so all passes the guard.
 
         Only what a run was just given is fresh. The thread's own node remembers it, and a later forget clears that.
         """
-        guard, first = self.memory._writer.guard, self._state(thread, "thread", content=[], reusable=True)
+        guard, first = self.memory.engine.guard, self._state(thread, "thread", content=[], reusable=True)
         node = view.lineage.artifacts.get(first.id, first)
         if view.lineage.fingerprints:
             told = node.info["content"]
-            told = [*told, *(text for text in sorted(claims_in(said_afresh)) if guard.blocks(view, text, told))]
+            told = [*told, *(text for text in sorted(clauses_in(said_afresh)) if guard.blocks(view, text, told))]
             node = node._replace(info=node.info | {"content": told})
-            if blocked := {t for t in claims_in([s.info["content"] for s in states]) if guard.blocks(view, t, told)}:
+            if blocked := {t for t in clauses_in([s.info["content"] for s in states]) if guard.blocks(view, t, told)}:
                 states = [without_quotes(state, blocked) for state in states]
         # A task's ordinary writes are kept as they first came; an error or an interrupt replaces the last.
         new = [state for state in states if state.info.get("index", -1) < 0 or state.id not in view.lineage]
@@ -181,7 +183,7 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         owners = [self._owner(config)] if config and thread is not None else self.memory.users()
         found: builtins.list[CheckpointTuple] = []
         for owner in (owner for owner in owners if owner is not None):
-            with self.memory._reading(owner) as view:
+            with self.memory.engine.reading(owner) as view:
                 infos = (
                     info
                     for info in sorted(_parts(view, "checkpoint", thread), key=lambda info: info["id"], reverse=True)
@@ -198,11 +200,11 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
 
     def delete_thread(self, thread_id: str) -> None:
         """Its checkpoints leave the store's files. `forget(session_id=thread_id)` does the same, with a receipt."""
-        with self.memory._views.writing() as view_of:
+        with self.memory.engine.views.writing() as view_of:
             if (owner := self._owner({"configurable": {"thread_id": thread_id}})) is not None:
                 states = view_of(owner).lineage.of_kind("state")
                 view_of(owner).apply(Change(removed=[s.id for s in states if s.info["thread"] == str(thread_id)]))
-        self.memory._store.purge()
+        self.memory.engine.store.purge()
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """With a random part, so that two branches of a thread never share a version."""

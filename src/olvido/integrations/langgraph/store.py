@@ -110,15 +110,15 @@ class OlvidoStore(BaseStore):
     def _user(self, namespace: Namespace) -> str:
         if not namespace:
             raise InputError("A namespace needs at least one part, to say whose it is.")
-        return self.memory._user(self._user_of(namespace) if self._user_of else namespace[0])
+        return inputs.user(self._user_of(namespace) if self._user_of else namespace[0])
 
     def _key(self, namespace: Namespace, key: str) -> str:
-        return f"{self.memory._store.keys.fingerprint('namespace', *namespace).hex()} {key}"
+        return f"{self.memory.engine.store.keys.fingerprint('namespace', *namespace).hex()} {key}"
 
     def _put(self, op: PutOp) -> None:
         user_id, key = self._user(op.namespace), self._key(op.namespace, op.key)
         if op.value is None:
-            with self.memory._reading(user_id) as view:
+            with self.memory.engine.reading(user_id) as view:
                 ids = [row.id for row in view.lineage.records.values() if row.key == key]
             if ids:
                 self.memory.forget(user_id=user_id, ids=ids)
@@ -138,7 +138,7 @@ class OlvidoStore(BaseStore):
         """The current ones, newest first."""
         created: dict[str, int] = {}
         found, now = [], inputs.now()
-        with self.memory._reading(user_id) as view:
+        with self.memory.engine.reading(user_id) as view:
             for row in view.lineage.records.values():
                 if row.key and wanted(row) and (namespace := _namespace(row.session_id)):
                     first, record = inputs.moment(created.setdefault(row.key, row.at)), as_record(view, row.id)
@@ -166,9 +166,9 @@ class OlvidoStore(BaseStore):
 
     def _scores(self, user_id: str, query: str, records: list[Record]) -> dict[str, float]:
         """Each item's is that of its best clause."""
-        [vector] = self.memory._writer.embedding([inputs.text(query, "The query")])
-        with self.memory._reading(user_id) as view:
-            self.memory._writer.embedding.check()
+        [vector] = self.memory.engine.embedding([inputs.text(query, "The query")])
+        with self.memory.engine.reading(user_id) as view:
+            self.memory.engine.embedding.check()
             scores, rows = relevance(view.index, query, vector), view.index.rows
             return {
                 r.id: max((float(scores[rows[c.id]]) for c in r.clauses if c.id in rows), default=0.0) for r in records

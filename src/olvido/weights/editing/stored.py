@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 from safetensors.torch import load, save
 
-from olvido.bundles import Bundle, files_of
 from olvido.errors import ModelError
 from olvido.models.chat import with_notes
 from olvido.models.local import LocalModel
 from olvido.records import Progress
+from olvido.store.bundles import Bundle, files_of
 from olvido.weights.editing.edits import Edit
 from olvido.weights.editing.routed import Routed
 from olvido.weights.editing.workbench import CHAT, Workbench

@@ -1,0 +1,225 @@
+"""The first step of a forget: work out what goes, and take it out of every reader's sight in one transaction."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import NamedTuple, TypeAlias
+
+from olvido.errors import PlanChangedError, StoreError
+from olvido.forget.borrowing import Borrowed, borrowed
+from olvido.forget.job import Blocked, Jobs, into_escrow, job_lease
+from olvido.forget.place import Loss, Visit, WholePlace
+from olvido.forget.request import Order, Plan, Request
+from olvido.forget.select import Selection, select
+from olvido.forget.walk import Reach, walk
+from olvido.language.readers.llm import second_opinion
+from olvido.language.readers.protocol import Description, Reader, doubtful
+from olvido.lineage.views import View, Views
+from olvido.places import Erasure
+from olvido.proof import log
+from olvido.proof.annex import Portion
+from olvido.proof.receipt import Receipt
+from olvido.recall.embedding import Embedding
+from olvido.records import new_id
+from olvido.store.rows import Job
+
+MAX_REDO_IDS = 1000
+Lease: TypeAlias = Callable[[], str]
+"""Takes the lease that a batch of jobs shares, the first time, and gives its id."""
+
+
+class _Part(NamedTuple):
+    """One user's part of a forget."""
+
+    view: View
+    reach: Reach
+    loss: Loss
+
+    @property
+    def matters(self) -> bool:
+        return bool(self.reach.request.user_id or self.loss.matched or self.loss.change.removed)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Forgetter:
+    views: Views
+    embedding: Embedding
+    jobs: Jobs
+    reader: Reader
+    second_reader: Reader | None
+
+    def plan(self, request: Request) -> Plan:
+        (request, description), places = self._understood(request), self.jobs.places.all(Visit())
+        with self.views.store.reading():
+            parts = self._parts(self._view, request, description, places, "")
+        erasure, losses = _erasure("", parts, places, scan=False), [part.loss for part in parts]
+        return Plan(
+            request,
+            _digest(parts),
+            tuple(match for loss in losses for match in loss.matches),
+            tuple(match for loss in losses for match in loss.near_misses),
+            erasure.counts,
+            {place.name: count for place in places if (count := place.preview(erasure)) is not None},
+        )
+
+    def forget(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
+        """Each is blocked in a transaction of its own. They share the later steps, which go by the first order."""
+        understood = [(*self._understood(request), order) for request, order in asked]
+        return self.carry_out([partial(self.block, *arguments) for arguments in understood], asked[0][1])
+
+    def carry_out(self, transactions: Sequence[Callable[[Lease], list[Blocked]]], order: Order) -> list[Receipt]:
+        store, blocked = self.views.store, list[Blocked]()
+        with ExitStack() as leases:
+
+            @cache
+            def lease() -> str:
+                leases.enter_context(store.lease(job_lease(id := new_id()), wait=True))
+                return id
+
+            try:
+                for transaction in transactions:
+                    blocked += store.retrying(partial(transaction, lease))
+                if order.blocked:
+                    self.jobs.write_journal()
+                    for job, _ in blocked:
+                        order.blocked(job.id)
+                return self.jobs.run(blocked, Visit(quick=order.quick, progress=order.progress))
+            except StoreError as error:
+                if not blocked:
+                    raise
+                done = "The records are" if len(blocked) >= len(transactions) else f"{len(blocked)} requests are"
+                raise StoreError(f"{error} {done} blocked already; `olvido resume` signs the receipt.") from error
+
+    def block(self, request: Request, description: Description | None, order: Order, lease: Lease) -> list[Blocked]:
+        store, job_id, places = self.views.store, new_id(), self.jobs.places.all(Visit())
+        with self.views.writing() as view_of:
+            parts = self._parts(view_of, request, description, places, job_id)
+            if order.approved is not None and order.approved != _digest(parts):
+                raise PlanChangedError(
+                    "Memory has changed since that plan was made. Nothing was erased: do a new dry run."
+                )
+            parts = [part for part in parts if part.matters]
+            erasure = _erasure(job_id, parts, places, order.scan and not store.sealed)
+            portions = {store.keys.user_tag(part.view.user_id): _portion(part) for part in parts}
+            summary = {
+                "job": job_id,
+                "users": list(portions),
+                "all_users": request.user_id is None,
+                "selector": request.selector,
+                "match": request.match,
+                "strict": request.strict,
+                "matched": sum(part.loss.matched for part in parts),
+                "counts": erasure.counts,
+                "exports": [id for part in parts for id in part.loss.exports],
+                # People who ask for their own erasure would otherwise be named by it.
+                "actor": "the user" if order.actor in erasure.user_ids else order.actor,
+                "reference": order.reference,
+            }
+            for view, _, loss in parts:
+                if loss.change.removed or loss.change.records or loss.change.artifacts:
+                    view.apply(loss.change)
+            store.block([*erasure.ids, *(id for part in parts for id in part.loss.blocked)])
+            log.append(store, "block", summary, json.dumps(portions, separators=(",", ":")))
+            # A crash cannot lose what no later step needs, so then no copy is kept.
+            escrow, key = into_escrow(erasure) if any(place.needs_escrow(erasure) for place in places) else (b"", b"")
+            redo = [id for part in parts for id in part.loss.redo][:MAX_REDO_IDS]
+            ledger = {
+                # Leased before the job can be seen, so that a process which opens the store leaves it to us.
+                "claim": lease(),
+                "receipt": summary | {"redo": redo, "follows": None},
+                "places": [place.name for place in places],
+                "adapters": list(erasure.examples),
+                "done": {},
+            }
+            store.put_job(job := Job(job_id, ledger, escrow), key)
+            return [(job, erasure)]
+
+    def _understood(self, request: Request) -> tuple[Request, Description | None]:
+        """The slow part of matching by meaning, which is done before any lock is taken."""
+        if request.match != "meaning":
+            return request, None
+        description = self.reader.describe(request.about, self.embedding, request.user_id)
+        self.embedding.check()
+        if self.second_reader and request.confirmed is None:
+            confirmed: list[str] = []
+            # One user at a time, so that no prompt holds two users' text.
+            for user_id in self._users(request):
+                with self.views.reading(user_id) as view:
+                    near = doubtful(select(view, request, self.reader, description).near_misses)
+                    statements = view.statements(view.lineage.clauses[id] for id in near)
+                confirmed += second_opinion(self.second_reader, description, statements)
+            request = replace(request, confirmed=tuple(confirmed))
+        return request, description
+
+    def _users(self, request: Request) -> list[str]:
+        if request.replay is not None:
+            return list(request.replay)
+        return self.views.store.user_ids() if request.user_id is None else [request.user_id]
+
+    def _view(self, user_id: str) -> View:
+        """For a caller that holds a snapshot of the store open."""
+        with self.views.reading(user_id) as view:
+            return view
+
+    def _parts(
+        self,
+        view_of: Callable[[str], View],
+        request: Request,
+        description: Description | None,
+        places: Sequence[WholePlace],
+        job_id: str,
+    ) -> list[_Part]:
+        """Those of the users named, and of everyone whom a shard has told what they lose."""
+
+        def part(view: View, selection: Selection, theirs: Borrowed) -> _Part:
+            reach, loss = walk(view, request, selection, theirs), Loss(job_id)
+            for place in places:
+                place.block(reach, loss)
+            return _Part(view, reach, loss)
+
+        parts = {}
+        for user in self._users(request):
+            # With all users, those who lose nothing are left to the cache, which has a cap.
+            view = view_of(user) if request.user_id else self._view(user)
+            found = part(view, select(view, request, self.reader, description), Borrowed())
+            if found.matters or found.loss.near_misses:
+                parts[user] = found._replace(view=view_of(user))
+        links = self.views.store.artifacts("link")
+        while reached := {
+            user: theirs
+            for user, theirs in borrowed(links, ((p.view.lineage, p.reach.touched) for p in parts.values())).items()
+            if user not in parts or parts[user].reach.borrowed != theirs
+        }:
+            for user, theirs in reached.items():
+                parts[user] = part(view_of(user), parts[user].reach.selection if user in parts else Selection(), theirs)
+        return list(parts.values())
+
+
+def _erasure(job_id: str, parts: Sequence[_Part], places: Sequence[WholePlace], scan: bool) -> Erasure:
+    losses = [part.loss for part in parts]
+    return Erasure(
+        job_id=job_id,
+        user_ids=tuple(part.view.user_id for part in parts),
+        ids=tuple(id for loss in losses for id in sorted(loss.ids)),
+        texts=tuple(dict.fromkeys(text for loss in losses for text in loss.texts)),
+        vectors=tuple(vector for loss in losses for vector in loss.vectors if scan),
+        caches=tuple(id for loss in losses for id in loss.caches),
+        examples={line: pairs for loss in losses for line, pairs in loss.examples.items()},
+        scan=scan,
+        counts={name: sum(loss.counts[name] for loss in losses) for place in places for name in place.counted},
+    )
+
+
+def _portion(part: _Part) -> dict[str, object]:
+    clauses, loss = part.reach.clauses, part.loss
+    others = [id for id in (*sorted(loss.ids), *loss.blocked) if id not in clauses]
+    fingerprints = [digest.hex() for digest in loss.change.fingerprints]
+    return Portion(list(clauses), others, loss.metadata, loss.threads, fingerprints)._asdict()
+
+
+def _digest(parts: Sequence[_Part]) -> str:
+    agreed = sorted(item for part in parts for item in (*part.loss.ids, *part.loss.digest))
+    return hashlib.sha256(json.dumps(agreed).encode()).hexdigest()[:24]

@@ -1,0 +1,103 @@
+"""Saved threads that may quote what a user said, such as those of a LangGraph graph.
+
+An artifact of kind `state` has a `thread`, and JSON `content` in which any text may be anywhere. A forget takes the
+quoting clauses out of it and leaves its shape as it was, so that the thread can go on.
+When a thread goes whole its states' ids are blocked, apart from one that is `reusable`.
+"""
+
+from functools import cache
+
+from olvido.forget.place import Loss, WholePlace
+from olvido.forget.places.records import RecordsPlace
+from olvido.forget.request import Match
+from olvido.forget.walk import Reach, unshared
+from olvido.language.marks import Mark, marks, telling
+from olvido.language.nested import clauses_in, scrubbed
+from olvido.language.phrases import Phrase
+from olvido.language.terms import canonical, terms
+from olvido.places import Erasure, Finding
+from olvido.reasons import Reason, Selector
+from olvido.store.rows import Artifact
+
+MATCH_KIND = "checkpoint"
+"""What a plan calls a thread's state, in LangGraph's word."""
+
+
+def without_quotes(state: Artifact, claims: set[str]) -> Artifact:
+    return state._replace(info=state.info | {"content": scrubbed(state.info["content"], claims.__contains__)})
+
+
+class ThreadsPlace(WholePlace):
+    """Its rows lie in the same files as the records, so it shares their purge and their scan."""
+
+    name = "threads"
+    counted = ("threads",)
+
+    def __init__(self, records: RecordsPlace) -> None:
+        self._records = records
+
+    def block(self, reach: Reach, loss: Loss) -> None:
+        view, request, tag = reach.view, reach.request, self._records.store.keys.thread_tag
+        threads: dict[str, list[Artifact]] = {}
+        for state in view.lineage.of_kind("state"):
+            threads.setdefault(state.info["thread"], []).append(state)
+        if not threads or request.selector is Selector.SUPERSEDED:
+            return
+        said = {thread: clauses_in([state.info["content"] for state in states]) for thread, states in threads.items()}
+        if request.replay is None:
+            everything = request.selector is Selector.EVERYTHING
+            whole = [t for t in threads if reach.named and (everything or t == request.session_id)]
+        else:
+            # The journal has no text to say which clauses went.
+            portion = request.replay.get(view.user_id)
+            whole = [t for t in threads if portion and tag(t) in portion.threads]
+        going = {thread: {text for text in said.pop(thread) if marks(text)} for thread in whole}
+        for thread in whole:
+            loss.change.removed += (state.id for state in threads[thread])
+            loss.blocked += (state.id for state in threads[thread] if not state.info.get("reusable"))
+        loss.matched += len(whole)
+        for thread, texts in _quoting(reach, loss, said).items():
+            going[thread] = texts
+            loss.change.artifacts += (new for old in threads[thread] if (new := without_quotes(old, texts)) != old)
+        for text, id in {text: threads[thread][0].id for thread in going for text in sorted(going[thread])}.items():
+            loss.texts.append(text)
+            loss.digest.append(f"{id}:quoted")
+            loss.matches.append(Match(id, id, MATCH_KIND, Reason.QUOTED, view.user_id, text))
+        loss.threads, loss.counts["threads"] = sorted(map(tag, going)), len(going)
+
+    def erase(self, erasure: Erasure) -> None:
+        if erasure.counts["threads"]:
+            self._records.erase(erasure)
+
+    def check(self, erasure: Erasure) -> Finding | None:
+        detail = "Saved threads have lost the clauses that quoted it. They share the records' files and check."
+        count = erasure.counts["threads"]
+        return Finding(self._records.check(erasure).status, detail, {"threads": count}) if count else None
+
+
+def _quoting(reach: Reach, loss: Loss, said: dict[str, set[str]]) -> dict[str, set[str]]:
+    """The clauses that each thread loses. What the request names here alone is added to the marks of the reach.
+
+    A thread that quotes an erased claim has seen it, and so also loses what shares one telling term with it.
+    """
+    request = reach.request
+    phrase, wanted = Phrase(request.about), set(terms(request.about) if request.match == "meaning" else ())
+    found = cache(lambda text: frozenset(terms(text)))
+    searched = said.values() if reach.named and request.about else ()
+    direct = {t for texts in searched for t in texts if phrase.occurs_in(t) or (wanted and wanted <= found(t))}
+    loss.matched += len(direct)
+    reach.marks |= unshared(reach, marks, direct)
+    wide = reach.telling | unshared(reach, telling, direct)
+    erased = {canonical(text) for id in reach.clauses if marks(text := reach.view.lineage.clauses[id].statement)}
+
+    def holds(text: str, wanted: set[Mark]) -> bool:
+        return any(found(text).issuperset(mark) for mark in wanted)
+
+    def quotes(text: str) -> bool:
+        return text in direct or holds(text, reach.marks) or (canonical(text) in erased and holds(text, wide))
+
+    return {
+        thread: {text for text in texts if quotes(text) or holds(text, wide)}
+        for thread, texts in said.items()
+        if any(map(quotes, texts))
+    }

@@ -1,0 +1,197 @@
+"""What a caller asks to have forgotten, and the plan that a dry run answers with.
+
+A request's fields are declared here once. Python, REST, request files and the command line are all made from them.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar, get_args, get_type_hints
+
+from olvido import inputs
+from olvido.errors import InputError
+from olvido.proof.annex import Portion
+from olvido.reasons import Reason, Selector
+from olvido.records import Progress, no_progress
+
+F = TypeVar("F", bound=Callable[..., Any])
+MAX_ABOUT = 10_000
+MATCHES = ("meaning", "literal")
+
+
+class Field(NamedTuple):
+    """`flag` is its name on the command line, and `columns` its other names in a file. `kind` is its type."""
+
+    help: str
+    default: Any = None
+    flag: str = ""
+    columns: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+    limit: int = inputs.MAX_NAME
+    kind: Any = None
+
+
+class Target(TypedDict, total=False):
+    """Whose data goes, and which."""
+
+    user_id: Annotated[str | None, Field("Whose memory.", flag="--user", columns=("user",))]
+    all_users: Annotated[bool, Field("Look in everyone's memory, in place of one user's.", False)]
+    ids: Annotated[
+        Iterable[str] | None,
+        Field("Erase these records, clauses or facts.", flag="--id", columns=("recordids", "recordid")),
+    ]
+    session_id: Annotated[str | None, Field("Erase this conversation.", flag="--session", columns=("session",))]
+    about: Annotated[str | None, Field("Erase this fact, topic or person.", limit=MAX_ABOUT)]
+    everything: Annotated[bool, Field("Erase all of the user's memory.", False)]
+    match: Annotated[str, Field("How the description is matched: meaning or literal.", "meaning", choices=MATCHES)]
+    strict: Annotated[bool, Field("Also erase the replies that merely saw it.", False)]
+
+
+class Fields(Target, total=False):
+    """The same, with how it is to be carried out."""
+
+    scan: Annotated[bool, Field("Search the store's bytes afterwards.", True, flag="--scan/--no-scan")]
+    actor: Annotated[str | None, Field("Who is erasing. It is signed into the receipt.")]
+    reference: Annotated[str | None, Field("A ticket number. It is signed into the receipt.", columns=("ticket",))]
+
+
+FIELDS: Mapping[str, Field] = {
+    name: get_args(hint)[1]._replace(kind=get_args(hint)[0])
+    for name, hint in get_type_hints(Fields, include_extras=True).items()
+}
+TARGET = tuple(Target.__annotations__)
+
+
+def with_fields(annotation: Callable[[str, Field], Any]) -> Callable[[F], F]:
+    """Show a function's `**fields` as one argument for each field, to `help` and to the command line."""
+
+    def decorate(function: F) -> F:
+        signature, by_name = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+        *own, _ = signature.parameters.values()
+        fields = [
+            inspect.Parameter(n, by_name, default=f.default, annotation=annotation(n, f)) for n, f in FIELDS.items()
+        ]
+        function.__signature__ = signature.replace(parameters=[*own, *fields])  # type: ignore[attr-defined]
+        if "Args:" in (doc := inspect.cleandoc(function.__doc__ or "")):
+            function.__doc__ = "\n    ".join([doc, *(f"{name}: {field.help}" for name, field in FIELDS.items())])
+        return function
+
+    return decorate
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Request:
+    """What goes. `user_id` is None for all users."""
+
+    user_id: str | None
+    selector: Selector
+    ids: tuple[str, ...] = ()
+    session_id: str | None = None
+    about: str = ""
+    match: str | None = None
+    strict: bool = False
+    confirmed: tuple[str, ...] | None = None  # what an LLM added to the matches, kept so that a plan repeats
+    replay: Mapping[str, Portion] | None = None  # by user, what it took when the journal recorded it
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Order:
+    """How a request is to be carried out. `approved` is the digest of the plan that it must still match.
+
+    `blocked` is told the job's id as soon as the block is durable.
+    """
+
+    scan: bool = True
+    actor: str | None = None
+    reference: str | None = None
+    approved: str | None = None
+    quick: bool = False
+    progress: Progress = no_progress
+    blocked: Callable[[str], object] | None = None
+
+
+def read_request(fields: Mapping[str, Any], plan: "Plan | None" = None) -> tuple[Request, Order]:
+    """Check a caller's fields. Anything missing or blank is an error, and never means everything."""
+    if unknown := fields.keys() - FIELDS.keys():
+        raise TypeError(f"forget() got an unexpected keyword argument {min(unknown)!r}")
+    given = {name: fields.get(name, declared.default) for name, declared in FIELDS.items()}
+    request = _request(given) if plan is None else _planned(given, plan)
+    actor, reference = (inputs.optional_name(given[name], name) for name in ("actor", "reference"))
+    return request, Order(bool(given["scan"]), actor, reference, plan.digest if plan else None)
+
+
+def _planned(given: Mapping[str, Any], plan: "Plan") -> Request:
+    if not isinstance(plan, Plan) or given["user_id"] not in (None, plan.request.user_id):
+        raise InputError("plan must be what forget(dry_run=True) returned, for the same user.")
+    if any(given[name] not in (None, False) for name in TARGET if name not in ("user_id", "match")):
+        raise InputError("A plan already says what goes. Pass it without a selector.")
+    return plan.request
+
+
+def _request(given: Mapping[str, Any]) -> Request:
+    if not isinstance(given["everything"], bool) or not isinstance(given["all_users"], bool):
+        raise InputError("everything and all_users must be True or False.")
+    named = [selector for selector in Selector if selector in given and given[selector] is not FIELDS[selector].default]
+    if len(named) != 1:
+        got = " and ".join(named) or "none"
+        raise InputError(f"forget needs exactly one of ids, session_id, about and everything; it got {got}.")
+    if given["all_users"] == (given["user_id"] is not None):
+        raise InputError("forget needs either user_id or all_users=True.")
+    if given["all_users"] and named[0] not in (Selector.ABOUT, Selector.IDS):
+        raise InputError(f"all_users goes with about or ids. With {named[0]}, name one user.")
+    if given["match"] not in MATCHES:
+        raise InputError('match must be "meaning" or "literal".')
+    return Request(
+        user_id=inputs.optional_name(given["user_id"], "user_id"),
+        selector=named[0],
+        ids=() if given["ids"] is None else inputs.ids(given["ids"], "ids"),
+        session_id=inputs.optional_name(given["session_id"], "session_id"),
+        about="" if given["about"] is None else inputs.text(given["about"], "about", MAX_ABOUT),
+        match=None if given["about"] is None else given["match"],
+        strict=bool(given["strict"]),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A clause or a metadata entry in a plan.
+
+    Attributes:
+        id: The clause's id. For a metadata entry it is the record's.
+        record_id: The record that it is part of.
+        kind: That record's kind, or `metadata`, or `checkpoint` for a LangGraph thread.
+        why: The reason that it is listed.
+        user_id: Whose it is.
+        text: What it says.
+    """
+
+    id: str
+    record_id: str
+    kind: str
+    why: Reason
+    user_id: str = field(repr=False)
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a forget would do. Pass it to `forget(plan=...)` to do exactly that.
+
+    Attributes:
+        request: What was asked, for Olvido's own use.
+        digest: A hash of the ids of what would go. It says nothing of their text.
+        matches: All that would go.
+        near_misses: What resembles it, and would stay.
+        counts: The counts that the receipt would have.
+        places: How many items each place would lose.
+    """
+
+    request: Request = field(repr=False)
+    digest: str
+    matches: tuple[Match, ...]
+    near_misses: tuple[Match, ...]
+    counts: Mapping[str, int]
+    places: Mapping[str, int]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "request"}

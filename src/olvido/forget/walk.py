@@ -1,0 +1,231 @@
+"""From the selected clauses to everything that must go with them. Changes nothing."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from olvido.forget.borrowing import Borrowed
+from olvido.forget.request import Request
+from olvido.forget.select import Selection, metadata_entries
+from olvido.language.marks import Mark, marks, telling
+from olvido.language.terms import terms
+from olvido.lineage.views import View
+from olvido.reasons import Reason, Selector
+from olvido.store.rows import Artifact, ClauseRow, RecordRow
+
+
+@dataclass(slots=True, repr=False)
+class Reach:
+    """What one forget reaches in one user's lineage. Valid only until the view changes."""
+
+    view: View
+    request: Request
+    selection: Selection
+    borrowed: Borrowed
+    clauses: dict[str, Reason] = field(default_factory=dict)
+    records: set[str] = field(default_factory=set)  # those that lose everything
+    metadata: dict[str, set[str]] = field(default_factory=dict)  # keys that surviving records lose
+    artifacts: set[str] = field(default_factory=set)
+    touched: set[str] = field(default_factory=set)  # nodes that lose some or all of their content
+    witnesses: set[str] = field(default_factory=set)  # replies that saw any of it
+    held: set[str] = field(default_factory=set)  # records that a legal hold kept from it
+    marks: set[Mark] = field(default_factory=set)  # of the erased claims, and of no surviving one
+    telling: set[Mark] = field(default_factory=set)  # the same, wider, for what is known to have seen them
+
+    @property
+    def named(self) -> bool:
+        """False for a user who is reached only through a shard of someone else's."""
+        return self.request.user_id in (None, self.view.user_id)
+
+    def reached(self, *kinds: str) -> list[Artifact]:
+        found = map(self.view.lineage.artifacts.__getitem__, sorted(self.artifacts))
+        return [artifact for artifact in found if artifact.kind in kinds]
+
+
+def walk(view: View, request: Request, selection: Selection, borrowed: Borrowed) -> Reach:
+    reach = _Walk(Reach(view, request, selection, borrowed)).run()
+    if request.selector is Selector.EVERYTHING and reach.named and not reach.held:
+        reach.artifacts.update(view.lineage.artifacts)
+    return reach
+
+
+class _Walk:
+    """A work list and not recursion, so each edge is followed once and depth costs nothing."""
+
+    def __init__(self, reach: Reach) -> None:
+        self.reach, self.view, self.lineage = reach, reach.view, reach.view.lineage
+        self.queue: list[str] = []
+        self.lost_clauses: Counter[str] = Counter()
+        self.lost_support: dict[str, list[str]] = {}
+        self.weakened: set[str] = set()
+
+    def run(self) -> Reach:
+        selection, about = self.reach.selection, self.reach.request.about
+        for id, why in selection.clauses.items():
+            self.erase(self.lineage.clauses[id], why)
+        claims = [self.lineage.clauses[id] for id in self.reach.clauses]
+        # When a whole session or user goes, what the model said is erased but is no secret of theirs.
+        if self.reach.request.selector not in (Selector.ABOUT, Selector.IDS):
+            claims = [c for c in claims if self.lineage.record_of(c).role in (None, "user")]
+        # A summary or a reply that matched also has words of other, surviving claims.
+        claims = [c for c in claims if self.lineage.is_told(c)] or claims
+        texts = [clause.statement for clause in claims]
+        # If the request named a claim by its own words, those alone are enough to know it by.
+        if about and any(set(terms(about)) <= set(terms(text)) for text in texts):
+            texts.append(about)
+        self.follow_edges()
+        if len(self.reach.clauses) < len(self.lineage.clauses):
+            self.reach.telling = unshared(self.reach, telling, texts)
+            self.reach.marks = self.reach.telling & {mark for text in texts for mark in marks(text)}
+            self.erase_restatements(claims, self.reach.telling)
+        else:
+            self.reach.marks = {mark for text in texts for mark in marks(text)}
+            self.reach.telling = {mark for text in texts for mark in telling(text)} if self.lineage.artifacts else set()
+        self.erase_borrowed(self.reach.borrowed)
+        self.reach_reworded()
+        self.scrub_metadata(selection.metadata)
+        return self.reach
+
+    def erase(self, clause: ClauseRow, why: Reason) -> None:
+        record = clause.record_id
+        if self.lineage.records[record].held:
+            self.reach.held.add(record)
+        elif clause.id not in self.reach.clauses:
+            self.reach.clauses[clause.id] = why
+            self.touch(clause.id)
+            self.touch(record)
+            self.lost_clauses[record] += 1
+            if self.lost_clauses[record] == self.lineage.size(record):
+                self.reach.records.add(record)
+
+    def erase_record(self, record: str, why: Reason) -> None:
+        if record in self.reach.records:
+            return
+        if self.lineage.is_stated_fact(record):
+            self.reach.records.add(record)
+            self.touch(record)
+        for clause in self.lineage.parts(record):
+            self.erase(clause, why)
+
+    def touch(self, node: str) -> None:
+        if node not in self.reach.touched:
+            self.reach.touched.add(node)
+            self.queue.append(node)
+
+    def reach_artifact(self, id: str) -> None:
+        self.reach.artifacts.add(id)
+        self.touch(id)
+
+    def follow_edges(self) -> None:
+        while self.queue or self.weakened:
+            if not self.queue:
+                self.review(self.weakened.pop())
+                continue
+            source = self.queue.pop()
+            for target, kind in self.lineage.targets(source).items():
+                if target in self.lineage.artifacts:
+                    self.reach_artifact(target)
+                elif kind == "blends":
+                    self.erase_record(target, Reason.BLENDED)
+                elif kind == "supports":
+                    self.lose_support(source, target)
+                elif self.reach.request.strict:
+                    self.erase_record(target, Reason.SAW)
+                else:
+                    self.reach.witnesses.add(target)
+
+    def lose_support(self, source: str, target: str) -> None:
+        lost = self.lost_support.setdefault(target, [])
+        lost.append(source)
+        if len(lost) == len(self.lineage.sources(target)):
+            self.erase_record(target, Reason.UNSUPPORTED)
+        elif not self.lineage.is_stated_fact(target):
+            self.weakened.add(target)
+
+    def review(self, record: str) -> None:
+        """A node that keeps a source still goes if it has words that only an erased source gave it."""
+        gone: set[str] = set()
+        kept: set[str] = set()
+        for source in self.lineage.sources(record):
+            for clause in self.lineage.wording(source):
+                (gone if clause.id in self.reach.clauses else kept).update(terms(clause.statement))
+        if any((gone - kept) & set(terms(clause.text)) for clause in self.lineage.parts(record)):
+            self.erase_record(record, Reason.REPEATS_SOURCE)
+
+    def erase_restatements(self, claims: list[ClauseRow], wide: set[Mark]) -> None:
+        """Replies lose the clauses that restate a claim: on one telling term if they saw it, else on a mark.
+
+        A reply stored without its context has no edges, so one later in the claim's session is taken to
+        have seen it. So is a taught pair that cites nothing.
+        """
+        began: dict[str | None, int] = {}
+        for row in map(self.lineage.record_of, claims):
+            began[row.session_id] = min(row.at, began.get(row.session_id, row.at))
+
+        def restates(row: RecordRow, mark: Mark) -> bool:
+            if row.kind == "example":
+                return not self.lineage.sources(row.id)
+            if row.kind != "episode" or row.role == "user":
+                return False
+            saw = row.id in self.reach.witnesses or row.at >= began.get(row.session_id, row.at + 1)
+            return saw or mark in self.reach.marks
+
+        self.erase_holding(wide, restates)
+
+    def erase_borrowed(self, borrowed: Borrowed) -> None:
+        """What another user's shard knew goes from the replies that it wrote here, and from nothing of this user's."""
+        for link in borrowed.links:
+            self.reach_artifact(link)
+        self.follow_edges()
+        self.reach.marks |= unshared(self.reach, marks, borrowed.texts)
+        self.erase_holding(unshared(self.reach, telling, borrowed.texts), lambda row, _: row.id in self.reach.witnesses)
+
+    def reach_reworded(self) -> None:
+        """A fact that survives in other words may have been taught in the words that go."""
+        for fact in [id for id in self.lost_support if self.lineage.is_stated_fact(id)]:
+            wording = self.lineage.wording(fact)
+            if {c.statement for c in wording} != {c.statement for c in wording if c.id not in self.reach.clauses}:
+                for target in self.lineage.targets(fact).keys() & self.lineage.artifacts.keys():
+                    self.reach_artifact(target)
+        self.follow_edges()
+
+    def erase_holding(self, wide: set[Mark], restates: Callable[[RecordRow, Mark], bool]) -> None:
+        candidates = [(clause, mark) for mark in sorted(wide) for clause in self.view.index.holding(mark)]
+        erased = -1
+        # Erasing a reply's clause makes witnesses of the replies that saw that reply.
+        while erased != len(self.reach.clauses):
+            erased = len(self.reach.clauses)
+            for clause, mark in candidates:
+                if restates(self.lineage.record_of(clause), mark):
+                    self.erase(clause, Reason.RESTATES)
+            self.follow_edges()
+
+    def scrub_metadata(self, selected: dict[str, set[str]]) -> None:
+        """Besides what was selected, a redacted record loses the entries that echo its erased clauses."""
+        for record in (selected.keys() | self.lost_clauses.keys()) - self.reach.records:
+            row, keys = self.lineage.records[record], set(selected.get(record, ()))
+            if row.held:
+                self.reach.held.add(record)
+                continue
+            lost = erased_terms(self.lineage.parts(record), self.reach)
+            keys |= {key for key, text in metadata_entries(row).items() if lost & set(terms(text))}
+            if keys:
+                self.reach.metadata[record] = keys
+
+
+def erased_terms(clauses: list[ClauseRow], reach: Reach) -> set[str]:
+    """The terms that these clauses lose and do not also keep."""
+    gone = {term for clause in clauses if clause.id in reach.clauses for term in terms(clause.text)}
+    return gone - {term for clause in clauses if clause.id not in reach.clauses for term in terms(clause.statement)}
+
+
+def unshared(reach: Reach, extract: Callable[[str], set[Mark]], texts: Iterable[str]) -> set[Mark]:
+    """Marks of these texts that no statement of the user's will still hold."""
+    return {
+        mark
+        for mark in {mark for text in texts for mark in extract(text)}
+        if not any(
+            clause.id not in reach.clauses and reach.view.lineage.is_told(clause)
+            for clause in reach.view.index.holding(mark)
+        )
+    }

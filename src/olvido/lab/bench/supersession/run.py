@@ -1,0 +1,160 @@
+"""The paper's diagnosis: where the current value is lost as a history grows, and whether more room helps."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from olvido.agent.policies import DEFAULT_BUDGET
+from olvido.lab.bench.parts import Part, data_file, preset_named, run_parts
+from olvido.lab.bench.report import Results, make_report
+from olvido.lab.bench.supersession import arms
+from olvido.lab.bench.supersession.arms import Models
+from olvido.lab.notes.episodes import Episode, lengthened, read_longmemeval
+from olvido.lab.notes.generator import Difficulty, Generator
+from olvido.records import Progress
+from olvido.weights import stats
+
+SHORTEST = 2
+FAILURES = ("compressed_away", "not_overwritten", "misread")
+NOTES = (
+    "Every arm has the same reader. olvido puts no more characters in its prompt than notes do, but keeps the whole "
+    "history in store, which notes may not.",
+    "A longer history is the same episode with sessions about other things added, so every test is paired (McNemar).",
+    "LongMemEval (Wu et al.) is its evidence turns only, and labels no stale values: its figures are not comparable "
+    "with published ones, and none of its failures is counted as not_overwritten.",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Preset:
+    """Arms that run a model over a whole long history get only the first `slow` episodes.
+
+    `proportional` are the lengths at which notes also get a budget that grows with the history.
+    Models after the first run at the `compared` lengths alone.
+    """
+
+    episodes: int
+    slow: int
+    budget: int
+    lengths: tuple[int, ...]
+    proportional: tuple[int, ...]
+    compared: tuple[int, ...]
+    real: int
+    split: str = "test"
+    seed: int = 0
+
+
+PRESETS = {
+    "quick": Preset(24, 6, 80, (2, 48), (), (2,), 0),
+    "cpu": Preset(100, 20, 80, (2, 6, 48), (6,), (2,), 1000),
+    "paper": Preset(200, 200, DEFAULT_BUDGET, (2, 4, 12, 24, 48), (4, 12, 24, 48), (2, 48), 1000),
+}
+_DIFFICULTY = Difficulty(sessions=SHORTEST)
+
+
+def generated(preset: Preset, length: int) -> list[Episode]:
+    generator = Generator(preset.split, f"bench {preset.seed}", preset.budget)
+    episodes, asides = generator.episodes(preset.episodes, _DIFFICULTY), generator.asides(2000, _DIFFICULTY)
+    return [lengthened(episode, length, asides, random.Random(i)) for i, episode in enumerate(episodes)]
+
+
+def _runs(
+    models: Models, preset: Preset, real: list[Episode], first: bool
+) -> Iterator[tuple[str, str, list[Episode], int]]:
+    """Each arm's name, setting, episodes and budget."""
+    names = ["olvido", "full_context", "notes", *(["notes_trained"] if models.policy else [])]
+    for length in reversed(preset.lengths if first else preset.compared):
+        episodes = generated(preset, length)
+        few = episodes[: preset.slow]
+        for arm in names:
+            yield (
+                arm,
+                str(length),
+                episodes if first and (arm == "olvido" or length == SHORTEST) else few,
+                preset.budget,
+            )
+        if first and length in preset.proportional:
+            yield "notes_proportional", str(length), few, preset.budget * length // SHORTEST
+    for arm in names if real and first else ():
+        yield arm, "longmemeval", real, DEFAULT_BUDGET
+
+
+def _paired(one: list[bool], other: list[bool]) -> dict[str, float]:
+    n = min(len(one), len(other))
+    return {
+        "first": sum(one[:n]) / n,
+        "second": sum(other[:n]) / n,
+        "episodes": n,
+        "p": stats.mcnemar(one[:n], other[:n]),
+    }
+
+
+def _tables(found: dict[tuple[str, str], dict[str, Any]], longest: str) -> tuple[Results, Results, Results]:
+    """Accuracy by arm, the detail of each run, and the paired tests."""
+    right = {key: [verdict == "correct" for verdict in part["verdicts"]] for key, part in found.items()}
+    results: Results = {}
+    detail, tests = {}, {}
+    for (arm, setting), hits in sorted(
+        right.items(), key=lambda item: (item[0][0] != "olvido", item[0][0], item[0][1].zfill(3))
+    ):
+        accuracy, failures = stats.share(hits), found[arm, setting]["failures"]
+        results.setdefault(arm, {})[f"accuracy_{setting}"] = accuracy.value
+        detail[f"{arm} at {setting}"] = {"accuracy": accuracy.value, "low": accuracy.low, "high": accuracy.high}
+        detail[f"{arm} at {setting}"] |= {"episodes": accuracy.n} | {name: failures.count(name) for name in FAILURES}
+        if arm != "notes":
+            tests[f"{arm} against notes at {setting}"] = _paired(hits, right["notes", setting])
+        if setting == longest != str(SHORTEST) and (arm, str(SHORTEST)) in right:
+            tests[f"{arm} at {SHORTEST} against {longest}"] = _paired(right[arm, str(SHORTEST)], hits)
+    return results, detail, tests
+
+
+def run(
+    models: Sequence[Models],
+    preset_name: str,
+    data: Path | None,
+    out: Path | None,
+    workers: int | None,
+    progress: Progress,
+) -> dict[str, Any]:
+    """`data` is a folder of data sets, or one LongMemEval file. Without it only generated episodes are run."""
+    preset, real = preset_named(PRESETS, preset_name), []
+    if data and preset.real:
+        real = read_longmemeval(data if data.is_file() else data_file(data, "longmemeval/evidence_turns.json"))
+    keys, parts = {}, {}
+    for number, these in enumerate(models):
+        for arm, setting, episodes, budget in _runs(these, preset, real[: preset.real], number == 0):
+            keys[name := f"{number}-{arm}-{setting}"] = number, arm, setting
+            needed = these if arm == "notes_trained" else replace(these, policy=None)
+            parts[name] = Part(arms.run, (needed, arm, episodes, budget))
+    found = run_parts(parts, out, workers or (1 if models[0].base_url else None), progress)
+    tables: dict[str, Results] = {}
+    for number, these in enumerate(models):
+        own = {keys[name][1:]: part for name, part in found.items() if keys[name][0] == number and "verdicts" in part}
+        for title, table in zip(
+            ("accuracy", "intervals and failures", "paired tests"), _tables(own, str(preset.lengths[-1])), strict=True
+        ):
+            tables[f"{these.reader}: {title}"] = table
+    skipped = [
+        f"{name} was left out: it does not fit the model's window." for name in found if "too_long" in found[name]
+    ]
+    settings = {
+        "models": [these.reader for these in models],
+        "judge": models[0].judge,
+        "preset": preset_name,
+        **asdict(preset),
+    }
+    return make_report(
+        "supersession", settings, tables.pop(next(iter(tables))), tables=tables, notes=[*NOTES, *skipped]
+    )
+
+
+def pictures(report: dict[str, Any], folder: Path) -> list[Path]:
+    from olvido.lab.bench import plots
+
+    lines = {
+        arm: [(n, found[f"accuracy_{n}"]) for n in report["settings"]["lengths"] if f"accuracy_{n}" in found]
+        for arm, found in report["results"].items()
+    }
+    return [plots.curves(folder / "accuracy.png", "The current value", ("Sessions", "Accuracy"), lines)]

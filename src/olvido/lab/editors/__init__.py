@@ -1,0 +1,1 @@
+"""Published editors, as baselines for Olvido's own."""

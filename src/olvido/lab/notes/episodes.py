@@ -1,0 +1,65 @@
+"""An episode: sessions in date order, and a question about the current value of one fact."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from olvido.errors import InputError
+from olvido.memory.files.formats.dates import parse_date
+from olvido.memory.files.formats.decoding import opened
+from olvido.memory.files.formats.json_stream import json_items
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """A session is what the user said in it. `answer` is None if the fact was retracted.
+
+    `stale` are the fact's earlier values, and `rivals` any others that it could have had. `evidence` numbers the
+    sessions that speak of it. `ideal` holds right notes after each session, for a warm start, if they are known.
+    """
+
+    sessions: tuple[str, ...]
+    question: str
+    answer: str | None
+    stale: tuple[str, ...] = ()
+    rivals: tuple[str, ...] = ()
+    evidence: tuple[int, ...] = ()
+    ideal: tuple[str, ...] = ()
+
+
+def read_longmemeval(path: Path) -> list[Episode]:
+    """The knowledge-update questions that have an answer. The data does not label stale values."""
+    episodes = []
+    with opened(path, None) as file:
+        for where, item in json_items(file):
+            try:
+                if item["question_type"] == "knowledge-update" and not str(item["question_id"]).endswith("_abs"):
+                    episodes.append(_episode(item))
+            except (KeyError, TypeError, ValueError, AttributeError):
+                raise InputError(f"{where}: it is not a LongMemEval question with sessions and dates.") from None
+        if not episodes:
+            raise InputError("it holds no knowledge-update questions.")
+    return episodes
+
+
+def _episode(item: dict[str, Any]) -> Episode:
+    dated = sorted(
+        zip(item["haystack_dates"], item["haystack_sessions"], strict=True), key=lambda s: parse_date(s[0]) or 0
+    )
+    said = [
+        (text, turns) for _, turns in dated if (text := "\n".join(t["content"] for t in turns if t["role"] == "user"))
+    ]
+    evidence = tuple(i for i, (_, turns) in enumerate(said) if any(turn.get("has_answer") for turn in turns))
+    return Episode(tuple(text for text, _ in said), str(item["question"]), str(item["answer"]), evidence=evidence)
+
+
+def lengthened(episode: Episode, length: int, others: Sequence[str], generator: random.Random) -> Episode:
+    """The same episode with sessions about other things before, between and after its own."""
+    extra = max(0, length - len(episode.sessions))
+    places = sorted(generator.sample(range(len(episode.sessions) + extra), len(episode.sessions)))
+    sessions = list(generator.sample(others, extra) if extra <= len(others) else generator.choices(others, k=extra))
+    for place, session in zip(places, episode.sessions, strict=True):
+        sessions.insert(place, session)
+    return replace(episode, sessions=tuple(sessions), evidence=tuple(places[i] for i in episode.evidence), ideal=())

@@ -1,0 +1,138 @@
+"""`olvido train-notes`: an optional warm start, then GRPO on a curriculum, with each checkpoint kept."""
+
+import json
+import random
+import statistics
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from olvido.agent.policies import writing_prompt
+from olvido.errors import InputError
+from olvido.lab.notes import grpo
+from olvido.lab.notes.environment import reading_prompt
+from olvido.lab.notes.episodes import Episode
+from olvido.lab.notes.generator import Generator
+from olvido.lab.notes.settings import MAX_LEVEL, PLAIN, Schedule, level
+from olvido.models.local import LocalModel
+from olvido.records import Progress
+from olvido.store.files import write_private
+from olvido.weights.forward import Row
+from olvido.weights.settings import Tuning
+from olvido.weights.trainer import assign, per_token, snapshot
+from olvido.weights.training import Trainee, training
+
+WARM_RATE = 1e-3
+LOOK_BACK = 3
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def load(self) -> bytes | None:
+        return self._path.read_bytes() if self._path.is_file() else None
+
+    def save(self, state: bytes) -> None:
+        write_private(self._path, state)
+
+
+def checkpoint_folder(out: Path, step: int) -> Path:
+    """Step 0 is where GRPO started: the warm start, or else the base model."""
+    return out / f"step-{step:04}"
+
+
+def _keep(trainee: Trainee, folder: Path, schedule: Schedule) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, content in ({"notes.json": json.dumps({"budget": schedule.budget}).encode()} | trainee.files()).items():
+        write_private(folder / name, content)
+
+
+def _demonstration(local: LocalModel, episode: Episode, budget: int) -> list[Row]:
+    prompts = [
+        writing_prompt(notes, s, budget) for notes, s in zip(("", *episode.ideal), episode.sessions, strict=False)
+    ]
+    turns = zip(
+        [*prompts, reading_prompt(episode.ideal[-1], episode.question)],
+        [*episode.ideal, episode.answer or "I don't know."],
+        strict=True,
+    )
+    return [Row(local.encode(prompt), local.encode_reply(reply)) for prompt, reply in turns]
+
+
+def _warm_start(trainee: Trainee, schedule: Schedule) -> None:
+    episodes = Generator("train", f"warm {schedule.seed}", schedule.budget).episodes(schedule.warm_start, PLAIN)
+    rows = [row for episode in episodes for row in _demonstration(trainee.local, episode, schedule.budget)]
+    trainer = trainee.trainer(WARM_RATE)
+    random.Random(schedule.seed).shuffle(rows)
+    for start in range(0, len(rows), trainee.tuning.batch_size):
+        trainer.step(per_token(rows[start : start + trainee.tuning.batch_size]))
+
+
+def _claim(out: Path, model: str, schedule: Schedule) -> None:
+    """A run may be given more steps, or tested on more episodes. Any other change makes it another run."""
+    settings = {"model": model, **asdict(schedule), "steps": None, "held_out": None}
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        if not any(out.iterdir()):
+            write_private(out / "settings.json", json.dumps(settings).encode())
+        same = (out / "settings.json").is_file() and json.loads((out / "settings.json").read_bytes()) == settings
+    except OSError as error:
+        raise InputError(f"{out} cannot be used as a folder ({error.strerror}).") from None
+    if not same:
+        raise InputError(f"{out} holds other files, or a run with other settings. Choose a new folder.")
+
+
+def next_level(curve: list[dict[str, float]], solved_above: float) -> int:
+    """Advantages also vanish when every try fails, but a harder level would not help with that."""
+    now = int(curve[-1]["level"]) if curve else 0
+    recent = [point["solved"] for point in curve[-LOOK_BACK:] if point["level"] == now]
+    return min(MAX_LEVEL, now + (len(recent) == LOOK_BACK and statistics.fmean(recent) > solved_above))
+
+
+def train(model: str, out: Path, schedule: Schedule, progress: Progress) -> list[dict[str, float]]:
+    """Returns the learning curve. Calling it again resumes, to the same bytes on the same machine and threads."""
+    _claim(out, model, schedule)
+    local, tuning = LocalModel(model), Tuning(rank=schedule.rank, layers=schedule.layers)
+    if not (checkpoint_folder(out, 0) / "adapter_model.safetensors").is_file():
+        with training(local, tuning) as trainee:
+            _warm_start(trainee, schedule)
+            _keep(trainee, checkpoint_folder(out, 0), schedule)
+    with training(local, tuning, checkpoint_folder(out, 0)) as trainee:
+        start = snapshot(trainee.parameters)
+        trainer = trainee.trainer(schedule.learning_rate, _File(out / "checkpoint.safetensors"))
+        curve: list[dict[str, Any]] = trainer.notes.setdefault("curve", [])
+        for step in trainer.rounds(schedule.steps, "Training", progress):
+            began, seed, number = time.monotonic(), f"{schedule.seed} {step}", next_level(curve, schedule.solved_above)
+            episodes = Generator("train", seed, schedule.budget).episodes(schedule.episodes, level(number))
+            sampler = torch.Generator().manual_seed(random.Random(seed).getrandbits(63))
+            rewards, turns = grpo.roll_out(trainee, episodes, schedule.group, schedule.budget, sampler)
+            if schedule.kl:
+                _note_references(trainee, turns, start)
+            grpo.update(trainee, trainer, turns, schedule.updates, schedule.kl, random.Random(seed))
+            curve.append(
+                {
+                    "step": step + 1,
+                    "level": number,
+                    "reward": statistics.fmean(map(statistics.fmean, rewards)),
+                    "solved": statistics.fmean(min(group) == 1 for group in rewards),
+                    "with_advantage": statistics.fmean(len(set(group)) > 1 for group in rewards),
+                    "seconds": round(time.monotonic() - began, 1),
+                }
+            )
+            write_private(out / "curve.json", json.dumps(curve).encode())
+            if (step + 1) % schedule.save_every == 0 or step + 1 == schedule.steps:
+                _keep(trainee, checkpoint_folder(out, step + 1), schedule)
+        trainer.save()
+    return curve
+
+
+def _note_references(trainee: Trainee, turns: list[grpo.Turn], start: list[torch.Tensor]) -> None:
+    now = snapshot(trainee.parameters)
+    assign(trainee.parameters, start)
+    for turn, losses in zip(turns, trainee.row_nll(turns), strict=True):
+        turn.reference = -losses
+    assign(trainee.parameters, now)

@@ -1,0 +1,74 @@
+"""`olvido unlearn` and `olvido audit`, from files to results."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from olvido.errors import InputError
+from olvido.memory.files.formats.pairs import read_probes
+from olvido.records import Progress
+from olvido.weights import audit, outside, unlearning
+from olvido.weights.sets import Probe
+from olvido.weights.settings import Tuning
+from olvido.weights.trainer import Ranks
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """A model or an adapter, and the files of examples that concern it."""
+
+    model: str
+    base: str | None
+    forget: Path
+    retain: Path | None
+    unseen: Path | None
+    tuning: Tuning
+    system: str
+
+    def probes(self) -> tuple[list[Probe], list[Probe], list[Probe]]:
+        forget, retain, unseen = (
+            list(map(Probe._make, read_probes(path))) if path else []
+            for path in (self.forget, self.retain, self.unseen)
+        )
+        for name, others in (("--retain", retain), ("--unseen", unseen)):
+            if both := {probe.example for probe in forget} & {probe.example for probe in others}:
+                raise InputError(f"{len(both)} examples are in both --forget and {name}. Take them out of one.")
+        return forget, retain, unseen
+
+
+def unlearn(
+    subject: Subject, out: Path, method: str, rounds: int, rate: float | None, seed: int, progress: Progress
+) -> dict[str, Any] | None:
+    """Write the result to `out`. Repeating an interrupted call resumes it. Of several ranks, only the first reports."""
+    forget, retain, unseen = subject.probes()
+    unlearning.check(method, len(retain), len(unseen))
+    ranks = Ranks.launched()
+    run = repr((subject.model, subject.tuning, subject.system, forget, retain, unseen, method, rounds, rate, seed))
+    checkpoint = outside.FolderCheckpoint(out, hashlib.sha256(run.encode()).hexdigest()[:12])
+    with outside.opened(subject.model, subject.base, subject.tuning, subject.system, ranks.device) as opened:
+        sets = opened.sets(forget, retain, unseen)
+        before = opened.trainee.verbatim(sets.forget)
+        outcome = unlearning.unlearn(
+            opened.trainee, sets, method, rounds, rate, seed=seed, checkpoint=checkpoint, ranks=ranks, progress=progress
+        )
+        if ranks.rank:
+            return None
+        after = opened.trainee.verbatim(sets.forget)
+        opened.save(out)
+    checkpoint.destroy()
+    verbatim = {"verbatim_before": sum(before) / len(before), "verbatim_after": sum(after) / len(after)}
+    return {
+        "status": "suppressed",
+        "method": method,
+        "out": str(out),
+        "ranks": ranks.count,
+        **verbatim,
+        **asdict(outcome),
+    }
+
+
+def run_audit(subject: Subject, progress: Progress) -> audit.Findings:
+    forget, retain, unseen = subject.probes()
+    with outside.opened(subject.model, subject.base, subject.tuning, subject.system, None) as opened:
+        return audit.Audit(opened.trainee, forget, opened.sets(forget, retain, unseen)).run(progress)

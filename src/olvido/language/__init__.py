@@ -1,0 +1,1 @@
+"""Language: clauses, terms, names and identifiers by exact rules, and the readers that judge meaning."""

@@ -1,0 +1,44 @@
+"""The terms by which a claim can be recognised when it is said in other words."""
+
+from itertools import combinations
+from typing import TypeAlias
+
+from olvido.language.rarity import is_identifier, zipf
+from olvido.language.terms import content_words, stem, stems
+
+Mark: TypeAlias = tuple[str, ...]
+"""One term, or two in sorted order. A text that has all of them restates the claim."""
+
+RAREST = 5
+# Ceilings on Zipf frequency. Two words are a mark if theirs add up to less than PAIR.
+PAIR = 9.0
+RAREST_PAIR = 10.6
+SOLE_TERM = 5.3
+TELLING = 5.0
+
+
+def by_rarity(text: str) -> dict[str, float]:
+    """Each term with its Zipf frequency, rarest first."""
+    found = list(set(content_words(text)))
+    scored = sorted(zip(map(zipf, found), stems(found), strict=True))
+    ranked: dict[str, float] = {}
+    for frequency, term in scored:
+        ranked.setdefault(term, frequency)
+    return ranked
+
+
+def marks(text: str) -> set[Mark]:
+    """Pairs of its rare terms. A term counts alone only if it is an identifier or the claim's only one."""
+    ranked = list(by_rarity(text).items())[:RAREST]
+    found: set[Mark] = {(stem(word),) for word in content_words(text) if is_identifier(word)}
+    if len(ranked) == 1 and ranked[0][1] < SOLE_TERM:
+        found.add((ranked[0][0],))
+    for number, ((one, first), (other, second)) in enumerate(combinations(ranked, 2)):
+        if first + second < (PAIR if number else RAREST_PAIR):
+            found.add((min(one, other), max(one, other)))
+    return found
+
+
+def telling(text: str) -> set[Mark]:
+    """The wider set that is used on a reply known to have seen the claim: any uncommon term is enough."""
+    return marks(text) | {(term,) for term, frequency in by_rarity(text).items() if frequency < TELLING}

@@ -1,0 +1,1 @@
+"""Readers: every judgement about what a text means."""

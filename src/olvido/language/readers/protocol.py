@@ -1,0 +1,175 @@
+"""What Olvido asks of a reader, and the values that pass between the two."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+
+from olvido.reasons import Reason
+from olvido.records import Vectors
+
+T = TypeVar("T")
+SURE = 0.5
+"""A score of this or more is acted on."""
+MAX_DOUBTFUL = 12
+"""How many near misses an LLM is asked about."""
+
+
+class Statement(NamedTuple):
+    """A stored clause, as a reader is shown it.
+
+    Attributes:
+        id: The clause's id.
+        text: The clause, with its subject if that was only in the clause before.
+        vector: Its embedding, of unit length.
+        record_id: The id of the message that it is part of.
+        position: Its place in that message, from 0.
+        role: Who said it, or None for a derived record.
+        at: When it was said, in microseconds since 1970.
+        memo: Where `once` keeps its results.
+    """
+
+    id: str
+    text: str
+    vector: Vectors
+    record_id: str
+    position: int
+    role: str | None
+    at: int
+    memo: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"Statement({self.id})"
+
+    def once(self, work: Callable[[str], T]) -> T:
+        """`work(text)`, remembered until the clause is erased. A reader's own cache would outlive a forget.
+
+        Args:
+            work: A function of the text alone.
+        """
+        kept: dict[object, T] = self.memo.setdefault(self.id, {})
+        if work not in kept:
+            kept[work] = work(self.text)
+        return kept[work]
+
+
+class Description(NamedTuple):
+    """What a forget or a `supersede` is about, made ready for matching.
+
+    Attributes:
+        asked: The caller's own words.
+        text: The same, as the user would have put it.
+        vector: Its embedding.
+        topic: Its embedding without its names, which would make every fact about that person look close.
+        update: For `supersede`, the embedding of the new fact.
+    """
+
+    asked: str
+    text: str
+    vector: Vectors
+    topic: Vectors
+    update: Vectors | None = None
+
+    def __repr__(self) -> str:
+        return "Description()"
+
+
+class Score(NamedTuple):
+    """How surely a description means a statement.
+
+    Attributes:
+        value: From 0 to 1. From 0.5 it is a match, and below that a near miss.
+        why: The reason that a plan shows, if there is a better one than that the reader said so.
+    """
+
+    value: float
+    why: Reason | None = None
+
+
+class Embed(Protocol):
+    """The store's embedder."""
+
+    @property
+    def english_only(self) -> bool: ...
+
+    def __call__(self, texts: Sequence[str]) -> Vectors: ...
+
+
+class Known(Protocol):
+    """The facts of a user's other messages, for a reader to search."""
+
+    def frequency(self, term: str) -> int:
+        """How many of the user's clauses have this term."""
+
+    def holding(self, wanted: Collection[str], last: int) -> Iterable[Statement]:
+        """The facts among the `last` clauses that have all these terms."""
+
+    def nearest(self, least: float) -> Iterable[Statement]:
+        """The current facts with a cosine of at `least` this to the new statement, closest first."""
+
+
+@runtime_checkable
+class Reader(Protocol):
+    """Makes every judgement about meaning. Subclass `RuleReader` to replace some and keep the rest.
+
+    A reader sees one user's text in each call. It must not keep or log it, nor call the memory.
+    """
+
+    def claims(self, statement: Statement) -> bool:
+        """Whether something that the user said states a fact, unlike a question or small talk.
+
+        Args:
+            statement: A clause of a new message.
+        """
+
+    def candidates(self, new: Statement, known: Known) -> Iterable[Statement]:
+        """The stored facts that are worth comparing with a new one.
+
+        Args:
+            new: The new fact.
+            known: Searches the stored ones, by `holding(terms, last)` and `nearest(least)`.
+        """
+
+    def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, float]]:
+        """By the id of each new fact, how surely it makes each known one untrue. A pair that is left out scores 0.
+
+        Args:
+            new: What was said later.
+            known: What was said earlier.
+        """
+
+    def describe(self, about: str, embed: Embed, user_id: str | None, update: str | None = None) -> Description:
+        """Read a request, before any lock is taken.
+
+        Args:
+            about: The caller's words.
+            embed: Turns a list of texts into vectors.
+            user_id: Whose memory it is for, or None for everyone's.
+            update: For `supersede`, the new fact.
+        """
+
+    def means(self, description: Description, statements: Sequence[Statement]) -> Mapping[str, Score]:
+        """By id, the matches and then the near misses, best first. The rest are left out.
+
+        Args:
+            description: What `describe` returned.
+            statements: The clauses to choose from.
+        """
+
+    def answers(self, query: str, statements: Sequence[Statement], scores: Sequence[float]) -> Sequence[float]:
+        """How well each statement answers a query. Recall is in this order.
+
+        Args:
+            query: What is being recalled.
+            statements: The shortlist.
+            scores: Their scores by keywords and vectors.
+        """
+
+
+def bands(scores: Mapping[str, Score]) -> tuple[dict[str, Reason], dict[str, Reason]]:
+    """The matches and the near misses, each with its reason."""
+    matches = {id: why or Reason.READER for id, (value, why) in scores.items() if value >= SURE}
+    return matches, {id: why or Reason.RELATED for id, (_, why) in scores.items() if id not in matches}
+
+
+def doubtful(near_misses: Mapping[str, Reason]) -> list[str]:
+    """Those that only a threshold kept out, and not another name or identifier."""
+    return [id for id, why in near_misses.items() if why is Reason.RELATED][:MAX_DOUBTFUL]

@@ -1,0 +1,34 @@
+"""The default reader: patterns, word lists and the embedder."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from olvido.language.clauses import is_claim
+from olvido.language.readers.protocol import Description, Embed, Known, Score, Statement
+from olvido.language.readers.rules import conflicts, meaning
+from olvido.language.readers.rules.claims import read_claim
+
+
+class RuleReader:
+    """The default `Reader`. It needs no model but the embedder."""
+
+    def claims(self, statement: Statement) -> bool:
+        return is_claim(statement.text)
+
+    def candidates(self, new: Statement, known: Known) -> Iterable[Statement]:
+        return conflicts.candidates(new, known)
+
+    def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, float]]:
+        return {
+            later.id: {old.id: 1 for old in known if conflicts.overrides(later.once(read_claim), old.once(read_claim))}
+            for later in new
+        }
+
+    def describe(self, about: str, embed: Embed, user_id: str | None, update: str | None = None) -> Description:
+        return meaning.describe(embed, about, user_id, update)
+
+    def means(self, description: Description, statements: Sequence[Statement]) -> Mapping[str, Score]:
+        return meaning.find(description, statements)
+
+    def answers(self, query: str, statements: Sequence[Statement], scores: Sequence[float]) -> Sequence[float]:
+        # The rules know no better than keywords and vectors.
+        return scores

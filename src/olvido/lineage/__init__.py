@@ -1,0 +1,1 @@
+"""The graph of what was made from what, and each user's searchable view of it."""

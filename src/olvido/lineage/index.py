@@ -1,0 +1,120 @@
+"""One user's clauses, searchable by vector and by keyword.
+
+It lives in RAM only: an index on disk keeps tokens and vectors after their rows are deleted.
+"""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from olvido.lineage.graph import Lineage
+from olvido.lineage.matrix import Matrix
+from olvido.lineage.postings import Postings
+from olvido.records import Vectors
+from olvido.store.rows import ClauseRow
+
+NEVER = 2**63 - 1
+_COLUMNS = np.dtype(
+    [
+        ("alive", "?"),
+        ("recallable", "?"),
+        ("second_hand", "?"),
+        ("since", "i8"),
+        ("until", "i8"),
+        ("expires", "i8"),
+    ],
+    align=True,
+)
+
+
+def vector_of(clause: ClauseRow) -> Vectors:
+    return np.frombuffer(clause.vector, dtype=np.float32)
+
+
+class Index:
+    """Row i of `columns` and of every score array is the clause `ids[i]`."""
+
+    def __init__(self, lineage: Lineage) -> None:
+        self._lineage = lineage
+        self.ids: list[str] = []
+        self.rows: dict[str, int] = {}
+        self._postings = Postings()
+        self._columns = np.zeros(0, _COLUMNS)
+        self._append(clauses := list(lineage.clauses.values()))
+        self._matrix = Matrix([clause.vector for clause in clauses])
+
+    @property
+    def columns(self) -> NDArray[np.void]:
+        return self._columns[: len(self.ids)]
+
+    def put(self, clauses: Sequence[ClauseRow]) -> None:
+        """Add clauses, or bring the validity of known ones up to date."""
+        if known := [clause for clause in clauses if clause.id in self.rows]:
+            self._columns[[self.rows[clause.id] for clause in known]] = self._validity(known)
+        if new := list({clause.id: clause for clause in clauses if clause.id not in self.rows}.values()):
+            self._append(new)
+            self._matrix.add([clause.vector for clause in new])
+
+    def _append(self, clauses: Sequence[ClauseRow]) -> None:
+        first, end = len(self.ids), len(self.ids) + len(clauses)
+        if end > len(self._columns):
+            self._columns = np.concatenate(
+                [self.columns, np.zeros(len(clauses) + end // 4 + 16, _COLUMNS)], dtype=_COLUMNS
+            )
+        self.ids += [clause.id for clause in clauses]
+        self.rows.update(zip(self.ids[first:], range(first, end), strict=True))
+        self._columns[first:end] = self._validity(clauses)
+        self._postings.add(first, [clause.statement if clause.subject else clause.text for clause in clauses])
+
+    def _validity(self, clauses: Sequence[ClauseRow]) -> NDArray[np.void]:
+        records = self._lineage.records
+        rows, found = [records[clause.record_id] for clause in clauses], np.empty(len(clauses), _COLUMNS)
+        found["alive"] = True
+        found["recallable"] = [row.kind != "example" and row.role not in ("system", "developer") for row in rows]
+        found["second_hand"] = [row.role not in (None, "user") or row.maker is not None for row in rows]
+        found["since"] = [row.at for row in rows]
+        found["until"] = [NEVER if clause.until is None else clause.until for clause in clauses]
+        found["expires"] = [NEVER if row.expires_at is None or row.held else row.expires_at for row in rows]
+        return found
+
+    def remove(self, clauses: Sequence[ClauseRow]) -> None:
+        rows = [self.rows.pop(clause.id) for clause in clauses]
+        self._matrix.wipe(rows)
+        self._columns[rows] = 0
+        self._postings.remove((clause.statement for clause in clauses), self._columns["alive"])
+
+    def holding(self, wanted: Collection[str], last: int = 0) -> Iterator[ClauseRow]:
+        """The clauses that have all of these terms, or only the `last` so many. Read them before any change."""
+        rows = self._postings.with_all(wanted)[-last:] if wanted else []
+        return map(self._lineage.clauses.__getitem__, map(self.ids.__getitem__, rows))
+
+    def clauses(self, rows: Iterable[int]) -> list[ClauseRow]:
+        return [self._lineage.clauses[self.ids[row]] for row in rows]
+
+    def frequency(self, term: str) -> int:
+        return self._postings.count(term)
+
+    def weight(self, term: str) -> float:
+        """BM25's inverse document frequency."""
+        having = self.frequency(term)
+        return math.log(1 + (len(self.rows) - having + 0.5) / (having + 0.5))
+
+    def similarity(self, vector: Vectors) -> Vectors:
+        """Cosines, by exact search."""
+        return self._matrix.products(vector)
+
+    def joint_overlap(self, wanted: Collection[str], rows: Collection[int]) -> float:
+        """`overlap` for several clauses taken as one text."""
+        having = (term for term in wanted if self._postings.in_any(term, rows))
+        return sum(map(self.weight, having)) / (sum(map(self.weight, wanted)) or 1)
+
+    def overlap(self, wanted: Collection[str]) -> Vectors:
+        """The share of these terms that each clause has, each term counting by its `weight`."""
+        shares = np.zeros(len(self.ids), np.float32)
+        total = 0.0
+        for term in wanted:
+            shares[self._postings.rows(term)] += (weight := self.weight(term))
+            total += weight
+        return shares / np.float32(total or 1)

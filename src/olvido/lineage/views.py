@@ -1,0 +1,187 @@
+"""Each user's lineage and index, cached in RAM and kept right across processes by a change counter."""
+
+import gc
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
+from typing import Any
+
+from olvido.errors import InputError
+from olvido.language.readers.protocol import Statement
+from olvido.lineage.graph import Lineage
+from olvido.lineage.index import Index, vector_of
+from olvido.store.protocol import Store
+from olvido.store.rows import Change, ClauseRow
+
+DEFAULT_CACHE_MB = 512
+
+
+def cache_cap(megabytes: float | None) -> int:
+    with suppress(ValueError, TypeError, OverflowError):
+        given = (os.environ.get("OLVIDO_CACHE_MB") or DEFAULT_CACHE_MB) if megabytes is None else megabytes
+        if float(given) >= 0:
+            return int(float(given) * 2**20)
+    raise InputError("cache_mb, or OLVIDO_CACHE_MB, must be a number of megabytes, such as 512.")
+
+
+def _size(change: Change) -> int:
+    """An estimate, which a test holds to what tracemalloc finds. A vector is held by its row and by the index."""
+    clauses, records = change.clauses, change.records
+    return (
+        len(clauses) * (700 + 2 * len(clauses[0].vector) if clauses else 0)
+        + 4 * sum(map(len, map(attrgetter("text"), clauses)))
+        + 550 * len(records)
+        + sum(map(len, filter(None, map(attrgetter("metadata"), records))))
+        + sum([500 + 4 * len(str(row.info)) for row in change.artifacts])
+        + 500 * len(change.edges)
+        + 120 * len(change.fingerprints)
+    )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows have no cycles, and making thousands would have Python search all that is cached for some, many times."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
+class View:
+    """One user's memory. Changes applied to it are saved when the `Views.writing` block ends."""
+
+    def __init__(self, user_id: str, lineage: Lineage | None = None) -> None:
+        self.user_id = user_id
+        self.lineage = lineage or Lineage()
+        self.version = 0
+        self.size = 4000
+        """An estimate of the bytes that it holds once it is indexed. It does not fall until it is loaded again."""
+        self.unsaved: list[Change] = []
+        self.memo: dict[str, Any] = {}
+        """What has been worked out from a clause, by its id. It goes with the clause."""
+        self._index: Index | None = None
+
+    @property
+    def index(self) -> Index:
+        if self._index is None:
+            with _collector_paused():
+                self._index = Index(self.lineage)
+        return self._index
+
+    def statements(self, clauses: Iterable[ClauseRow]) -> list[Statement]:
+        """As a reader is shown them."""
+        return [
+            Statement(c.id, c.statement, vector_of(c), c.record_id, c.position, row.role, row.at, self.memo)
+            for c in clauses
+            for row in [self.lineage.records[c.record_id]]
+        ]
+
+    def copy(self) -> "View":
+        twin = View(self.user_id, self.lineage.copy())
+        twin.version = self.version
+        return twin
+
+    def apply(self, change: Change) -> None:
+        self.unsaved.append(change)
+        self.absorb(change)
+
+    def absorb(self, change: Change) -> None:
+        """Take in a change that is already stored."""
+        if change.reindex:
+            self._index = None
+        index, lineage = self._index, self.lineage
+        self.size += _size(change)
+        if index is not None and (going := [lineage.clauses[id] for id in {*change.removed} if id in index.rows]):
+            index.remove(going)
+        for node in change.removed:
+            self.memo.pop(node, None)
+        altered = [row.id for row in change.records if row.id in lineage.records]
+        lineage.apply(change)
+        if index is not None:
+            index.put([*change.clauses, *(clause for id in altered for clause in lineage.parts(id))])
+            if len(index.ids) > 2 * len(index.rows) + 1000:
+                self._index = None
+
+
+class Views:
+    """The cache. A view is touched only inside one of these blocks, which hold the store's lock.
+
+    The least recently used go when all together pass `cap` bytes. The latest stays, however large it is.
+    """
+
+    def __init__(self, store: Store, cap: int = DEFAULT_CACHE_MB * 2**20) -> None:
+        self.store = store
+        self.held = 0
+        self._cap = cap
+        self._cached: OrderedDict[str, View] = OrderedDict()
+
+    @contextmanager
+    def reading(self, user_id: str) -> Iterator[View]:
+        def begin() -> tuple[ExitStack, View]:
+            with ExitStack() as transaction:
+                transaction.enter_context(self.store.reading())
+                self._keep(view := self._take(user_id))
+                return transaction.pop_all(), view
+
+        transaction, view = self.store.retrying(begin)
+        with transaction:
+            yield view
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[str], View]]:
+        """One transaction. Yields a function from a user's id to their view."""
+        opened: dict[str, View] = {}
+
+        def view_of(user_id: str) -> View:
+            if user_id not in opened:
+                # Out of the cache until the commit, so that a failure leaves no trace there.
+                opened[user_id] = self._take(user_id)
+            return opened[user_id]
+
+        with self.store.exclusive():
+            try:
+                with self.store.writing():
+                    yield view_of
+                    for view in opened.values():
+                        if view.unsaved:
+                            view.version = self.store.save(view.user_id, view.unsaved).current
+                for view in opened.values():
+                    view.unsaved = []
+            finally:
+                for view in opened.values():
+                    if not view.unsaved:
+                        self._keep(view)
+
+    def clear(self) -> None:
+        with self.store.exclusive():
+            self._cached.clear()
+            self.held = 0
+
+    def _pop(self, user_id: str) -> View | None:
+        if view := self._cached.pop(user_id, None):
+            self.held -= view.size
+        return view
+
+    def _take(self, user_id: str) -> View:
+        """Out of the cache, and up to date."""
+        version, view = self.store.version(user_id), self._pop(user_id)
+        # One that is ahead was read from a database that has since been put back.
+        if view is None or not version.last_removal <= view.version <= version.current:
+            view = View(user_id)
+        if view.version < version.current:
+            with _collector_paused():
+                view.absorb(self.store.load(user_id, view.version))
+            view.version = version.current
+        return view
+
+    def _keep(self, view: View) -> None:
+        self._pop(view.user_id)
+        self.held += view.size
+        while self._cached and self.held > self._cap:
+            self._pop(next(iter(self._cached)))
+        self._cached[view.user_id] = view

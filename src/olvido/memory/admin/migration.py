@@ -1,0 +1,60 @@
+"""A whole store into a sealed one, in PostgreSQL or in a folder, with its ids, keys, blocklist and log."""
+
+import os
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from olvido.errors import InputError
+from olvido.proof import journal, log
+from olvido.records import Progress, no_progress
+from olvido.store.bundles import files_of
+from olvido.store.opening import KEYRING, AnyStore, Location, default_keyring, locate, open_store
+from olvido.store.rows import WITH_FILES
+from olvido.store.sealed import RING, SealedStore
+
+_OWN_SETTINGS = ("keys", RING, KEYRING, journal.SETTING)
+
+
+@dataclass(frozen=True, slots=True)
+class Migrated:
+    users: int
+    records: int
+    log_entries: int
+
+
+def migrate(
+    source: Location | None, target: Location, *, keyring: Location | None = None, progress: Progress = no_progress
+) -> Migrated:
+    """All or nothing. `keyring` is the target's. The source is left as it is, and later forgets do not reach it."""
+    if isinstance(locate(target), Path):
+        keyring = keyring or os.environ.get("OLVIDO_KEYRING") or default_keyring()
+    # As its writer, so that nothing is added or forgotten while it is read.
+    with closing(open_store(source, create=False)) as old, old.writing():
+        if old.job_ids():
+            raise InputError("The store has pending forgets. Finish them with `olvido resume`, then migrate.")
+        if locate(source) == locate(target):
+            raise InputError("The target is the store itself. Name a new folder or database.")
+        with closing(open_store(target, keyring)) as new, new.writing():
+            if not isinstance(new, SealedStore) or new.accounts() or new.log_head():
+                raise InputError("The target already holds a store. Name a new folder or database.")
+            return _copy(old, new, progress)
+
+
+def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:
+    new.adopt(old.keys)
+    for name, value in old.settings().items():
+        if name not in _OWN_SETTINGS:
+            new.set_setting(name, value)
+    users, records, total = 0, 0, len(old.accounts())
+    for number, (tag, user_id, change) in enumerate(old.contents(), 1):
+        for artifact in change.artifacts:
+            if artifact.kind in WITH_FILES:
+                new.put_adapter(artifact.id, files_of(old.adapter_folder(artifact.id)))
+        new.save_by_tag(tag, user_id, change)
+        users, records = users + (user_id is not None), records + len(change.records)
+        progress("Migrating", number, total)
+    new.block(old.blocklist())
+    for row in old.log():
+        new.append_log(row, old.annex(row.sequence))
+    return Migrated(users, records, log.append(new, "migrate", {"records": records}).sequence)

@@ -1,0 +1,122 @@
+"""From a backup and the journal to a store that has forgotten all that the original had."""
+
+import os
+import shutil
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from olvido.errors import InputError, OlvidoError, StoreError
+from olvido.forget.place import Visit
+from olvido.memory.admin import replay
+from olvido.memory.admin.backup import COPY, clear, read_manifest, require_empty
+from olvido.memory.engine import Engine
+from olvido.proof import log
+from olvido.proof.journal import Journal, beside
+from olvido.proof.receipt import Receipt
+from olvido.records import Progress, no_progress
+from olvido.store.bundles import files_of
+from olvido.store.database import explained
+from olvido.store.files import names_in, own_folder, sync_folder, write_folder, write_private
+from olvido.store.folder import DATABASE, UNFINISHED
+from olvido.store.opening import KEYRING, RESTORING, AnyStore, Location, locate, open_store
+from olvido.store.sealed import SealedStore
+from olvido.store.sqlite import SqliteStore
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    """`erasures` counts those made since the backup. `last_job` and `last_time` name the latest, if there is one.
+
+    `receipts` are for those that found something in the backup. `journal` is where the new store records its own.
+    """
+
+    erasures: int
+    last_job: str | None
+    last_time: str | None
+    receipts: tuple[Receipt, ...]
+    journal: str
+
+
+def restore_backup(
+    backup: str | os.PathLike[str],
+    store: Location | None = None,
+    *,
+    journal: str | os.PathLike[str],
+    keyring: Location | None = None,
+    progress: Progress = no_progress,
+) -> Restored:
+    """Make a store in a new folder. It cannot be opened until every later erasure has been applied."""
+    source, target = Path(backup).expanduser(), locate(store)
+    if not isinstance(target, Path):
+        raise InputError("A backup is restored to a folder. `olvido migrate` then moves it to PostgreSQL.")
+    manifest = read_manifest(source)
+    if not isinstance(journal, str | os.PathLike) or not Path(journal).expanduser().exists():
+        raise InputError(f"A restore needs the journal of later erasures. At the backup it was in {manifest.journal}.")
+    if not (source / COPY).is_file():
+        raise StoreError(f"The backup is incomplete: {source / COPY} is missing. Use another.")
+    target, folder = target.resolve(), Path(journal).expanduser().resolve()
+    folder = folder.parent if folder.is_file() else folder
+    original = Path(manifest.store)
+    is_copy = original.resolve() != target and (original / DATABASE).exists()
+    if (target / UNFINISHED).exists():
+        _undo(target)
+    require_empty(target)
+    try:
+        _copy(source, target)
+        with closing(open_store(target, keyring, restoring=True)) as opened:
+            ring = str(Path(keyring).expanduser().resolve()) if keyring and "://" not in str(keyring) else None
+            if is_copy and opened.sealed and (keyring is None or (ring and ring == opened.setting(KEYRING))):
+                raise InputError("The original still exists, and a copy would destroy its keys. Name a copied keyring.")
+            # What is forgotten in a copy must not reach a later restore of the original.
+            onward = Journal(opened, beside(target) if is_copy else folder)
+            restored = _catch_up(opened, Journal(opened, folder), onward, progress)
+            # First, so that a second restore never takes a store that is in use for an unfinished one.
+            (target / UNFINISHED).unlink()
+            with opened.writing():
+                opened.set_setting(RESTORING, "")
+                if ring:
+                    opened.set_setting(KEYRING, ring)
+    except BaseException:
+        with suppress(OSError, OlvidoError):
+            _undo(target)
+        raise
+    return restored
+
+
+def _undo(target: Path) -> None:
+    with explained(target):
+        clear(target)
+        (target / UNFINISHED).unlink(missing_ok=True)
+
+
+def _copy(source: Path, target: Path) -> None:
+    with explained(target):
+        write_private(own_folder(target) / UNFINISHED, b"")
+        for part in ("keys", *(f"adapters/{id}" for id in names_in(source / "adapters"))):
+            write_folder(target / part, files_of(source / part))
+        (target / DATABASE).touch(mode=0o600)
+        shutil.copyfile(source / COPY, target / DATABASE)
+        with (target / DATABASE).open("rb+") as file:
+            os.fsync(file.fileno())
+        sync_folder(target)
+
+
+def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Progress) -> Restored:
+    missing = isinstance(store, SqliteStore) and store.with_files() - names_in(store.path / "adapters")
+    if missing or store.database.damage() or not log.verify(store, (), store.keys.public_key).ok:
+        raise StoreError("The backup is damaged or incomplete. Use another.")
+    written, head = journal.read(), store.log_head()
+    if head and not any(line.row.entry == head.entry for line in written):
+        raise StoreError(f"The journal in {journal.folder} is older than the backup. Use the latest copy of it.")
+    lines = replay.unseen(store, written)
+    if isinstance(store, SealedStore):
+        store.unreadable(remove=True)
+    receipts = replay.replay(store, lines, progress)
+    # Forgets that were under way when the backup was taken.
+    receipts += Engine(store).jobs.resume(Visit(quick=True))
+    store.purge()
+    onward.remember(superseding=onward.folder == journal.folder)
+    later = [line.entry for line in replay.erasures(lines)]
+    last = later[-1] if later else {}
+    return Restored(len(later), last.get("job"), last.get("time"), tuple(receipts), str(onward.folder))

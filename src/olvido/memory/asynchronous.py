@@ -1,0 +1,84 @@
+"""The same verbs, to be awaited. Each call runs on a worker thread, so the event loop is never held up."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from types import TracebackType
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+
+from olvido.memory import Memory
+
+Plain = TypeVar("Plain")
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Threaded(Generic[Plain]):
+    """`sync` is the ordinary object. A call that is cancelled still runs to its end."""
+
+    sync: Plain
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        closable: Any = self.sync
+        await asyncio.to_thread(closable.close)
+
+
+def threaded(method: Callable[Concatenate[Plain, P], R]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
+    async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(method, self.sync, *args, **kwargs)
+
+    call.__name__, call.__doc__ = method.__name__, method.__doc__
+    return call
+
+
+class AsyncMemory(Threaded[Memory]):
+    """Takes the arguments of `Memory`, or one that is open."""
+
+    def __init__(self, store: Any = None, **options: Any) -> None:
+        self.sync = store if isinstance(store, Memory) and not options else Memory(store, **options)
+
+    add = threaded(Memory.add)
+    derive = threaded(Memory.derive)
+    supersede = threaded(Memory.supersede)
+    restore = threaded(Memory.restore)
+    get = threaded(Memory.get)
+    recall = threaded(Memory.recall)
+    context = threaded(Memory.context)
+    history = threaded(Memory.history)
+    lineage = threaded(Memory.lineage)
+    screen = threaded(Memory.screen)
+    transcript = threaded(Memory.transcript)
+    export = threaded(Memory.export)
+    export_file = threaded(Memory.export_file)
+    import_file = threaded(Memory.import_file)
+    users = threaded(Memory.users)
+    hold = threaded(Memory.hold)
+    consolidate = threaded(Memory.consolidate)
+    rewind = threaded(Memory.rewind)
+    expire = threaded(Memory.expire)
+    forget_many = threaded(Memory.forget_many)
+    backup = threaded(Memory.backup)
+    resume = threaded(Memory.resume)
+    receipts = threaded(Memory.receipts)
+    verify = threaded(Memory.verify)
+    scan = threaded(Memory.scan)
+
+    async def forget(self, **arguments: Any) -> Any:
+        """`Memory.forget`."""
+        return await asyncio.to_thread(lambda: self.sync.forget(**arguments))
+
+    async def transaction(self, work: Callable[[Any], R], *, user_id: str) -> R:
+        """Run `work(branch)` in a transaction, which commits if it returns and aborts if it raises."""
+
+        def run() -> R:
+            with self.sync.transaction(user_id=user_id) as branch:
+                return work(branch)
+
+        return await asyncio.to_thread(run)

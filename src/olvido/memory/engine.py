@@ -1,0 +1,187 @@
+"""`Engine`: the parts of an open store, and the writes and forgets that take several of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from olvido import inputs
+from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, StoreError
+from olvido.forget.block import Forgetter
+from olvido.forget.guard import Guard
+from olvido.forget.job import Jobs
+from olvido.forget.place import Visit
+from olvido.forget.places import Places
+from olvido.forget.request import Order, Request
+from olvido.language.readers.llm import LlmReader
+from olvido.language.readers.protocol import Reader
+from olvido.language.readers.rules import RuleReader
+from olvido.lineage.views import DEFAULT_CACHE_MB, View, Views
+from olvido.models.chat import ChatModel
+from olvido.proof import log
+from olvido.proof.journal import Journal
+from olvido.proof.receipt import Receipt
+from olvido.reasons import Selector
+from olvido.recall.embedders import Embedder
+from olvido.recall.embedding import Embedding
+from olvido.records import Progress, no_progress
+from olvido.store.opening import AnyStore
+from olvido.store.rows import Change
+from olvido.upkeep.consolidation import consolidate
+from olvido.upkeep.writing import Writer
+from olvido.weights.adapters import owners
+from olvido.weights.builds import Builds
+
+T = TypeVar("T")
+
+
+class Engine:
+    """What the agent, the server, the integrations and the admin commands work with. Making one changes nothing.
+
+    Its arguments are those of `Memory`. It is for Olvido's own parts, and may change between releases.
+    """
+
+    def __init__(
+        self,
+        store: AnyStore,
+        *,
+        journal: Journal | None = None,
+        embedder: Embedder | str | None = None,
+        reader: Reader | None = None,
+        llm: ChatModel | None = None,
+        guard: bool = True,
+        superseded: str = "keep",
+        cache_bytes: int = DEFAULT_CACHE_MB * 2**20,
+        train: bool = True,
+        progress: Progress = no_progress,
+    ) -> None:
+        self.store, self.llm, self.progress, self._superseded = store, llm, progress, superseded
+        self.reader: Reader = reader or RuleReader()
+        self.second_reader = LlmReader(llm) if llm else None
+        self.views = Views(store, cache_bytes)
+        self.guard, self.builds = Guard(store.keys, guard), Builds(self.views)
+        self.places = Places(self.builds, self.guard)
+        self.jobs = Jobs(store, self.places, journal, train=train)
+        self._use(Embedding(store, embedder))
+
+    def _use(self, embedding: Embedding) -> None:
+        self.embedding = embedding
+        self.writer = Writer(self.store, embedding, self.guard, self.reader, self.second_reader)
+        self.forgetter = Forgetter(self.views, embedding, self.jobs, self.reader, self.second_reader)
+
+    def recover(self) -> list[Receipt]:
+        """Carry on with what a crash interrupted, short of training, and erase what has expired."""
+        signed: list[Receipt] = []
+        # If the disk is full the work stays pending, and what it concerns stays out of sight.
+        with suppress(StoreError):
+            self.store.purge(wait=False)
+            signed += self.jobs.resume(Visit(quick=True))
+            signed += self.expire(quick=True)
+        return signed
+
+    def close(self) -> None:
+        self.views.clear()
+        self.store.close()
+
+    def reading(self, user_id: str) -> AbstractContextManager[View]:
+        return self.views.reading(user_id)
+
+    def write(self, user_id: str, operation: Callable[[View], T]) -> T:
+        """Run an operation on the user's view, all or nothing, and again if its transaction is lost."""
+
+        def attempt() -> tuple[T, bool]:
+            with self.views.writing() as view_of:
+                self.embedding.adopt()
+                return operation(view := view_of(user_id)), _supersedes(view)
+
+        result, updated = self.store.retrying(attempt)
+        if updated:
+            self._after_supersession(user_id)
+        return result
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[str], View]]:
+        """As `write`, for several users. It cannot be run again if the transaction is lost."""
+        opened: dict[str, View] = {}
+        with self.views.writing() as view_of:
+            self.embedding.adopt()
+            yield lambda user_id: opened.setdefault(user_id, view_of(user_id))
+            updated = [user_id for user_id, view in opened.items() if _supersedes(view)]
+        for user_id in updated:
+            self._after_supersession(user_id)
+
+    def _after_supersession(self, user_id: str) -> None:
+        # The update stands whether or not this succeeds; until it does, the adapter is out of service.
+        with suppress(OlvidoError):
+            self.builds.refresh(user_id, self.progress, load=False)
+        if self._superseded == "erase":
+            self.forgetter.forget([(Request(user_id, Selector.SUPERSEDED), Order(scan=False, quick=True))])
+        self.places.caches.cut_all(user_id)
+
+    def forget(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
+        """Carry out the requests, and then make again the summaries that they erased."""
+        receipts = self.forgetter.forget(
+            [(request, replace(order, progress=self.progress)) for request, order in asked]
+        )
+        tags = {tag for receipt in receipts if receipt.counts["to_rebuild"] for tag in receipt.entry["users"]}
+        if tags and not asked[0][1].quick:
+            # The erasure stands whether or not this succeeds; `consolidate` can be called again.
+            with suppress(OlvidoError):
+                for user in self.store.user_ids():
+                    if self.store.keys.user_tag(user) in tags:
+                        self.consolidate(user)
+        return receipts
+
+    def expire(self, *, quick: bool = False) -> list[Receipt]:
+        order = Order(scan=not quick, quick=quick)
+        asked = [(Request(user, Selector.EXPIRED), order) for user in self.store.expired_users(inputs.now())]
+        return self.forget(asked) if asked else []
+
+    def resume(self) -> list[Receipt]:
+        receipts = [*self.jobs.resume(Visit(progress=self.progress)), *self.expire()]
+        for user_id in owners(self.store) if self.jobs.train else ():
+            with suppress(MissingExtraError, ModelError):
+                self.builds.refresh(user_id, self.progress, load=True)
+        return receipts
+
+    def rewinding(self, to: str, user_id: str) -> Request:
+        """The request that rolls a session back to just before this message."""
+        with self.reading(user_id) as view:
+            row = view.lineage.records.get(inputs.name(to, "to"))
+            if row is None or row.kind != "episode":
+                raise InputError("rewind needs the id of one of this user's messages.")
+            ids = [other.id for other in view.lineage.session(row.session_id) if other.kind == "episode"]
+        return Request(user_id, Selector.REWIND, ids=tuple(ids[ids.index(to) :]))
+
+    def hold(self, user_id: str, ids: Sequence[str], on: bool) -> None:
+        def operation(view: View) -> None:
+            nodes = self.writer.resolve(view, ids)
+            rows = {c.record_id: view.lineage.record_of(c) for node in nodes for c in view.lineage.wording(node)}
+            view.apply(Change(records=[row._replace(held=on) for row in rows.values()]))
+            fields = {"users": [self.store.keys.user_tag(user_id)], "records": sorted(rows)}
+            log.append(self.store, "hold" if on else "release", fields)
+
+        self.write(user_id, operation)
+        self.jobs.write_journal()
+
+    def consolidate(self, user_id: str) -> dict[str, int]:
+        return dict(+consolidate(self.views, self.writer, self.llm, user_id, self.progress))
+
+    def reembed(self, embedder: Embedder | str) -> int:
+        embedding, done = Embedding(self.store, embedder), 0
+        with self.views.writing() as view_of:
+            for view in map(view_of, self.store.user_ids()):
+                if clauses := list(view.lineage.clauses.values()):
+                    vectors = embedding([clause.statement for clause in clauses])
+                    fresh = [c._replace(vector=v.tobytes()) for c, v in zip(clauses, vectors, strict=True)]
+                    view.apply(Change(clauses=fresh, reindex=True))
+                    done += len(clauses)
+                    self.progress("Embedding", done, None)
+            embedding.adopt(replace=True)
+        self._use(embedding)
+        self.store.purge()
+        return done
+
+
+def _supersedes(view: View) -> bool:
+    return any(clause.until is not None for change in view.unsaved for clause in change.clauses)

@@ -1,0 +1,364 @@
+"""`Memory`: the public face of a store. Each call checks its arguments and hands them on."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Literal, Self, TextIO, Unpack, overload
+
+from olvido import inputs
+from olvido.errors import InputError
+from olvido.forget.request import Fields, Order, Plan, read_request, with_fields
+from olvido.forget.scan import Scan, search_files
+from olvido.language.readers.protocol import Reader
+from olvido.lineage.views import View, cache_cap
+from olvido.memory.admin.backup import Backup, back_up
+from olvido.memory.admin.cluster import Ray, resume_on
+from olvido.memory.branch import Branch
+from olvido.memory.engine import Engine
+from olvido.memory.files import exporting, importing
+from olvido.memory.files.adapter_export import export_adapter
+from olvido.memory.files.batches import read_batch
+from olvido.memory.files.formats import ImportOptions
+from olvido.memory.verbs import T, Verbs, source_ids
+from olvido.models.chat import ChatModel
+from olvido.places import Place
+from olvido.proof import log
+from olvido.proof.journal import journal_of
+from olvido.proof.receipt import Receipt
+from olvido.recall.embedders import Embedder
+from olvido.records import Progress, Record, id_of, no_progress
+from olvido.store.opening import Location, open_store
+from olvido.upkeep.consolidation import entity_graph
+
+
+class Memory(Verbs):
+    """An agent's memory, in a private folder or in PostgreSQL. Threads can share one; each process opens its own.
+
+    Opening it carries on with any interrupted forget, short of training.
+
+    Args:
+        store: A folder or a `postgresql://` URL. The default is `OLVIDO_STORE`, and then `olvido-data`.
+        embedder: Any callable from a list of strings to a 2-D float array, or `"minilm"`, or
+            `"sentence-transformers:MODEL"`. The default is the one that filled the store, and else `"minilm"`.
+        reader: What judges meaning: see `Reader`. The default is a `RuleReader`.
+        llm: A chat model that gives a second opinion on updates and descriptions, and words summaries.
+        guard: With False, no fingerprint of erased text is kept or consulted.
+        superseded: `"keep"` keeps replaced values as history, and `"erase"` erases them.
+        progress: Called with `(task, done, total)` during long work.
+        keyring: A folder or a `vault+https://` URL. A new store that has one holds only ciphertext, as one in
+            PostgreSQL always does. The default is `OLVIDO_KEYRING`.
+        journal: The folder where erasures are recorded for restores. The default is `OLVIDO_JOURNAL`.
+        cache_mb: The most RAM for users' indexes. The default is `OLVIDO_CACHE_MB`, and then 512.
+        train: With False, a forget leaves adapters out of service, for `olvido resume` to rebuild.
+        create: With False, a missing store is an error.
+
+    Attributes:
+        resumed: The receipts that opening the store signed.
+    """
+
+    def __init__(
+        self,
+        store: Location | None = None,
+        *,
+        embedder: Embedder | str | None = None,
+        reader: Reader | None = None,
+        llm: ChatModel | None = None,
+        guard: bool = True,
+        superseded: str = "keep",
+        progress: Progress = no_progress,
+        keyring: Location | None = None,
+        journal: Location | None = None,
+        cache_mb: float | None = None,
+        train: bool = True,
+        create: bool = True,
+    ) -> None:
+        if superseded not in ("keep", "erase"):
+            raise InputError('superseded must be "keep" or "erase".')
+        if not (llm is None or callable(llm)):
+            raise InputError("llm must be a callable from messages to text, such as OpenAIModel(...).")
+        if isinstance(reader, type) or not isinstance(reader, Reader | None):
+            raise InputError("reader must have every method of Reader. Pass an instance of a subclass of RuleReader.")
+        cap, self._whereabouts = cache_cap(cache_mb), (store, keyring)
+        with ExitStack() as undo:
+            undo.callback((opened := open_store(store, keyring, create=create)).close)
+            self.engine = Engine(
+                opened,
+                journal=journal_of(opened, journal),
+                embedder=embedder,
+                reader=reader,
+                llm=llm,
+                guard=guard,
+                superseded=superseded,
+                cache_bytes=cap,
+                train=train,
+                progress=progress,
+            )
+            if embedder is not None:
+                self.engine.embedding.check()
+            self.resumed = self.engine.recover()
+            undo.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the store, and drop what is cached of it. Leaving a `with` block does so too."""
+        self.engine.close()
+
+    @property
+    def progress(self) -> Progress:
+        """What is told of long work. It can be set."""
+        return self.engine.progress
+
+    @progress.setter
+    def progress(self, progress: Progress) -> None:
+        self.engine.progress = progress
+
+    def _user(self, user_id: str | None) -> str:
+        return inputs.user(user_id)
+
+    def _owner(self, id: str) -> str | None:
+        return self.engine.store.owner(id)
+
+    def _reading(self, user_id: str) -> AbstractContextManager[View]:
+        return self.engine.reading(user_id)
+
+    def _write(self, user_id: str, operation: Callable[[View], T]) -> T:
+        return self.engine.write(user_id, operation)
+
+    @overload
+    def forget(self, *, dry_run: Literal[True], **fields: Unpack[Fields]) -> Plan: ...
+
+    @overload
+    def forget(
+        self, *, dry_run: Literal[False] = ..., plan: Plan | None = ..., **fields: Unpack[Fields]
+    ) -> Receipt: ...
+
+    @with_fields(lambda name, field: field.kind)
+    def forget(self, *, dry_run: bool = False, plan: Plan | None = None, **fields: Unpack[Fields]) -> Receipt | Plan:
+        """Erase from records, what was derived from them, caches and weights, and sign a receipt.
+
+        Give `user_id` (or `all_users=True`) and exactly one of `ids`, `session_id`, `about` and `everything`.
+
+        Args:
+            dry_run: Erase nothing, and return a `Plan` of what would go.
+            plan: What a dry run returned, in place of the user and the selector. If that is no longer exactly
+                what would go, `PlanChangedError` is raised.
+        """
+        request, order = read_request(fields, plan)
+        return self.engine.forgetter.plan(request) if dry_run else self.engine.forget([(request, order)])[0]
+
+    def forget_many(
+        self, requests: Iterable[Mapping[str, Any]] | str | os.PathLike[str], *, scan: bool = True
+    ) -> list[Receipt]:
+        """Carry out many requests with one scan, and one rebuild for each adapter. Returns a receipt for each.
+
+        Args:
+            requests: The arguments of `forget` for each, or a JSON, JSON Lines, CSV or xlsx file of them.
+                If any is malformed, nothing is erased.
+            scan: Whether to search the store's bytes afterwards.
+        """
+        return self.engine.forget(read_batch(requests, Order(scan=bool(scan))))
+
+    def rewind(self, to: str | Record, *, user_id: str) -> Receipt:
+        """Roll a session back, as if the rest of it had never happened.
+
+        What those messages superseded is current again, and unlike a forget it leaves no fingerprints.
+
+        Args:
+            to: The first message to undo, or its id.
+            user_id: Whose memory.
+        """
+        return self.engine.forget([(self.engine.rewinding(id_of(to), inputs.user(user_id)), Order(scan=False))])[0]
+
+    def expire(self) -> list[Receipt]:
+        """Erase what is past its `expires_at`. Opening a store does so too; no read serves it meanwhile."""
+        return self.engine.expire()
+
+    def hold(self, records: Iterable[str | Record] | str | Record, *, user_id: str, on: bool = True) -> None:
+        """Put whole records under legal hold, where they survive forget and expiry.
+
+        Args:
+            records: One or several records, or their ids.
+            user_id: Whose memory.
+            on: False lifts the hold.
+        """
+        self.engine.hold(inputs.user(user_id), source_ids(records), bool(on))
+
+    def resume(self, *, ray: str | Ray | None = None) -> list[Receipt]:
+        """Carry on with every pending forget, training included. Each signs a receipt linked to its last.
+
+        Adapters that hold a superseded value are built again too, if their model can be loaded here.
+
+        Args:
+            ray: A Ray cluster, or its address, whose workers do the training.
+        """
+        if ray is None:
+            return self.engine.resume()
+        return resume_on(Ray(ray) if isinstance(ray, str) else ray, self.engine, *self._whereabouts)
+
+    def register(self, place: Place) -> None:
+        """Have every forget by this object reach a place of your own, and report on it.
+
+        Args:
+            place: Has a `name`, and the methods `preview`, `erase` and `check`.
+        """
+        self.engine.places.register(place)
+
+    @property
+    def public_key(self) -> str:
+        """The key that verifies this store's receipts, as PEM."""
+        return self.engine.store.keys.public_key
+
+    def receipts(self, *, user_id: str | None = None) -> list[Receipt]:
+        """The receipts in the log, oldest first.
+
+        Args:
+            user_id: If given, only those of forgets that reached this user.
+        """
+        return list(log.receipts(self.engine.store, inputs.optional_name(user_id, "user_id")))
+
+    def verify(self, receipt: Receipt | Sequence[Receipt] = (), *, public_key: str | None = None) -> log.Verification:
+        """Check that no entry of the audit log was changed, removed or moved, and that no erased id is back.
+
+        Args:
+            receipt: One or several that were kept elsewhere. They show whether the log was cut off before them.
+            public_key: The PEM key to check against. The default is the store's own.
+        """
+        held = [receipt] if isinstance(receipt, Receipt) else list(receipt)
+        if not all(isinstance(item, Receipt) for item in held):
+            raise InputError("verify takes receipts. Read one with Receipt.from_json.")
+        return log.verify(self.engine.store, held, self.public_key if public_key is None else public_key)
+
+    def scan(self, text: str) -> Scan:
+        """Search every byte of the store's files for a text.
+
+        Args:
+            text: What to look for, in any letter case. It needs at least 4 bytes.
+        """
+        return search_files(self.engine.store, text)
+
+    def users(self) -> list[str]:
+        """Everyone who has a record."""
+        return self.engine.store.user_ids()
+
+    def transaction(self, *, user_id: str) -> Branch:
+        """A branch that commits when its `with` block ends, and aborts if the block raises.
+
+        Args:
+            user_id: Whose memory.
+        """
+        return Branch(self.engine, inputs.user(user_id))
+
+    def consolidate(self, *, user_id: str) -> dict[str, int]:
+        """Build summaries, reflections and entities, and rebuild outdated ones. Returns how many of each.
+
+        Args:
+            user_id: Whose memory.
+        """
+        return self.engine.consolidate(inputs.user(user_id))
+
+    def entities(self, *, user_id: str) -> dict[str, list[str]]:
+        """The entity graph that `consolidate` built: each name, with those that share a current fact with it.
+
+        Args:
+            user_id: Whose memory.
+        """
+        with self._reading(inputs.user(user_id)) as view:
+            return entity_graph(view.lineage)
+
+    def unextracted(self, *, user_id: str) -> list[str]:
+        """The ids of the messages that `extract` would read.
+
+        Args:
+            user_id: Whose memory.
+        """
+        with self._reading(inputs.user(user_id)) as view:
+            return [row.id for row in view.lineage.records.values() if row.unextracted]
+
+    def extract(self, *, user_id: str) -> int:
+        """Have the LLM read the messages that it has not: imported ones, and those it failed on. Returns how many.
+
+        Args:
+            user_id: Whose memory.
+        """
+        if self.engine.second_reader is None:
+            raise InputError("extract needs an LLM. Open the store with Memory(..., llm=...).")
+        self._extract(user_id, self.engine.second_reader, waiting := self.unextracted(user_id=user_id))
+        return len(waiting)
+
+    def reembed(self, embedder: Embedder | str) -> int:
+        """Change to another embedder, all or nothing. Returns the number of clauses embedded.
+
+        Args:
+            embedder: The new one, as `Memory` takes it.
+        """
+        return self.engine.reembed(embedder)
+
+    def import_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        user_id: str | None = None,
+        infer: bool = True,
+        options: ImportOptions | None = None,
+    ) -> importing.ImportReport:
+        """Store a file's messages, all or none. Importing it again adds nothing, nor revives what was forgotten.
+
+        Args:
+            path: A chat export, a table, a text or an export of Olvido's own.
+            user_id: Whose they are. It overrides the users that the file names.
+            infer: Whether to find facts in them, and what they supersede.
+            options: Settles what the file leaves open, such as its encoding.
+        """
+        user = inputs.optional_name(user_id, "user_id")
+        return importing.import_file(self.engine, Path(path), user, infer, options or ImportOptions())
+
+    def export_file(
+        self,
+        file: str | os.PathLike[str] | TextIO,
+        *,
+        user_id: str | None = None,
+        all_users: bool = False,
+        format: str | None = None,
+    ) -> int:
+        """Write records out, where no forget can reach them. Returns how many.
+
+        Args:
+            file: The path of a new file, or a text stream.
+            user_id: Whose memory.
+            all_users: Everyone's, in place of `user_id`.
+            format: `jsonl`, which `import_file` reads back with lineage and history, or `csv`.
+                The default is `csv` for a file with that suffix, and else `jsonl`.
+        """
+        if bool(all_users) == (user_id is not None):
+            raise InputError("An export needs either user_id or all_users=True.")
+        users = self.users() if all_users else [inputs.user(user_id)]
+        if isinstance(file, str | os.PathLike):
+            return exporting.write_file(self.engine.views, users, format, Path(file))
+        return exporting.write(self.engine.views, users, format or "jsonl", file)
+
+    def export_adapter(self, folder: str | os.PathLike[str], *, user_id: str, adapter_id: str | None = None) -> str:
+        """Copy a user's adapter to a PEFT folder. Returns the id by which later receipts list it as `not_covered`.
+
+        Args:
+            folder: A new or empty folder.
+            user_id: Whose adapter.
+            adapter_id: Which one, if the user has several.
+        """
+        return export_adapter(self.engine.views, inputs.user(user_id), Path(folder), adapter_id)
+
+    def backup(self, folder: str | os.PathLike[str]) -> Backup:
+        """Copy an embedded store, as it is at one moment. Readers and writers carry on meanwhile.
+
+        Args:
+            folder: A new or empty folder.
+        """
+        return back_up(self.engine.store, self.engine.jobs.journal, Path(folder))

@@ -1,0 +1,201 @@
+"""Importing a file: read and embed all of it first, then store it in one transaction."""
+
+import json
+import secrets
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from olvido import inputs
+from olvido.errors import InputError
+from olvido.lineage.index import vector_of
+from olvido.lineage.views import View
+from olvido.memory.engine import Engine
+from olvido.memory.files import formats, reimporting
+from olvido.memory.files.exported import read_users
+from olvido.memory.files.formats import ImportOptions
+from olvido.memory.files.formats.rows import Exported, Notice, Row, Skipped, located
+from olvido.reasons import Skip
+from olvido.records import Progress, Vectors, new_id
+from olvido.store.database import explained
+from olvido.store.keys import Keys
+from olvido.store.rows import RecordRow
+from olvido.upkeep.writing import Entry, Writer, pieces_of, with_vectors
+
+BATCH = 32
+
+
+@dataclass(frozen=True, slots=True)
+class ImportReport:
+    """`skipped` counts messages by reason, such as `empty`, `already stored` or `forgotten`."""
+
+    added: int
+    skipped: dict[str, int]
+    users: int
+    notices: tuple[str, ...] = ()
+
+
+class _Spool:
+    """Rows waiting for the transaction, in a nameless file under a key that only this process has."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._cipher = AESGCM(secrets.token_bytes(32))
+        self._sizes: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def put(self, user: str, entry: Entry, vectors: Vectors) -> None:
+        row = entry.record
+        fields = [
+            user,
+            entry.text,
+            entry.infer,
+            row._replace(origin=None),
+            (row.origin or b"").hex(),
+            len(vectors),
+        ]
+        plain = json.dumps(fields).encode() + b"\n" + vectors.tobytes()
+        self._sizes.append(self._file.write(self._cipher.encrypt(len(self).to_bytes(12), plain, None)))
+
+    def __iter__(self) -> Iterator[tuple[str, Entry, Vectors]]:
+        self._file.seek(0)
+        for number, size in enumerate(self._sizes):
+            head, _, body = self._cipher.decrypt(number.to_bytes(12), self._file.read(size), None).partition(b"\n")
+            user, text, infer, row, origin, count = json.loads(head)
+            record = RecordRow(*row)._replace(origin=bytes.fromhex(origin))
+            yield user, Entry(record, text, infer=infer), np.frombuffer(body, np.float32).reshape(count, -1)
+
+
+def _owned(path: Path, row: Row, user_id: str | None) -> Row:
+    with located(f"{path}: {row.where}"):
+        if not (user := user_id or row.user_id):
+            raise InputError("it names no user. Say whose it is with --user.")
+        inputs.optional_name(row.session_id, "the session")
+        return row._replace(user_id=inputs.name(user, "the user"))
+
+
+def _is_export(path: Path, options: ImportOptions) -> bool:
+    return isinstance(next(formats.read(path, options), None), Exported)
+
+
+def check_file(path: Path, user_id: str | None, options: ImportOptions, progress: Progress) -> ImportReport:
+    """What an import into an empty store would do. It holds one conversation at a time, and needs no store."""
+    owners, skipped, notices = Counter[str | None](), Counter[str](), dict[str, None]()
+    if _is_export(path, options):
+        for user, nodes in read_users(path, formats.read(path, options)):
+            owners[user_id or user] += len(nodes)
+        return ImportReport(owners.total(), {}, len(owners))
+    for done, item in enumerate(formats.read(path, options), 1):
+        if isinstance(item, Exported):
+            raise InputError(f"{path}: {item.where}: an export must be imported by itself.")
+        if isinstance(item, Notice):
+            notices[item.text] = None
+        elif isinstance(item, Skipped):
+            skipped[item.reason] += item.number
+        elif item.text:
+            owners[_owned(path, item, user_id).user_id] += 1
+        else:
+            skipped[Skip.EMPTY] += 1
+        if done % 1000 == 0:
+            progress("Reading", done, None)
+    if not owners:
+        raise InputError(f"{path}: it holds no text to import.")
+    progress("Reading", 1, 1)
+    return ImportReport(owners.total(), dict(+skipped), len(owners), tuple(notices))
+
+
+def _entries(
+    path: Path, user_id: str | None, infer: bool, options: ImportOptions, keys: Keys
+) -> Iterator[tuple[str, Entry]]:
+    """Each row with its user. Its origin is its content and how often that has come before in the file."""
+    seen, now = Counter[bytes](), inputs.now()
+    for row in formats.read(path, options):
+        if isinstance(row, Row) and row.text and (user := _owned(path, row, user_id).user_id):
+            content = keys.fingerprint("row", user, row.session_id or "", row.role, str(row.at), row.text)
+            seen[content] += 1
+            record = RecordRow(
+                new_id(),
+                "episode",
+                now if row.at is None else row.at,
+                row.role,
+                row.session_id,
+                row.agent_id,
+                metadata=inputs.metadata(row.metadata),
+                origin=keys.fingerprint("origin", content.hex(), str(seen[content])),
+            )
+            yield user, Entry(record, row.text, infer=infer)
+
+
+class _Known:
+    """Which rows a user's memory has already, or has forgotten."""
+
+    def __init__(self, guard: bool) -> None:
+        self._guard = guard
+        self._origins: dict[str, set[bytes | None]] = {}
+
+    def reason(self, view: View, entry: Entry) -> Skip | None:
+        if view.user_id not in self._origins:
+            self._origins[view.user_id] = {row.origin for row in view.lineage.records.values()}
+        if entry.record.origin in self._origins[view.user_id]:
+            return Skip.ALREADY_STORED
+        return Skip.FORGOTTEN if self._guard and entry.record.origin in view.lineage.fingerprints else None
+
+
+def _embed_into(spool: _Spool, writer: Writer, waiting: list[tuple[str, Entry]]) -> None:
+    for (user, entry), draft in zip(waiting, writer.draft([entry for _, entry in waiting]), strict=True):
+        spool.put(user, entry, np.array([vector_of(clause) for clause in draft.clauses]))
+    waiting.clear()
+
+
+def _import_export(engine: Engine, path: Path, user_id: str | None, options: ImportOptions, total: int) -> ImportReport:
+    writer, progress = engine.writer, engine.progress
+    users, done = list(read_users(path, formats.read(path, options))), 0
+    for _, nodes in users:
+        for count in reimporting.embed(writer, nodes):
+            progress("Embedding", done := done + count, total)
+    with engine.writing() as view_of:
+        counts = sum(
+            (reimporting.store(writer, view_of(user_id or user), nodes) for user, nodes in users), Counter[str]()
+        )
+    return ImportReport(counts.pop("added", 0), dict(counts), len({user_id or user for user, _ in users}))
+
+
+def import_file(engine: Engine, path: Path, user_id: str | None, infer: bool, options: ImportOptions) -> ImportReport:
+    """Other writers wait only for the last of three passes: check, embed, store."""
+    views, writer, progress = engine.views, engine.writer, engine.progress
+    found = check_file(path, user_id, options, progress)
+    if _is_export(path, options):
+        return _import_export(engine, path, user_id, options, found.added)
+    skipped = Counter(found.skipped)
+    with explained(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
+        spool, known = _Spool(file), _Known(writer.guard.enabled)
+        waiting: list[tuple[str, Entry]] = []
+        for done, (user, entry) in enumerate(_entries(path, user_id, infer, options, views.store.keys), 1):
+            progress("Embedding", done, found.added)
+            with views.reading(user) as view:
+                reason = known.reason(view, entry)
+            if reason:
+                skipped[reason] += 1
+                continue
+            waiting.append((user, entry))
+            if len(waiting) == BATCH:
+                _embed_into(spool, writer, waiting)
+        _embed_into(spool, writer, waiting)
+        added, known = 0, _Known(writer.guard.enabled)
+        with engine.writing() as view_of:
+            for done, (user, entry, vectors) in enumerate(spool, 1):
+                progress("Storing", done, len(spool))
+                reason = known.reason(view_of(user), entry)
+                if reason is None and writer.admit(view_of(user), with_vectors(entry, pieces_of(entry), iter(vectors))):
+                    added += 1
+                else:
+                    skipped[reason or Skip.FORGOTTEN] += 1
+    return ImportReport(added, dict(+skipped), found.users, found.notices)

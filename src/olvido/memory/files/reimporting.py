@@ -1,0 +1,84 @@
+"""Storing an export again, with its lineage and history, less whatever this store has forgotten since."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from olvido.lineage.views import View
+from olvido.memory.files.exported import Node
+from olvido.reasons import Skip
+from olvido.store.rows import Change, Edge
+from olvido.upkeep.writing import Writer
+
+BATCH = 64
+
+
+def embed(writer: Writer, nodes: list[Node]) -> Iterator[int]:
+    """Give the clauses their vectors. Yields how many records are done."""
+    for start in range(0, len(nodes), BATCH):
+        batch = nodes[start : start + BATCH]
+        statements = [clause.statement for node in batch for clause in node.clauses]
+        vectors = iter(writer.embedding(statements) if statements else ())
+        for node in batch:
+            node.clauses = [clause._replace(vector=next(vectors).tobytes()) for clause in node.clauses]
+        yield len(batch)
+
+
+def _forgotten(writer: Writer, view: View, nodes: list[Node], here: Mapping[str, str]) -> set[str]:
+    """The ids in the file that were erased or restate what was, and those that would have gone with them."""
+    blocked = writer.store.blocked([*here, *here.values()])
+    gone = {id for id in here if id in blocked or here[id] in blocked}
+    new = [node for node in nodes if here[node.record.id] not in view.lineage]
+    gone |= {c.id for node in new for c in node.clauses if writer.guard.blocks(view, c.statement)}
+    # A record that has lost a clause here is no longer what was read from it.
+    gone |= {
+        c.id
+        for node in nodes
+        if here[node.record.id] in view.lineage
+        for c in node.clauses
+        if here[c.id] not in view.lineage
+    }
+    size = -1
+    while size != len(gone):
+        size = len(gone)
+        touched = gone | {node.record.id for node in nodes if any(clause.id in gone for clause in node.clauses)}
+        for node in new:
+            lost = [kind for source, kind in node.sources.items() if source in touched]
+            # Which words an entity has from which source is not known, so it goes like a summary.
+            derived = lost and node.record.kind != "episode" and (node.clauses or len(lost) == len(node.sources))
+            if derived or node.record.id in gone or (node.clauses and all(c.id in gone for c in node.clauses)):
+                gone |= {node.record.id, *(clause.id for clause in node.clauses)}
+    return gone
+
+
+def store(writer: Writer, view: View, nodes: list[Node]) -> Counter[str]:
+    """Counts the records by what became of them.
+
+    An id is kept only if it is this user's already. Any other gets a new one, always the same, so that importing
+    twice adds nothing and no file can write to another user's record.
+    """
+    lineage, keys = view.lineage, writer.store.keys
+    ids = (id for node in nodes for id in (node.record.id, *(clause.id for clause in node.clauses)))
+    here = {id: id if id in lineage else keys.fingerprint("import", view.user_id, id).hex() for id in ids}
+    gone, change, counts = _forgotten(writer, view, nodes, here), Change(), Counter[str]()
+    for node in nodes:
+        id = here[node.record.id]
+        counts[
+            outcome := Skip.ALREADY_STORED if id in lineage else Skip.FORGOTTEN if node.record.id in gone else "added"
+        ] += 1
+        if outcome != "added":
+            continue
+        kept = [clause for clause in node.clauses if clause.id not in gone]
+        # Its key and metadata may echo the clause that it loses.
+        whole = (
+            node.record
+            if len(kept) == len(node.clauses)
+            else node.record._replace(redacted=True, metadata=None, key=None)
+        )
+        change.records.append(whole._replace(id=id))
+        change.clauses += (
+            c._replace(id=here[c.id], record_id=id, successor=here.get(c.successor or "", c.successor)) for c in kept
+        )
+        change.edges += (Edge(here[source], id, kind) for source, kind in node.sources.items() if source not in gone)
+    if change.records:
+        view.apply(change)
+    return counts

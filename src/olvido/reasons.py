@@ -1,0 +1,75 @@
+"""Why things happen. Code compares the members; their values are what JSON and the store hold."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Why a plan lists a clause: as a match, as something that goes with one, or as a near miss."""
+
+    NAMED_BY_ID = "named by id"
+    IN_SESSION = "in the session"
+    OF_USER = "belongs to the user"
+    EXPIRED = "expired"
+    SUPERSEDED = "superseded"
+    ROLLED_BACK = "rolled back"
+    REPLAYED = "erased since the backup"
+    WORDS = "contains the words"
+    KEY_WORDS = "its key contains the words"
+    IDENTIFIER = "has the identifier"
+    NAME = "has the name"
+    TERMS = "has all the terms"
+    TOPIC = "is on the topic"
+    CLOSEST = "is the closest in meaning"
+    REWORDS = "rewords a match"
+    READER = "the reader judged it a match"
+    LLM = "the LLM judged it a match"
+
+    STATES_FACT = "states the fact"
+    SAME_FACT = "states the same fact"
+    EARLIER_VALUE = "an earlier value of a match"
+    BLENDED = "made from erased text"
+    SAW = "a reply that saw erased text"
+    UNSUPPORTED = "no source is left"
+    REPEATS_SOURCE = "repeats an erased source"
+    RESTATES = "restates erased text"
+    METADATA = "metadata with erased words"
+    QUOTED = "quoted in a thread"
+
+    RELATED = "is related, but less close"
+    SCATTERED_TERMS = "has the terms, but not the phrase"
+    SIMILAR_IDENTIFIER = "has a similar identifier, but not the same"
+    SIMILAR_NAME = "has a similar name, but not the same"
+    HELD = "under legal hold"
+
+
+class Cause(StrEnum):
+    """What superseded a clause. `RESTORED` marks one whose supersession was undone."""
+
+    KEY = "key"
+    CALLER = "caller"
+    INFERRED = "inferred"
+    DERIVED = "derived"
+    RESTORED = "restored"
+
+
+class Selector(StrEnum):
+    """How a forget says what goes. A caller chooses among the first four."""
+
+    IDS = "ids"
+    SESSION = "session_id"
+    ABOUT = "about"
+    EVERYTHING = "everything"
+    EXPIRED = "expired"
+    SUPERSEDED = "superseded"
+    REWIND = "rewind"
+
+
+class Skip(StrEnum):
+    """Why an import leaves a message out, whatever its format."""
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    EMPTY = "empty"
+    ALREADY_STORED = "already stored"
+    FORGOTTEN = "forgotten"

@@ -1,0 +1,122 @@
+"""The write path. A draft is split and embedded outside any lock, then admitted inside a transaction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from olvido.errors import ForgottenError, InputError
+from olvido.forget.guard import Guard
+from olvido.language.clauses import Piece, split
+from olvido.language.readers.protocol import Reader
+from olvido.lineage.views import View
+from olvido.recall.embedding import Embedding
+from olvido.recall.present import as_record
+from olvido.records import Record, Vectors, new_id
+from olvido.store.protocol import Store
+from olvido.store.rows import Change, ClauseRow, Edge, EdgeKind, RecordRow
+from olvido.upkeep import facts, supersession
+
+EDGE_KINDS: dict[str, EdgeKind] = {
+    "episode": "saw",
+    "fact": "supports",
+    "entity": "supports",
+    "summary": "blends",
+    "reflection": "blends",
+    "notes": "blends",
+    "example": "blends",
+}
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Entry:
+    """A record to be written. Only what the user is saying right now is `fresh`, and passes the guard."""
+
+    record: RecordRow
+    text: str
+    sources: tuple[str, ...] = ()
+    fresh: bool = False
+    infer: bool = False
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Draft:
+    entry: Entry
+    clauses: list[ClauseRow]
+
+
+def pieces_of(entry: Entry) -> list[Piece]:
+    """A message is cut into clauses. What was derived stands or falls whole."""
+    return split(entry.text) if entry.record.kind == "episode" else [Piece("", entry.text.rstrip())]
+
+
+def with_vectors(entry: Entry, pieces: Sequence[Piece], vectors: Iterator[Vectors]) -> Draft:
+    clauses = [
+        ClauseRow(new_id(), entry.record.id, i, *piece, next(vectors).tobytes()) for i, piece in enumerate(pieces)
+    ]
+    return Draft(entry, clauses)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Writer:
+    store: Store
+    embedding: Embedding
+    guard: Guard
+    reader: Reader
+    second_reader: Reader | None
+
+    def draft(self, entries: Sequence[Entry]) -> list[Draft]:
+        cut = [pieces_of(entry) for entry in entries]
+        statements = [piece.statement for pieces in cut for piece in pieces]
+        vectors = iter(self.embedding(statements) if statements else ())
+        return [with_vectors(entry, pieces, vectors) for entry, pieces in zip(entries, cut, strict=True)]
+
+    def storing(self, entries: Sequence[Entry]) -> Callable[[View], list[Record]]:
+        """Draft now. The operation returned admits the drafts, and gives the records that were stored."""
+        drafts = self.draft(entries)
+
+        def operation(view: View) -> list[Record]:
+            stored = [draft.entry.record.id for draft in drafts if self.admit(view, draft)]
+            return [as_record(view, id) for id in stored]
+
+        return operation
+
+    def admit(self, view: View, draft: Draft) -> bool:
+        """Apply a draft to a view. False if the guard left nothing of it."""
+        entry = draft.entry
+        sources = self.resolve(view, entry.sources)
+        clauses = [c for c in draft.clauses if entry.fresh or not self.guard.blocks(view, c.statement)]
+        if not clauses:
+            return False
+        # Metadata may echo a clause that the guard has just refused.
+        row = entry.record._replace(
+            metadata=entry.record.metadata if len(clauses) == len(draft.clauses) else None,
+            tail=entry.text[len(entry.text.rstrip()) :],
+            redacted=len(clauses) < len(draft.clauses),
+            unextracted=bool(self.second_reader and entry.infer and entry.record.role == "user"),
+        )
+        kind = EDGE_KINDS[row.kind]
+        if kind == "blends":
+            # What blends a record cannot outlive its retention limit.
+            limits = [view.lineage.record_of(c).expires_at for s in sources for c in view.lineage.wording(s)]
+            row = row._replace(expires_at=min(filter(None, [row.expires_at, *limits]), default=None))
+        view.apply(Change(records=[row], clauses=clauses, edges=[Edge(s, row.id, kind) for s in sources]))
+        if row.kind != "episode":
+            supersession.inherit_staleness(view, clauses[0], sources)
+        elif entry.infer and row.role == "user":
+            for clause in clauses:
+                facts.read(view, self.reader, clause)
+        if row.key is not None:
+            supersession.order_by_key(view, row)
+        return True
+
+    def resolve(self, view: View, sources: Sequence[str]) -> list[str]:
+        """The nodes that these ids name. Citing what has been forgotten is refused."""
+        lineage = view.lineage
+        # A fact founded in a branch may have been founded by someone else before the branch committed.
+        found = [id if id in lineage else lineage.fact_of(facts.twin_id(id)) or id for id in sources]
+        missing = [id for id in found if id not in lineage]
+        tainted = any(lineage.artifacts[id].info.get("taints") for id in found if id in lineage.artifacts)
+        if tainted or (missing and self.store.blocked(missing)):
+            raise ForgottenError("A source of this was forgotten meanwhile, so it was not stored. Make it again.")
+        if missing:
+            raise InputError(f"{len(missing)} of the sources are not records of this user. Check the ids and user_id.")
+        return found
