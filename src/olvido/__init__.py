@@ -12,6 +12,7 @@ from olvido.errors import (
     InputError,
     MissingExtraError,
     ModelError,
+    NoMatchError,
     OlvidoError,
     PlanChangedError,
     StoreError,
@@ -36,15 +37,16 @@ from olvido.moved import Moved
 from olvido.places import Erasure, Finding, Place
 from olvido.proof.log import Verification
 from olvido.proof.receipt import Receipt
-from olvido.reasons import Reason
+from olvido.reasons import Kept, Outcome, Reason
 from olvido.recall.links import Links
-from olvido.records import Clause, Context, Record
+from olvido.records import Added, Clause, Context, Record, Screened
 from olvido.weights.settings import Tuning
 
 sys.meta_path.insert(0, Moved())
 
 __all__ = [
     "VLLM",
+    "Added",
     "Agent",
     "AgentBranch",
     "AsyncAgent",
@@ -61,6 +63,7 @@ __all__ = [
     "ImportOptions",
     "ImportReport",
     "InputError",
+    "Kept",
     "Lesson",
     "Links",
     "LlamaServer",
@@ -69,9 +72,11 @@ __all__ = [
     "Migrated",
     "MissingExtraError",
     "ModelError",
+    "NoMatchError",
     "Notes",
     "OlvidoError",
     "OpenAIModel",
+    "Outcome",
     "Place",
     "Plan",
     "PlanChangedError",
@@ -85,6 +90,7 @@ __all__ = [
     "Savepoint",
     "Scan",
     "Score",
+    "Screened",
     "Statement",
     "StoreError",
     "Tuning",

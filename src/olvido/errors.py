@@ -21,9 +21,17 @@ class PlanChangedError(OlvidoError):
     """The store no longer matches the plan that was approved. Nothing was erased."""
 
 
+class NoMatchError(OlvidoError):
+    """A forget with `expect_match` found nothing, or no such user. Nothing was erased, and no receipt signed."""
+
+
 class ModelError(OlvidoError):
     """A language model or an embedder could not be loaded, or gave no usable result."""
 
 
 class MissingExtraError(OlvidoError):
     """An optional dependency is not installed."""
+
+
+class OlvidoWarning(UserWarning):
+    """Part of an input was not read. It comes before anything is changed, so making it an error stops the call."""

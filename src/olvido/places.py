@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
-Status: TypeAlias = Literal["erased", "rebuilt", "suppressed", "unreachable", "retained", "pending", "not_covered"]
+Status: TypeAlias = Literal[
+    "erased", "rebuilt", "suppressed", "unreachable", "retained", "untouched", "pending", "not_covered"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,7 @@ class Finding:
     """What a check found in one place. It is signed as it stands, so it must hold no user text.
 
     Attributes:
-        status: What became of the data there. `pending` keeps the forget open.
+        status: What became of the data there. `untouched` says that it held none, and `pending` keeps the forget open.
         detail: A sentence that says what was checked.
         figures: The JSON values behind that sentence.
     """

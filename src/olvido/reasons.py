@@ -12,6 +12,7 @@ class Reason(StrEnum):
     EXPIRED = "expired"
     SUPERSEDED = "superseded"
     ROLLED_BACK = "rolled back"
+    HOLD_LIFTED = "its hold was lifted"
     REPLAYED = "erased since the backup"
     WORDS = "contains the words"
     KEY_WORDS = "its key contains the words"
@@ -27,6 +28,7 @@ class Reason(StrEnum):
     STATES_FACT = "states the fact"
     SAME_FACT = "states the same fact"
     EARLIER_VALUE = "an earlier value of a match"
+    LATER_VALUE = "a later value of a match"
     BLENDED = "made from erased text"
     SAW = "a reply that saw erased text"
     UNSUPPORTED = "no source is left"
@@ -40,6 +42,27 @@ class Reason(StrEnum):
     SIMILAR_IDENTIFIER = "has a similar identifier, but not the same"
     SIMILAR_NAME = "has a similar name, but not the same"
     HELD = "under legal hold"
+    MENTIONS = "has a word of what goes"
+    INFERRED_VERSION = "may be another version of a match"
+
+
+class Outcome(StrEnum):
+    """What came of a forget, in one word."""
+
+    ERASED = "erased"
+    PARTLY_KEPT = "partly_kept"
+    NOTHING_FOUND = "nothing_found"
+    NO_SUCH_USER = "no_such_user"
+    PENDING = "pending"
+
+
+class Kept(StrEnum):
+    """Why something that a request concerns is still stored."""
+
+    HOLD = "hold"
+    RELATED = "related"
+    INFERRED_VERSION = "inferred_version"
+    REVIEW = "review"
 
 
 class Cause(StrEnum):
@@ -62,6 +85,7 @@ class Selector(StrEnum):
     EXPIRED = "expired"
     SUPERSEDED = "superseded"
     REWIND = "rewind"
+    HOLD_LIFTED = "hold_lifted"
 
 
 class Skip(StrEnum):

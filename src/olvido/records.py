@@ -41,6 +41,7 @@ class Clause:
     start: int
     end: int
     superseded_at: datetime | None = None
+    restricted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,7 @@ class Record:
     pinned: bool = False
     held: bool = False
     score: float | None = None
+    restricted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON values."""
@@ -77,6 +79,29 @@ class Record:
                 name: value.isoformat() if isinstance(value, datetime) else value for name, value in pairs
             },
         )
+
+
+class Added(list[Record]):
+    """The records that `add` stored.
+
+    Attributes:
+        withheld: How many clauses the guard kept out, because they restate something forgotten.
+    """
+
+    withheld = 0
+
+
+WITHHELD_MARK = "[withheld]"
+
+
+class Screened(str):
+    """A text that has passed the guard.
+
+    Attributes:
+        withheld: How many clauses were taken out of it.
+    """
+
+    withheld = 0
 
 
 def id_of(record: str | Record) -> str:

@@ -24,7 +24,7 @@ from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
 from olvido.models.servers import CachingServer
 from olvido.proof.receipt import Receipt
 from olvido.recall.context import build_context
-from olvido.records import Context, Message, Record, id_of
+from olvido.records import Context, Message, Record, Screened, id_of
 from olvido.weights.settings import Tuning
 
 if TYPE_CHECKING:
@@ -72,7 +72,8 @@ class Agent:
         if self._local:
             memory.engine.builds.models[self._local.weights] = self._local
         if isinstance(model, CachingServer):
-            if not isinstance(place := memory.engine.places.registered.get(ServerPlace.name), ServerPlace):
+            known = memory.engine.places.registered.get(ServerPlace.name)
+            if not isinstance(place := known and known.place, ServerPlace):
                 memory.register(place := ServerPlace())
             if model not in place.servers:
                 place.servers.append(model)
@@ -90,8 +91,8 @@ class Agent:
         if self._caches:
             self._caches.close()
 
-    def chat(self, message: str, *, user_id: str, session_id: str | None = None) -> str:
-        """Store the message, answer it, and store the answer. Returns the answer as it was stored.
+    def chat(self, message: str, *, user_id: str, session_id: str | None = None) -> Screened:
+        """Store the message, answer it, and store the answer. Returns the answer, marked where the guard cut it.
 
         If something that the model saw is forgotten while it writes, the answer is neither returned nor
         stored, and `ForgottenError` is raised. After any failure the same call can be repeated.
@@ -163,7 +164,7 @@ class Agent:
         if isinstance(self.model, CachingServer):
             self.model.discard()
 
-    def _chat(self, memory: Verbs, message: str, conversation: Conversation) -> str:
+    def _chat(self, memory: Verbs, message: str, conversation: Conversation) -> Screened:
         user_id, session_id = conversation
         where: dict[str, Any] = {"user_id": user_id, "session_id": session_id, "agent_id": self._agent_id}
         past = memory.transcript(user_id=user_id, session_id=session_id)
@@ -188,6 +189,7 @@ class Agent:
         try:
             if not isinstance(reply, str) or not reply.strip():
                 raise ModelError("The model gave an empty reply. The message is stored; ask again.")
+            answer = memory.screen(reply, user_id=user_id)
             stored = memory.add([{"role": "assistant", "content": reply}], context=context, **where)
         except ForgottenError:
             # The request may have reached the server after the forget had purged it.
@@ -196,7 +198,10 @@ class Agent:
             raise
         finally:
             self._settle(memory, conversation)
-        return stored[0].text if stored else WITHHELD
+        if not stored:
+            answer = Screened(WITHHELD)
+            answer.withheld = stored.withheld
+        return answer
 
     def _context(self, memory: Verbs, message: str, conversation: Conversation, shown: list[str]) -> Context:
         user_id, session_id = conversation

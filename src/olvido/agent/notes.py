@@ -80,7 +80,7 @@ class NoteKeeper:
             # Earlier versions are kept, since each is a source of the next, but are never recalled.
             old = [c for version in _all_versions(lineage) for c in lineage.parts(version.id) if c.until is None]
             view.apply(Change(clauses=[clause._replace(until=row.at, cause=Cause.DERIVED) for clause in old]))
-            if not writer.admit(view, written):
+            if writer.admit(view, written):
                 writer.admit(view, unchanged)
 
         self._engine.write(user_id, store)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from olvido.agent.loop import Agent
+from olvido.cli.outcomes import receipt_lines
 from olvido.cli.terminal import (
     BaseUrl,
     Json,
@@ -19,7 +20,6 @@ from olvido.cli.terminal import (
     one_line,
     opened,
     progress_bars,
-    receipt_lines,
     report,
     say,
 )

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
-from olvido.cli.terminal import Json, Store, Train, one_line, opened, read_small, receipt_lines, report, say
+from olvido.cli.outcomes import plan_lines, receipt_lines
+from olvido.cli.terminal import Json, Store, Train, User, opened, read_small, report, say
 from olvido.errors import InputError, PlanChangedError
-from olvido.forget.request import FIELDS, TARGET, Field, Order, Plan, with_fields
+from olvido.forget.request import FIELDS, TARGET, Field, Order, with_fields
 from olvido.memory import Memory
 from olvido.memory.admin.cluster import Ray
 from olvido.memory.files.batches import read_batch
@@ -22,16 +23,6 @@ from olvido.proof.receipt import MAX_RECEIPT, Receipt
 
 app = typer.Typer()
 OptionalUser = Annotated[str | None, typer.Option(help="Whose memory.")]
-
-
-def _plan_lines(plan: Plan) -> Iterator[str]:
-    for title, matches in (("Would erase", plan.matches), ("Would keep", plan.near_misses)):
-        if matches:
-            yield f"{title}:"
-            yield from (f"  {m.user_id}  {m.kind:<8}  {one_line(m.text)}  ({m.why})" for m in matches)
-    if not plan.matches:
-        yield "Nothing would be erased."
-    yield f"Places: {', '.join(f'{name} {count}' for name, count in plan.places.items())}. Plan {plan.digest}."
 
 
 def _option(name: str, field: Field) -> Any:
@@ -63,13 +54,13 @@ def forget(
         if file:
             return _forget_file(memory, file, Order(**fields), dry_run=dry_run, yes=yes, as_json=as_json)
         if dry_run or approve or not yes:
-            plan = memory.forget(dry_run=True, **target)
+            plan = memory.forget(dry_run=True, expect_match=fields["expect_match"], **target)
             if dry_run:
-                return report(as_json, plan.to_dict(), _plan_lines(plan))
+                return report(as_json, plan.to_dict(), plan_lines(plan))
             if approve not in (None, plan.digest):
                 raise PlanChangedError("The plan is no longer the one approved. Nothing was erased: do a new dry run.")
             if approve is None:
-                _confirm(_plan_lines(plan))
+                _confirm(plan_lines(plan))
             target = {"plan": plan}
         receipt = memory.forget(**fields, **target)
     report(as_json, receipt.to_dict(), receipt_lines(receipt))
@@ -78,8 +69,8 @@ def forget(
 def _forget_file(memory: Memory, file: Path, order: Order, *, dry_run: bool, yes: bool, as_json: bool) -> None:
     asked = read_batch(file, order)
     if dry_run or not yes:
-        plans = [memory.engine.forgetter.plan(request) for request, _ in asked]
-        lines = [line for n, plan in enumerate(plans, 1) for line in (f"Request {n}.", *_plan_lines(plan))]
+        plans = [memory.engine.forgetter.plan(request, expect_match=each.expect_match) for request, each in asked]
+        lines = [line for n, plan in enumerate(plans, 1) for line in (f"Request {n}.", *plan_lines(plan))]
         if dry_run:
             return report(as_json, [plan.to_dict() for plan in plans], lines)
         _confirm(lines)
@@ -117,6 +108,38 @@ def resume(
     _report_receipts(as_json, signed, "No forget is pending.")
     if "pending" in {receipt.job_id: receipt.status for receipt in signed}.values():
         raise typer.Exit(1)
+
+
+@app.command()
+def places(
+    unregister: Annotated[str | None, typer.Option(help="Stop waiting for this place. It enters the log.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """List the places of your own that every forget waits for.
+
+    Example: olvido places --unregister old-logs
+    """
+    with opened(store) as memory:
+        if unregister is not None:
+            memory.unregister(unregister)
+        report(as_json, names := memory.places(), names or ["No places are registered."])
+
+
+@app.command()
+def drop_fingerprints(
+    user: User,
+    runs: Annotated[bool, typer.Option("--runs", help="Also those that recognise old files and history.")] = False,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Destroy the guard's fingerprints of a user's words. A model can then bring those facts back.
+
+    Example: olvido drop-fingerprints --user ana
+    """
+    with opened(store) as memory:
+        dropped = memory.drop_fingerprints(user_id=user, runs=runs)
+    report(as_json, {"dropped": dropped}, [f"Destroyed {dropped} fingerprints."])
 
 
 @app.command()
@@ -163,7 +186,8 @@ def verify(
         result = Verification(
             0, () if held[0].verify(pem) else ("The receipt was changed, or not signed with this key.",)
         )
-        verdict = f"The receipt's signature is good, and its status is {held[0].status}. No log was checked."
+        said = f"Its outcome is {held[0].outcome}, and its status is {held[0].status}."
+        verdict = f"The receipt's signature is good. {said} No log was checked."
     else:
         with opened(store) as memory:
             result = memory.verify(held, public_key=pem)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from olvido.cli.terminal import Json, Store, opened, progress_bars, receipt_lines, report
+from olvido.cli.outcomes import receipt_lines
+from olvido.cli.terminal import Json, Store, opened, progress_bars, report
 from olvido.errors import InputError
 from olvido.memory.admin import doctor as examination
 from olvido.memory.admin import migration

@@ -7,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from olvido.cli.terminal import Json, Session, Store, User, has_store, opened, progress_bars, report, report_records
+from olvido.cli.outcomes import withheld_lines
+from olvido.cli.terminal import (
+    Json,
+    Session,
+    Store,
+    User,
+    has_store,
+    opened,
+    progress_bars,
+    report,
+    report_records,
+    say,
+)
 from olvido.errors import InputError
 from olvido.memory.files.formats import ImportOptions
 from olvido.memory.files.importing import check_file
@@ -47,7 +59,12 @@ def import_(
     report(
         as_json,
         asdict(done),
-        [f"{'Read' if dry_run else 'Added'} {done.added} records for {done.users} user(s).", *skipped, *done.notices],
+        [
+            f"{'Read' if dry_run else 'Added'} {done.added} records for {done.users} user(s).",
+            *skipped,
+            *withheld_lines(done.withheld),
+            *done.notices,
+        ],
     )
 
 
@@ -81,6 +98,8 @@ def add(
             infer=infer,
         )
     report_records(as_json, added)
+    for line in withheld_lines(added.withheld):
+        say(line, err=True)
 
 
 @app.command()

@@ -14,7 +14,6 @@ from olvido.errors import InputError
 from olvido.memory import Memory
 from olvido.models import loading
 from olvido.models.chat import ChatModel
-from olvido.proof.receipt import Receipt
 from olvido.records import Progress, Record
 from olvido.store.folder import DATABASE
 from olvido.store.opening import locate
@@ -101,21 +100,17 @@ def report_records(as_json: bool, records: list[Record]) -> None:
     def line(record: Record) -> str:
         score = "" if record.score is None else f"{record.score:.2f}  "
         flags = "".join(
-            f" [{name}]" for name, on in (("redacted", record.redacted), ("superseded", record.superseded_at)) if on
+            f" [{name}]"
+            for name, on in (
+                ("redacted", record.redacted),
+                ("superseded", record.superseded_at),
+                ("restricted", record.restricted),
+            )
+            if on
         )
         return f"{score}{record.id}  {record.at:%Y-%m-%d}  {record.kind:<8}  {one_line(record.text)}{flags}"
 
     report(as_json, [record.to_dict() for record in records], map(line, records) if records else ["No records."])
-
-
-def receipt_lines(receipt: Receipt) -> Iterator[str]:
-    yield f"Receipt {receipt.id} (log entry {receipt.entry['sequence']}, {receipt.entry['time']}): {receipt.status}"
-    counts = ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in receipt.counts.items() if count)
-    yield f"  Matched {receipt.matched}. {counts}" if receipt.matched else "  Nothing matched."
-    for name, finding in receipt.places.items():
-        yield f"  {name:<8} {finding.status:<12} {finding.detail}"
-        if finding.figures and receipt.matched:
-            yield " " * 24 + ", ".join(f"{figure}={value}" for figure, value in finding.figures.items())
 
 
 def read_small(path: Path, limit: int) -> bytes:

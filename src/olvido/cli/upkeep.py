@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from olvido.cli.outcomes import receipt_lines
 from olvido.cli.terminal import BaseUrl, Json, Llm, Session, Store, User, chat_model, opened, report, report_records
 
 app = typer.Typer()
@@ -49,7 +50,9 @@ def history(
 def hold(
     ids: list[str],
     user: User,
-    release: Annotated[bool, typer.Option("--release", help="Lift the hold.")] = False,
+    release: Annotated[
+        bool, typer.Option("--release", help="Lift it, and finish the forgets that it stopped.")
+    ] = False,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
@@ -58,8 +61,9 @@ def hold(
     Example: olvido hold ID --user ana
     """
     with opened(store) as memory:
-        memory.hold(ids, user_id=user, on=not release)
-    report(as_json, {"ids": ids, "held": not release}, ["Released." if release else "Under legal hold."])
+        receipts = memory.hold(ids, user_id=user, on=not release)
+    lines = ["Released." if release else "Under legal hold.", *(line for r in receipts for line in receipt_lines(r))]
+    report(as_json, {"ids": ids, "held": not release, "receipts": [r.to_dict() for r in receipts]}, lines)
 
 
 @app.command()

@@ -75,6 +75,7 @@ class Memory:
         """Superseded ones too."""
         now = inputs.moment(inputs.now())
         records = (r for r in self.olvido.export(user_id=user_id) if r.held or not r.expires_at or r.expires_at > now)
+        records = (record for record in records if not record.restricted)
         return [record for record in records if record.kind == "fact" or _WHOLE in record.metadata]
 
     def _users(self, conditions: Mapping[str, list[Any]]) -> list[str]:
@@ -107,7 +108,7 @@ class Memory:
         if not turns:
             return {"results": []}
         marked = metadata if infer else {**(metadata or {}), _WHOLE: True}
-        added = self.olvido.add(
+        added: list[Record] = self.olvido.add(
             turns, user_id=owner, agent_id=agent_id, session_id=run_id, metadata=marked, infer=infer
         )
         if infer:

@@ -2,29 +2,33 @@
 
 import hashlib
 import json
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
-from olvido.errors import PlanChangedError, StoreError
+from olvido.errors import NoMatchError, PlanChangedError, StoreError
 from olvido.forget.borrowing import Borrowed, borrowed
+from olvido.forget.fingerprints import MIXED, RUNS
 from olvido.forget.job import Blocked, Jobs, into_escrow, job_lease
 from olvido.forget.place import Loss, Visit, WholePlace
 from olvido.forget.request import Order, Plan, Request
 from olvido.forget.select import Selection, select
 from olvido.forget.walk import Reach, walk
+from olvido.language.identifiers import close_ids
 from olvido.language.readers.llm import second_opinion
 from olvido.language.readers.protocol import Description, Reader, doubtful
 from olvido.lineage.views import View, Views
 from olvido.places import Erasure
 from olvido.proof import log
-from olvido.proof.annex import Portion
-from olvido.proof.receipt import Receipt
+from olvido.proof.annex import Portion, write_annex
+from olvido.proof.receipt import Receipt, outcome_of
+from olvido.reasons import Kept, Outcome
 from olvido.recall.embedding import Embedding
 from olvido.records import new_id
-from olvido.store.rows import Job
+from olvido.store.rows import Change, Job
 
 MAX_REDO_IDS = 1000
 Lease: TypeAlias = Callable[[], str]
@@ -51,11 +55,13 @@ class Forgetter:
     reader: Reader
     second_reader: Reader | None
 
-    def plan(self, request: Request) -> Plan:
+    def plan(self, request: Request, *, expect_match: bool = False) -> Plan:
         (request, description), places = self._understood(request), self.jobs.places.all(Visit())
         with self.views.store.reading():
             parts = self._parts(self._view, request, description, places, "")
+            outcome, kept = self._outcome(request, parts, expect_match)
         erasure, losses = _erasure("", parts, places, scan=False), [part.loss for part in parts]
+        absent = tuple(self.jobs.places.absent())
         return Plan(
             request,
             _digest(parts),
@@ -63,10 +69,40 @@ class Forgetter:
             tuple(match for loss in losses for match in loss.near_misses),
             erasure.counts,
             {place.name: count for place in places if (count := place.preview(erasure)) is not None},
+            Outcome.PENDING if absent else outcome,
+            kept,
+            absent,
+            self.similar_users(request.user_id) if outcome is Outcome.NO_SUCH_USER else (),
         )
+
+    def similar_users(self, user_id: str | None) -> tuple[str, ...]:
+        """If there is no such user, those who may have been meant."""
+        return (
+            ()
+            if user_id is None or self._view(user_id).lineage.has_any
+            else tuple(close_ids(user_id, self.views.store.user_ids()))
+        )
+
+    def _outcome(self, request: Request, parts: Sequence[_Part], expect_match: bool) -> tuple[Outcome, dict[str, int]]:
+        kept = {why.value: sum(part.loss.kept[why] for part in parts) for why in Kept}
+        known = request.user_id is None or parts[0].view.lineage.has_any
+        outcome = outcome_of(sum(part.loss.matched for part in parts), kept, known=known)
+        if expect_match and outcome is Outcome.NOTHING_FOUND:
+            raise NoMatchError("Nothing was found, so nothing was erased. Try a dry run with other words.")
+        if expect_match and outcome is Outcome.NO_SUCH_USER:
+            raise NoMatchError("There is no such user, so nothing was erased. A dry run names any with a similar id.")
+        return outcome, kept
 
     def forget(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
         """Each is blocked in a transaction of its own. They share the later steps, which go by the first order."""
+        if len(asked) > 1:
+            # All are checked first, so that a failure erases nothing. One of them may then take another's matches.
+            for number, (request, _) in ((n, pair) for n, pair in enumerate(asked, 1) if pair[1].expect_match):
+                try:
+                    self.plan(request, expect_match=True)
+                except NoMatchError as error:
+                    raise NoMatchError(f"request {number}: {error}") from None
+            asked = [(request, replace(order, expect_match=False)) for request, order in asked]
         understood = [(*self._understood(request), order) for request, order in asked]
         return self.carry_out([partial(self.block, *arguments) for arguments in understood], asked[0][1])
 
@@ -101,11 +137,17 @@ class Forgetter:
                 raise PlanChangedError(
                     "Memory has changed since that plan was made. Nothing was erased: do a new dry run."
                 )
+            outcome, kept = self._outcome(request, parts, order.expect_match)
             parts = [part for part in parts if part.matters]
+            for commit in (commit for part in parts for commit in part.loss.commits):
+                commit()
             erasure = _erasure(job_id, parts, places, order.scan and not store.sealed)
             portions = {store.keys.user_tag(part.view.user_id): _portion(part) for part in parts}
             summary = {
                 "job": job_id,
+                "outcome": outcome,
+                "kept": kept,
+                "selection": self._selection(request, parts),
                 "users": list(portions),
                 "all_users": request.user_id is None,
                 "selector": request.selector,
@@ -119,23 +161,31 @@ class Forgetter:
                 "reference": order.reference,
             }
             for view, _, loss in parts:
-                if loss.change.removed or loss.change.records or loss.change.artifacts:
+                if loss.change != Change():
                     view.apply(loss.change)
             store.block([*erasure.ids, *(id for part in parts for id in part.loss.blocked)])
-            log.append(store, "block", summary, json.dumps(portions, separators=(",", ":")))
+            log.append(store, "block", summary, write_annex(portions))
             # A crash cannot lose what no later step needs, so then no copy is kept.
             escrow, key = into_escrow(erasure) if any(place.needs_escrow(erasure) for place in places) else (b"", b"")
             redo = [id for part in parts for id in part.loss.redo][:MAX_REDO_IDS]
             ledger = {
                 # Leased before the job can be seen, so that a process which opens the store leaves it to us.
                 "claim": lease(),
-                "receipt": summary | {"redo": redo, "follows": None},
-                "places": [place.name for place in places],
+                "receipt": summary | {"redo": redo, "follows": order.follows},
+                "signed": False,
+                "places": [place.name for place in places if place.lasting],
+                "in_ram": [place.name for place in places if not place.lasting],
                 "adapters": list(erasure.examples),
                 "done": {},
             }
             store.put_job(job := Job(job_id, ledger, escrow), key)
             return [(job, erasure)]
+
+    def _selection(self, request: Request, parts: Sequence[_Part]) -> dict[str, object]:
+        """How the text was chosen. Unlike what then became of it, this can be wrong."""
+        reasons = Counter(match.why.name.lower() for part in parts for match in part.loss.matches)
+        readers = [type(reader).__name__ for reader in (self.reader, self.second_reader) if reader]
+        return {"reader": " and ".join(readers) if request.match == "meaning" else None, "reasons": dict(reasons)}
 
     def _understood(self, request: Request) -> tuple[Request, Description | None]:
         """The slow part of matching by meaning, which is done before any lock is taken."""
@@ -213,11 +263,23 @@ def _erasure(job_id: str, parts: Sequence[_Part], places: Sequence[WholePlace], 
     )
 
 
-def _portion(part: _Part) -> dict[str, object]:
+def _portion(part: _Part) -> Portion:
     clauses, loss = part.reach.clauses, part.loss
-    others = [id for id in (*sorted(loss.ids), *loss.blocked) if id not in clauses]
-    fingerprints = [digest.hex() for digest in loss.change.fingerprints]
-    return Portion(list(clauses), others, loss.metadata, loss.threads, fingerprints)._asdict()
+    kept: defaultdict[int, list[str]] = defaultdict(list)
+    for digest, period in loss.change.fingerprints:
+        kept[period].append(digest.hex())
+    period = max([*kept, 0])
+    return Portion(
+        [id for id in clauses if id in loss.ids],
+        [id for id in (*sorted(loss.ids), *loss.blocked) if id not in clauses],
+        loss.metadata,
+        loss.threads,
+        kept[MIXED],
+        loss.restricted,
+        kept[RUNS],
+        kept[period] if period else [],
+        period,
+    )
 
 
 def _digest(parts: Sequence[_Part]) -> str:

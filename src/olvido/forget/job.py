@@ -21,7 +21,8 @@ from olvido.forget.places import Places
 from olvido.places import Erasure, Finding
 from olvido.proof import log
 from olvido.proof.journal import Journal
-from olvido.proof.receipt import Receipt
+from olvido.proof.receipt import Receipt, outcome_of
+from olvido.reasons import Outcome
 from olvido.records import Progress, new_id
 from olvido.store.folder import JOB_LEASE
 from olvido.store.protocol import Store
@@ -42,7 +43,7 @@ OUTSIDE_SEALED = Finding(
 NO_JOURNAL = Finding(
     "pending", "The journal cannot be written, so a restore would undo this. `olvido doctor` says why."
 )
-ABSENT = Finding("pending", "This place is not registered here. Register it, and call resume().")
+IN_RAM = Finding("unreachable", "This place is in the RAM of the process that began the forget, and ends with it.")
 _NONCE = 12
 
 
@@ -88,14 +89,15 @@ class Jobs:
         if not batch:
             return []
         receipts, unwritten = [], self.write_journal()
-        places = self.places.all(replace(visit, batch=[e for _, e in batch], train=visit.train and self.train))
+        visit = replace(visit, batch=[erasure for _, erasure in batch], train=visit.train and self.train)
+        places = self.places.all(visit, {name for job, _ in batch for name in job.ledger["places"]})
         for job, erasure in batch:
             due, done = job.ledger["places"], {name: Finding(**found) for name, found in job.ledger["done"].items()}
-            todo = [place for place in places if (place.built_in or place.name in due) and place.name not in done]
-            absent = dict.fromkeys(set(due) - {place.name for place in places}, ABSENT)
-            findings = absent | done | _visit(todo, erasure, visit.progress) | unwritten
+            in_ram = job.ledger.get("in_ram", [])
+            todo = [p for p in places if (p.built_in or p.name in (*due, *in_ram)) and p.name not in done]
+            findings = dict.fromkeys(in_ram, IN_RAM) | done | _visit(todo, erasure, visit.progress) | unwritten
             finished = {name: _as_json(found) for name, found in findings.items() if found.status != "pending"}
-            if not (visit.quick and job.ledger["receipt"]["follows"] and len(done) == len(finished) < len(findings)):
+            if not (visit.quick and is_signed(job) and len(done) == len(finished) < len(findings)):
                 receipts.append(self._sign(job._replace(ledger=job.ledger | {"done": finished}), findings, places))
         # The receipts are durable in the log, and a restore needs only the blocks.
         with suppress(StoreError):
@@ -113,7 +115,17 @@ class Jobs:
         if pending and job.escrow:
             lines["job"] = Finding("pending", f"An encrypted copy is kept for the remaining steps. {FINISH}")
         lines["outside"] = OUTSIDE_SEALED if self._store.sealed else OUTSIDE
+        outcome = summary.get("outcome") or outcome_of(
+            summary["matched"], {"hold": summary["counts"]["held"]}, known=True
+        )
+        own = {place.name for place in places if place.built_in} | {*job.ledger.get("in_ram", ())}
+        # The store may have had nothing, and the application's place something.
+        if not summary["matched"] and any(
+            found.status == "erased" for name, found in findings.items() if name not in own
+        ):
+            outcome = Outcome.ERASED
         entry = summary | {
+            "outcome": Outcome.PENDING if pending else outcome,
             "id": new_id(),
             "status": "pending" if pending else "complete",
             "places": {name: _as_json(finding) for name, finding in lines.items()},
@@ -127,7 +139,9 @@ class Jobs:
                 row = log.append(self._store, "receipt", entry)
                 if pending:
                     self._store.put_job(
-                        job._replace(ledger=job.ledger | {"receipt": summary | {"follows": entry["id"]}})
+                        job._replace(
+                            ledger=job.ledger | {"receipt": summary | {"follows": entry["id"]}, "signed": True}
+                        )
                     )
                 else:
                     self._store.drop_job(job.id)
@@ -137,6 +151,11 @@ class Jobs:
             # First, so that no receipt is complete while the job's own copy can still be read.
             self._store.destroy_job_key(job.id)
         return self._store.retrying(sign)
+
+
+def is_signed(job: Job) -> bool:
+    """Whether it has had a pending receipt. Format 1 showed that by `follows` alone."""
+    return bool(job.ledger.get("signed", job.ledger["receipt"]["follows"]))
 
 
 def job_lease(id: str) -> str:

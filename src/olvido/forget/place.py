@@ -1,13 +1,14 @@
 """The whole of one kind of place: what it blocks in the transaction, what it erases afterwards, and its check."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from olvido.forget.request import Match
 from olvido.forget.walk import Reach
 from olvido.places import Erasure, Finding
+from olvido.reasons import Kept
 from olvido.records import Progress, no_progress
 from olvido.store.rows import Change
 
@@ -20,6 +21,8 @@ class Loss:
     change: Change = field(default_factory=Change)
     matched: int = 0  # how many things the request itself names
     counts: Counter[str] = field(default_factory=Counter)
+    kept: Counter[Kept] = field(default_factory=Counter)
+    commits: list[Callable[[], None]] = field(default_factory=list)  # run in the transaction, and not in a dry run
     # For the plan.
     matches: list[Match] = field(default_factory=list)
     near_misses: list[Match] = field(default_factory=list)
@@ -32,6 +35,7 @@ class Loss:
     examples: dict[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
     # For the journal's `Portion`.
     blocked: list[str] = field(default_factory=list)  # further ids for the blocklist
+    restricted: list[str] = field(default_factory=list)
     metadata: dict[str, list[bool]] = field(default_factory=dict)
     threads: list[str] = field(default_factory=list)
     # For the receipt.
@@ -56,6 +60,8 @@ class WholePlace:
     counted: tuple[str, ...] = ()
     """The names of what it adds to `Loss.counts`."""
     built_in = True
+    lasting = True
+    """False if it dies with its process, so that no job waits for it afterwards."""
 
     def block(self, reach: Reach, loss: Loss) -> None:
         """Add what this place loses in the transaction. A dry run calls it too, so it changes nothing else."""

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar, get_args, get
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.proof.annex import Portion
-from olvido.reasons import Reason, Selector
+from olvido.reasons import Outcome, Reason, Selector
 from olvido.records import Progress, no_progress
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,6 +51,7 @@ class Fields(Target, total=False):
     """The same, with how it is to be carried out."""
 
     scan: Annotated[bool, Field("Search the store's bytes afterwards.", True, flag="--scan/--no-scan")]
+    expect_match: Annotated[bool, Field("Fail, with no receipt, if nothing is found or there is no such user.", False)]
     actor: Annotated[str | None, Field("Who is erasing. It is signed into the receipt.")]
     reference: Annotated[str | None, Field("A ticket number. It is signed into the receipt.", columns=("ticket",))]
 
@@ -91,6 +92,7 @@ class Request:
     match: str | None = None
     strict: bool = False
     confirmed: tuple[str, ...] | None = None  # what an LLM added to the matches, kept so that a plan repeats
+    metadata: Mapping[str, set[str]] | None = None  # by record, the keys that go with a lifted hold
     replay: Mapping[str, Portion] | None = None  # by user, what it took when the journal recorded it
 
 
@@ -108,6 +110,8 @@ class Order:
     quick: bool = False
     progress: Progress = no_progress
     blocked: Callable[[str], object] | None = None
+    expect_match: bool = False
+    follows: str | None = None  # the receipt whose erasure it carries on
 
 
 def read_request(fields: Mapping[str, Any], plan: "Plan | None" = None) -> tuple[Request, Order]:
@@ -117,7 +121,9 @@ def read_request(fields: Mapping[str, Any], plan: "Plan | None" = None) -> tuple
     given = {name: fields.get(name, declared.default) for name, declared in FIELDS.items()}
     request = _request(given) if plan is None else _planned(given, plan)
     actor, reference = (inputs.optional_name(given[name], name) for name in ("actor", "reference"))
-    return request, Order(bool(given["scan"]), actor, reference, plan.digest if plan else None)
+    return request, Order(
+        bool(given["scan"]), actor, reference, plan.digest if plan else None, expect_match=bool(given["expect_match"])
+    )
 
 
 def _planned(given: Mapping[str, Any], plan: "Plan") -> Request:
@@ -184,6 +190,10 @@ class Plan:
         near_misses: What resembles it, and would stay.
         counts: The counts that the receipt would have.
         places: How many items each place would lose.
+        outcome: What the receipt would say first. It is `pending` if a place is out of reach.
+        kept: How much would stay stored, by reason, as in a receipt.
+        out_of_reach: The store's registered places that this process has not registered.
+        similar_users: If there is no such user, those whose ids are close to the one given.
     """
 
     request: Request = field(repr=False)
@@ -192,6 +202,11 @@ class Plan:
     near_misses: tuple[Match, ...]
     counts: Mapping[str, int]
     places: Mapping[str, int]
+    outcome: Outcome = Outcome.ERASED
+    kept: Mapping[str, int] = field(default_factory=dict)
+    out_of_reach: tuple[str, ...] = ()
+    similar_users: tuple[str, ...] = field(default=(), repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "request"}
+        fields = {name: value for name, value in asdict(self).items() if name != "request"}
+        return {"outcome": self.outcome, "kept": self.kept, **fields}

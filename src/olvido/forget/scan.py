@@ -1,6 +1,5 @@
 """Searching every byte of the store's files, for what a forget erased or for an auditor's text."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import regex
 
 from olvido import inputs
 from olvido.errors import InputError
+from olvido.language.escapes import spellings
 from olvido.language.rarity import zipf
 from olvido.store.protocol import Store
 from olvido.store.rows import ScanResult
@@ -97,7 +97,7 @@ class Scan:
 
 
 def search_files(store: Store, text: str) -> Scan:
-    """Look for a text in UTF-8, UTF-16 and JSON escapes, whatever its case."""
+    """Look for a text in UTF-8, UTF-16, and JSON, URL and HTML escapes, whatever its case."""
     text = inputs.text(text, "The text to scan for", 100_000).strip()
     if len(text.encode()) < 4:
         raise InputError("The text to scan for needs at least 4 bytes. Anything shorter turns up by chance.")
@@ -109,7 +109,7 @@ def search_files(store: Store, text: str) -> Scan:
         (number, encoded)
         for number, piece in enumerate(pieces)
         for cased in {piece, piece.lower(), piece.upper(), piece.title(), piece.capitalize()}
-        for encoded in {cased.encode(), cased.encode("utf-16-le"), json.dumps(cased)[1:-1].encode()}
+        for encoded in {cased.encode("utf-16-le"), *map(str.encode, spellings(cased))}
     ]
     result = store.scan([encoded for _, encoded in forms], ignore_case=True)
     found = {(hit.file, forms[hit.pattern][0]) for hit in result.hits}

@@ -1,14 +1,18 @@
 """From a request to the clauses that it names directly."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
 from typing import Any
 
 from olvido import inputs
 from olvido.forget.request import Request
+from olvido.language.escapes import readings, unescaped
 from olvido.language.identifiers import identifiers
+from olvido.language.marks import by_rarity
+from olvido.language.names import names
 from olvido.language.phrases import Phrase
 from olvido.language.readers.protocol import Description, Reader, bands
 from olvido.language.terms import fold, terms
@@ -16,7 +20,11 @@ from olvido.lineage.graph import Lineage
 from olvido.lineage.views import View
 from olvido.proof.annex import Portion
 from olvido.reasons import Cause, Reason, Selector
-from olvido.store.rows import RecordRow
+from olvido.store.rows import ClauseRow, RecordRow
+
+VALUE = 4.5
+"""A word less common than this, by Zipf frequency, can be the value of a fact."""
+Fits = Callable[[str, str], bool]
 
 
 @dataclass(slots=True, repr=False)
@@ -26,9 +34,25 @@ class Selection:
     clauses: dict[str, Reason] = field(default_factory=dict)
     metadata: dict[str, set[str]] = field(default_factory=dict)
     near_misses: dict[str, Reason] = field(default_factory=dict)
+    restricted: dict[str, str] = field(default_factory=dict)  # matches that a hold keeps already, with their records
 
 
 def select(view: View, request: Request, reader: Reader, description: Description | None) -> Selection:
+    """It is chosen with what is restricted put back, or a repeated request would be told that nothing is kept."""
+    found, served = _select(whole := view.whole(), request, reader, description), view.lineage
+    if whole is not view:
+        found.restricted = {id: served.restricted[id].record_id for id in found.clauses if id in served.restricted}
+        for id, keys in found.metadata.items():
+            shown = metadata_entries(served.records[id]).keys() if id in served.records else set()
+            found.restricted |= {id: id} if keys - shown else {}
+            keys.intersection_update(shown)
+        found.clauses = {id: why for id, why in found.clauses.items() if id in served.clauses}
+        found.near_misses = {id: why for id, why in found.near_misses.items() if id in served.clauses}
+        found.metadata = {id: keys for id, keys in found.metadata.items() if keys}
+    return found
+
+
+def _select(view: View, request: Request, reader: Reader, description: Description | None) -> Selection:
     lineage, now = view.lineage, inputs.now()
     if request.replay is not None:
         return _replayed(lineage, request.replay[view.user_id])
@@ -36,30 +60,37 @@ def select(view: View, request: Request, reader: Reader, description: Descriptio
         selection = _literal(view, request.about)
         if description:
             _add_meaning(view, request, reader, description, selection)
-        _widen_to_facts(lineage, selection, list(selection.clauses))
+        fits = partial(_fits, view, reader, description) if description else lambda version, match: False
+        _widen_to_facts(lineage, selection, list(selection.clauses), fits)
         return selection
     if request.selector is Selector.IDS:
         return _by_ids(lineage, request.ids)
     if request.selector is Selector.REWIND:
         return Selection({clause.id: Reason.ROLLED_BACK for id in request.ids for clause in lineage.wording(id)})
-    rows: Iterator[RecordRow]
+    if request.selector is Selector.HOLD_LIFTED:
+        clauses = {id: Reason.HOLD_LIFTED for id in request.ids if id in lineage.clauses}
+        return Selection(clauses, {id: keys for id, keys in (request.metadata or {}).items() if keys and id in lineage})
+    if request.selector in (Selector.EXPIRED, Selector.SUPERSEDED):
+        return past_retention(lineage, request.selector, now)
     if request.selector is Selector.SESSION:
-        why, rows = Reason.IN_SESSION, lineage.session(request.session_id)
-    elif request.selector is Selector.EXPIRED:
-        why, rows = Reason.EXPIRED, (r for r in lineage.records.values() if r.expires_at and r.expires_at <= now)
-    elif request.selector is Selector.SUPERSEDED:
-        ended = (c for c in lineage.clauses.values() if c.until is not None and c.until <= now)
-        # An earlier version of an agent's notes is a source of the present one, and no stale value by being so.
         return Selection(
-            {c.id: Reason.SUPERSEDED for c in ended if c.successor or lineage.record_of(c).maker != "notes"}
+            {c.id: Reason.IN_SESSION for r in lineage.session(request.session_id) for c in lineage.parts(r.id)}
         )
-    else:
-        why, rows = Reason.OF_USER, iter(lineage.records.values())
-    return Selection({clause.id: why for row in rows for clause in lineage.parts(row.id)})
+    return Selection({clause.id: Reason.OF_USER for id in lineage.records for clause in lineage.parts(id)})
+
+
+def past_retention(lineage: Lineage, selector: Selector, now: int) -> Selection:
+    due = {c.id: Reason.SUPERSEDED for c in lineage.clauses.values() if c.due is not None and c.due <= now}
+    if selector is Selector.SUPERSEDED:
+        return Selection(due | {c.id: Reason.SUPERSEDED for c in lineage.superseded()[0] if (c.until or 0) <= now})
+    expired = (row for row in lineage.records.values() if row.expires_at and row.expires_at <= now)
+    return Selection(due | {clause.id: Reason.EXPIRED for row in expired for clause in lineage.parts(row.id)})
 
 
 def _replayed(lineage: Lineage, portion: Portion) -> Selection:
-    selection = Selection({id: Reason.REPLAYED for id in portion.clauses if id in lineage.clauses})
+    selection = Selection(
+        {id: Reason.REPLAYED for id in (*portion.clauses, *portion.restricted) if id in lineage.clauses}
+    )
     for id in portion.metadata.keys() & lineage.records.keys():
         keys, went = list(metadata_entries(lineage.records[id])), portion.metadata[id]
         # If the entries are not the ones that the forget saw, none can be vouched for.
@@ -89,7 +120,7 @@ def _add_meaning(view: View, request: Request, reader: Reader, description: Desc
     wanted = [found for found in identifiers(request.about) if not found.weak]
     for row in lineage.records.values() if wanted else ():
         for key, text in metadata_entries(row).items():
-            if any(one.is_same(other) for one in wanted for other in identifiers(text)):
+            if any(one.is_same(other) for one in wanted for other in identifiers(unescaped(text))):
                 selection.metadata.setdefault(row.id, set()).add(key)
 
 
@@ -106,20 +137,30 @@ def _by_ids(lineage: Lineage, ids: tuple[str, ...]) -> Selection:
                 selection.clauses.setdefault(id, Reason.STATES_FACT)
     if facts:
         stated = [id for id, why in selection.clauses.items() if why is Reason.STATES_FACT]
-        _widen_to_facts(lineage, selection, [*stated, *(c.id for fact in facts for c in lineage.wording(fact))])
+        _widen_to_facts(lineage, selection, [*stated, *(c.id for fact in facts for c in lineage.wording(fact))], None)
     return selection
 
 
-def _widen_to_facts(lineage: Lineage, selection: Selection, clause_ids: list[str]) -> None:
-    """A fact goes with every statement of it, and with the values that it replaced."""
-    earlier: dict[str, list[str]] = {}
+def _widen_to_facts(lineage: Lineage, selection: Selection, clause_ids: list[str], fits: Fits | None) -> None:
+    """A fact goes with every statement of it, and with its other versions.
+
+    That an update was inferred is a guess, and a guess erases nothing: such a version goes only if the request `fits`
+    it too. With no `fits` the fact was named by its id, and takes every value that it replaced.
+    """
+    versions: dict[str, list[tuple[str, Reason, bool]]] = {}
     for clause in lineage.clauses.values():
-        if clause.successor and clause.cause != Cause.DERIVED:
-            earlier.setdefault(clause.successor, []).append(clause.id)
+        if clause.successor in lineage.clauses and clause.successor and clause.cause != Cause.DERIVED:
+            guessed = clause.cause == Cause.INFERRED
+            versions.setdefault(clause.successor, []).append((clause.id, Reason.EARLIER_VALUE, guessed and bool(fits)))
+            versions.setdefault(clause.id, []).append((clause.successor, Reason.LATER_VALUE, guessed))
     seen_facts: set[str] = set()
     while clause_ids:
-        id = clause_ids.pop()
-        related = dict.fromkeys(earlier.get(id, ()), Reason.EARLIER_VALUE)
+        id, related = clause_ids.pop(), {}
+        for other, why, guessed in (v for v in versions.get(id, ()) if v[0] not in selection.clauses):
+            if not guessed or (fits and fits(other, id)):
+                related[other] = why
+            else:
+                selection.near_misses[other] = Reason.INFERRED_VERSION
         if (fact := lineage.fact_of(id)) and fact not in seen_facts:
             seen_facts.add(fact)
             related |= dict.fromkeys(lineage.sources(fact), Reason.SAME_FACT)
@@ -130,21 +171,35 @@ def _widen_to_facts(lineage: Lineage, selection: Selection, clause_ids: list[str
                 clause_ids.append(other)
 
 
+def _fits(view: View, reader: Reader, description: Description, version: str, match: str) -> bool:
+    """Whether a description means another version of a match. "Where I live" does, and "Oslo" names one value."""
+    [other, matched] = view.statements(view.lineage.clauses[id] for id in (version, match))
+    named = {term for name in names(matched.text) for term in terms(name.written)}
+    value = {term for term, frequency in by_rarity(matched.text).items() if frequency < VALUE or term in named}
+    if value.difference(terms(other.text)).intersection(terms(description.text)):
+        return False
+    return version in bands(reader.means(description, [other]))[0]
+
+
+def _having(phrase: Phrase, clauses: list[ClauseRow]) -> Iterator[str]:
+    """Matched on the whole message, since a phrase can run across clauses."""
+    texts = [readings(clause.text) for clause in clauses]
+    for reading in range(max(map(len, texts), default=0)):
+        pieces = [(fold(c.lead), fold(text[-reading])) for c, text in zip(clauses, texts, strict=True)]
+        spans, end = phrase.spans("".join(lead + text for lead, text in pieces)), 0
+        for clause, (lead, text) in zip(clauses, pieces, strict=True):
+            start, end = end + len(lead), end + len(lead) + len(text)
+            if any(a < end and start < b for a, b in spans) or (clause.subject and phrase.occurs_in(clause.statement)):
+                yield clause.id
+
+
 def _literal(view: View, about: str) -> Selection:
     lineage, phrase, selection = view.lineage, Phrase(about), Selection()
     for row in lineage.records.values():
         clauses = lineage.parts(row.id)
-        # Matched on the whole message, since a phrase can run across clauses.
-        pieces = [(fold(clause.lead), fold(clause.text)) for clause in clauses]
-        spans = phrase.spans("".join(lead + text for lead, text in pieces))
-        keyed = bool(row.key and phrase.occurs_in(row.key))
-        end = 0
-        for clause, (lead, text) in zip(clauses, pieces, strict=True):
-            start, end = end + len(lead), end + len(lead) + len(text)
-            if any(a < end and start < b for a, b in spans) or (clause.subject and phrase.occurs_in(clause.statement)):
-                selection.clauses[clause.id] = Reason.WORDS
-            elif keyed:
-                selection.clauses[clause.id] = Reason.KEY_WORDS
+        if row.key and phrase.occurs_in(row.key):
+            selection.clauses |= {clause.id: Reason.KEY_WORDS for clause in clauses}
+        selection.clauses |= dict.fromkeys(_having(phrase, clauses), Reason.WORDS)
         if keys := {key for key, text in metadata_entries(row).items() if phrase.occurs_in(text)}:
             selection.metadata[row.id] = keys
     for clause in view.index.holding(set(terms(about))):

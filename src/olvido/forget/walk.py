@@ -28,7 +28,8 @@ class Reach:
     artifacts: set[str] = field(default_factory=set)
     touched: set[str] = field(default_factory=set)  # nodes that lose some or all of their content
     witnesses: set[str] = field(default_factory=set)  # replies that saw any of it
-    held: set[str] = field(default_factory=set)  # records that a legal hold kept from it
+    held: set[str] = field(default_factory=set)  # records under legal hold that it concerns
+    claims: list[str] = field(default_factory=list)  # the statements that the guard is to know again
     marks: set[Mark] = field(default_factory=set)  # of the erased claims, and of no surviving one
     telling: set[Mark] = field(default_factory=set)  # the same, wider, for what is known to have seen them
 
@@ -44,7 +45,7 @@ class Reach:
 
 def walk(view: View, request: Request, selection: Selection, borrowed: Borrowed) -> Reach:
     reach = _Walk(Reach(view, request, selection, borrowed)).run()
-    if request.selector is Selector.EVERYTHING and reach.named and not reach.held:
+    if request.selector is Selector.EVERYTHING and reach.named:
         reach.artifacts.update(view.lineage.artifacts)
     return reach
 
@@ -70,6 +71,7 @@ class _Walk:
         # A summary or a reply that matched also has words of other, surviving claims.
         claims = [c for c in claims if self.lineage.is_told(c)] or claims
         texts = [clause.statement for clause in claims]
+        self.reach.claims += texts
         # If the request named a claim by its own words, those alone are enough to know it by.
         if about and any(set(terms(about)) <= set(terms(text)) for text in texts):
             texts.append(about)
@@ -82,15 +84,20 @@ class _Walk:
             self.reach.marks = {mark for text in texts for mark in marks(text)}
             self.reach.telling = {mark for text in texts for mark in telling(text)} if self.lineage.artifacts else set()
         self.erase_borrowed(self.reach.borrowed)
+        self.reach.claims += self.reach.borrowed.texts
         self.reach_reworded()
         self.scrub_metadata(selection.metadata)
         return self.reach
 
+    def is_spared(self, record: str) -> bool:
+        """A hold outranks a retention rule. What a request matches under one is reached, and is then restricted."""
+        if held := self.lineage.records[record].held:
+            self.reach.held.add(record)
+        return held and self.reach.request.selector in (Selector.EXPIRED, Selector.SUPERSEDED)
+
     def erase(self, clause: ClauseRow, why: Reason) -> None:
         record = clause.record_id
-        if self.lineage.records[record].held:
-            self.reach.held.add(record)
-        elif clause.id not in self.reach.clauses:
+        if not self.is_spared(record) and clause.id not in self.reach.clauses:
             self.reach.clauses[clause.id] = why
             self.touch(clause.id)
             self.touch(record)
@@ -201,15 +208,14 @@ class _Walk:
             self.follow_edges()
 
     def scrub_metadata(self, selected: dict[str, set[str]]) -> None:
-        """Besides what was selected, a redacted record loses the entries that echo its erased clauses."""
-        for record in (selected.keys() | self.lost_clauses.keys()) - self.reach.records:
-            row, keys = self.lineage.records[record], set(selected.get(record, ()))
-            if row.held:
-                self.reach.held.add(record)
-                continue
+        """Besides what was selected, entries go that echo their record's erased clauses, or what their reply saw."""
+        seen = {mark[0] for mark in self.reach.telling if len(mark) == 1}
+        for record in (selected.keys() | self.lost_clauses.keys() | self.reach.witnesses) - self.reach.records:
+            row = self.lineage.records[record]
             lost = erased_terms(self.lineage.parts(record), self.reach)
-            keys |= {key for key, text in metadata_entries(row).items() if lost & set(terms(text))}
-            if keys:
+            lost |= seen if record in self.reach.witnesses else set()
+            keys = {key for key, text in metadata_entries(row).items() if lost & set(terms(text))}
+            if (keys := keys | selected.get(record, set())) and not self.is_spared(record):
                 self.reach.metadata[record] = keys
 
 

@@ -46,7 +46,7 @@ def create_server(memory: Memory, user_id: str) -> MCPServer:
         return lambda function: server.tool(annotations=hints)(_explained(function))
 
     def checked(text: str, told_again: bool) -> str:
-        if not told_again and memory.screen(text, user_id=user_id) != text:
+        if not told_again and memory.screen(text, user_id=user_id).withheld:
             raise ForgottenError(
                 "The user asked for this to be forgotten. Store it only if they have just said it anew."
             )
@@ -87,6 +87,8 @@ def create_server(memory: Memory, user_id: str) -> MCPServer:
         if confirm is None:
             own = [match.text for match in plan.matches if match.user_id == user_id]
             return {
+                "outcome": plan.outcome,
+                "kept": dict(plan.kept),
                 "would_erase": own[:MAX_SHOWN],
                 "count": len(own),
                 "places": dict(plan.places),
@@ -94,6 +96,7 @@ def create_server(memory: Memory, user_id: str) -> MCPServer:
             }
         if confirm != plan.digest:
             raise PlanChangedError("That is not what would be erased now. Nothing was: preview it again.")
-        return {"receipt": memory.forget(plan=plan, actor="mcp").to_dict()}
+        receipt = memory.forget(plan=plan, actor="mcp")
+        return {"outcome": receipt.outcome, "receipt": receipt.to_dict()}
 
     return server

@@ -10,6 +10,7 @@ import regex
 
 from olvido.language import grammar
 from olvido.language.terms import content_words, words
+from olvido.records import Screened
 
 LONGEST = 1000
 
@@ -155,16 +156,17 @@ def is_claim(text: str) -> bool:
     return not is_question(text) and not request and not set(content_words(text)) <= _SMALL_TALK
 
 
-def without_clauses(text: str, goes: Callable[[str], bool]) -> str:
-    """The text less the clauses whose claim `goes`. It is unchanged if none does."""
+def without_clauses(text: str, goes: Callable[[str], bool], mark: str = "") -> Screened:
+    """The text less the clauses whose claim `goes`, with `mark` for each run of them. It is unchanged if none does."""
     pieces = split(text)
-    kept = [(number, piece) for number, piece in enumerate(pieces) if not goes(piece.statement)]
-    if len(kept) == len(pieces):
-        return text
-    parts, expected = [], 0
-    for number, piece in kept:
-        parts.append(
-            piece.lead + piece.text if number == expected else ("\n" if "\n" in piece.lead else " ") + piece.statement
-        )
-        expected = number + 1
-    return "".join(parts).strip()
+    going = [goes(piece.statement) for piece in pieces]
+    parts = []
+    for piece, gone, after_gap in zip(pieces, going, [False, *going], strict=False):
+        gap = "\n" if "\n" in piece.lead else " "
+        if not gone:
+            parts.append(gap + piece.statement if after_gap else piece.lead + piece.text)
+        elif mark and not after_gap:
+            parts.append(gap + mark)
+    screened = Screened("".join(parts).strip() if any(going) else text)
+    screened.withheld = sum(going)
+    return screened

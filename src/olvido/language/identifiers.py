@@ -1,5 +1,7 @@
 """E-mail addresses, phone numbers, codes and the like, reduced to forms in which their spellings agree."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import regex
@@ -73,3 +75,15 @@ def _forms(written: str) -> set[str]:
         # The country code has one to three digits, and the national spelling leaves it out.
         return {"+" + number, number, *(number[cut:] for cut in (1, 2, 3) if len(number) - cut >= 7)}
     return {number}
+
+
+def close_ids(given: str, known: Iterable[str], most: int = 5) -> list[str]:
+    """Those that differ from an id only by case, accents, spacing, leading zeros or a slip, closest first."""
+    spelt: dict[str, list[str]] = {}
+    for id in known:
+        spelt.setdefault(_bare_id(id), []).append(id)
+    return [id for close in get_close_matches(_bare_id(given), spelt, most, 0.75) for id in spelt[close]][:most]
+
+
+def _bare_id(id: str) -> str:
+    return regex.sub(r"\.0+$|^0+|[\W_]", "", fold(id).strip()) or id

@@ -3,8 +3,9 @@
 from itertools import combinations
 from typing import TypeAlias
 
+from olvido.language.escapes import unescaped
 from olvido.language.rarity import is_identifier, zipf
-from olvido.language.terms import content_words, stem, stems
+from olvido.language.terms import content_words, stem, stems, terms
 
 Mark: TypeAlias = tuple[str, ...]
 """One term, or two in sorted order. A text that has all of them restates the claim."""
@@ -19,7 +20,7 @@ TELLING = 5.0
 
 def by_rarity(text: str) -> dict[str, float]:
     """Each term with its Zipf frequency, rarest first."""
-    found = list(set(content_words(text)))
+    found = list(set(content_words(unescaped(text))))
     scored = sorted(zip(map(zipf, found), stems(found), strict=True))
     ranked: dict[str, float] = {}
     for frequency, term in scored:
@@ -30,7 +31,7 @@ def by_rarity(text: str) -> dict[str, float]:
 def marks(text: str) -> set[Mark]:
     """Pairs of its rare terms. A term counts alone only if it is an identifier or the claim's only one."""
     ranked = list(by_rarity(text).items())[:RAREST]
-    found: set[Mark] = {(stem(word),) for word in content_words(text) if is_identifier(word)}
+    found: set[Mark] = {(stem(word),) for word in content_words(unescaped(text)) if is_identifier(word)}
     if len(ranked) == 1 and ranked[0][1] < SOLE_TERM:
         found.add((ranked[0][0],))
     for number, ((one, first), (other, second)) in enumerate(combinations(ranked, 2)):
@@ -42,3 +43,9 @@ def marks(text: str) -> set[Mark]:
 def telling(text: str) -> set[Mark]:
     """The wider set that is used on a reply known to have seen the claim: any uncommon term is enough."""
     return marks(text) | {(term,) for term, frequency in by_rarity(text).items() if frequency < TELLING}
+
+
+def guarding(claim: str, about: str) -> set[Mark]:
+    """The marks that make the guard look at a sentence: the claim's, and the request's if those are its words."""
+    named = marks(about) if about and set(terms(about)) <= set(terms(claim)) else set()
+    return marks(claim) | named

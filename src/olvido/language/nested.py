@@ -15,7 +15,7 @@ Test = Callable[[str], bool]
 def scrubbed(content: Any, goes: Test) -> Any:
     """The same shape, less the clauses, numbers and keys for which `goes` is true."""
     if isinstance(content, str):
-        return without_clauses(content, goes) or (content if not content.strip() else ERASED)
+        return str(without_clauses(content, goes)) or (content if not content.strip() else ERASED)
     if isinstance(content, list):
         return [scrubbed(item, goes) for item in content]
     if isinstance(content, dict):

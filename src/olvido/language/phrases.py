@@ -2,13 +2,14 @@
 
 import regex
 
+from olvido.language.escapes import readings
 from olvido.language.terms import UNSPACED, fold
 
 _LETTER = rf"[\w--[_{UNSPACED}]]"
 
 
 class Phrase:
-    """Matches whole words in order, whatever their case, accents and spacing.
+    """Matches whole words in order, whatever their case, accents, spacing and escapes.
 
     An address or a number must also end where the phrase does: `bob@example.com` is not in
     `bob@example.com.uk`, nor `555-0100` in `555-0100-7`.
@@ -23,7 +24,7 @@ class Phrase:
         self._pattern = regex.compile(f"(?V1){before}{body}{after}", cache_pattern=False)
 
     def occurs_in(self, text: str) -> bool:
-        return self._pattern.search(fold(text)) is not None
+        return any(self._pattern.search(fold(reading)) for reading in readings(text))
 
     def spans(self, folded: str) -> list[tuple[int, int]]:
         return [match.span() for match in self._pattern.finditer(folded)]

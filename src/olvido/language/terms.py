@@ -6,6 +6,8 @@ from functools import lru_cache
 import regex
 import Stemmer
 
+from olvido.language.escapes import readings
+
 # These scripts put no spaces between words, or glue endings on, so they are compared two characters at a time.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _WORD = regex.compile(rf"(?V1)([{UNSPACED}]+)|([\w--[_{UNSPACED}]]+)")
@@ -37,6 +39,13 @@ def fold(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
+    """In order, seen through escapes. Any that the text has only as it stands come last."""
+    plain, *raw = readings(text)
+    found = _words(plain)
+    return [*found, *sorted(set(_words(raw[0])).difference(found))] if raw else found
+
+
+def _words(text: str) -> list[str]:
     folded = fold(text)
     if folded.isascii():
         return _ASCII_WORD.findall(folded)

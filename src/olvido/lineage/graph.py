@@ -1,20 +1,30 @@
 """One user's lineage graph, in RAM."""
 
+import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 
 from olvido.language.clauses import is_question
+from olvido.reasons import Cause
 from olvido.store.rows import Artifact, Change, ClauseRow, EdgeKind, RecordRow
 
 
 @dataclass(slots=True, repr=False)
 class Lineage:
-    """Records, clauses and artifacts by id, in order of arrival, and the edges between them."""
+    """Records, clauses and artifacts by id, in order of arrival, and the edges between them.
+
+    What a forget has restricted is set apart in `restricted`, so no read has to filter it out. Such a record is in
+    `records` as it would be after the erasure, if at all, and in `originals` as it is stored.
+    """
 
     records: dict[str, RecordRow] = field(default_factory=dict)
     clauses: dict[str, ClauseRow] = field(default_factory=dict)
     artifacts: dict[str, Artifact] = field(default_factory=dict)
-    fingerprints: set[bytes] = field(default_factory=set)
+    fingerprints: dict[int, set[bytes]] = field(default_factory=dict)  # by period
+    restricted: dict[str, ClauseRow] = field(default_factory=dict)
+    originals: dict[str, RecordRow] = field(default_factory=dict)
+    _arrival: dict[str, None] = field(default_factory=dict)  # the order of records, when some were last set apart
     _parts: dict[str, list[str]] = field(default_factory=dict)
     _targets: dict[str, dict[str, EdgeKind]] = field(default_factory=dict)
     _sources: dict[str, dict[str, EdgeKind]] = field(default_factory=dict)
@@ -22,12 +32,20 @@ class Lineage:
     def __contains__(self, node_id: str) -> bool:
         return node_id in self.records or node_id in self.clauses or node_id in self.artifacts
 
+    @property
+    def has_any(self) -> bool:
+        """False for someone whom the store does not know, or who has left only fingerprints."""
+        return bool(self.records or self.artifacts or self.originals)
+
     def copy(self) -> "Lineage":
         return Lineage(
             dict(self.records),
             dict(self.clauses),
             dict(self.artifacts),
-            set(self.fingerprints),
+            {period: set(digests) for period, digests in self.fingerprints.items()},
+            dict(self.restricted),
+            dict(self.originals),
+            dict(self._arrival),
             {record: list(parts) for record, parts in self._parts.items()},
             {node: dict(edges) for node, edges in self._targets.items()},
             {node: dict(edges) for node, edges in self._sources.items()},
@@ -39,21 +57,74 @@ class Lineage:
         for source, target, _ in change.cut:
             self._targets.get(source, {}).pop(target, None)
             self._sources.get(target, {}).pop(source, None)
+        # Whatever the change rewrites of a restricted record is put together first, and set apart again afterwards.
+        touched = {*(r.id for r in change.records), *(c.record_id for c in change.clauses)} if self.originals else set()
+        rejoined = self._rejoin(touched & self.originals.keys())
         self.records.update((row.id, row) for row in change.records)
         for clause in change.clauses:
             if clause.id not in self.clauses:
                 self._parts.setdefault(clause.record_id, []).append(clause.id)
             self.clauses[clause.id] = clause
+        self._set_apart({*rejoined, *(row.id for row in change.records if row.restriction)})
         self.artifacts.update((artifact.id, artifact) for artifact in change.artifacts)
         for source, target, kind in change.edges:
             self._targets.setdefault(source, {})[target] = kind
             self._sources.setdefault(target, {})[source] = kind
-        self.fingerprints.update(change.fingerprints)
+        for period in change.dropped:
+            self.fingerprints.pop(period, None)
+        for digest, period in change.fingerprints:
+            self.fingerprints.setdefault(period, set()).add(digest)
+
+    def _rejoin(self, record_ids: set[str]) -> set[str]:
+        for id in record_ids:
+            self.records[id] = self.originals.pop(id)
+            named = (clause for restriction in self.records[id].restrictions for clause in restriction.clauses)
+            back = {clause: self.restricted.pop(clause) for clause in named if clause in self.restricted}
+            self.clauses |= back
+            self._parts[id] = sorted([*self._parts.get(id, ()), *back], key=lambda part: self.clauses[part].position)
+        return record_ids
+
+    def _set_apart(self, record_ids: set[str]) -> None:
+        if record_ids:
+            self._arrival |= dict.fromkeys(self.records)
+        for row in (row for row in map(self.records.__getitem__, record_ids) if row.restriction):
+            self.originals[row.id], restrictions = row, row.restrictions
+            for id in {clause for restriction in restrictions for clause in restriction.clauses} & self.clauses.keys():
+                self.restricted[id] = self.clauses.pop(id)
+            self._parts[row.id] = [id for id in self._parts.get(row.id, ()) if id in self.clauses]
+            entries = json.loads(row.metadata or "{}")
+            lost = {key for restriction in restrictions for key in compress(entries, restriction.metadata)}
+            self.records[row.id] = row._replace(
+                metadata=json.dumps({k: v for k, v in entries.items() if k not in lost}, ensure_ascii=False),
+                key=None if any(restriction.key for restriction in restrictions) else row.key,
+                origin=None,
+                redacted=True,
+            )
+            if not self._parts[row.id]:
+                del self.records[row.id], self._parts[row.id]
+
+    def whole(self) -> "Lineage":
+        """A copy with what is restricted put back, for an export or to see what a request concerns."""
+        twin = self.copy()
+        Lineage._rejoin(twin, set(self.originals))
+        twin.records = {id: twin.records[id] for id in (*self._arrival, *twin.records) if id in twin.records}
+        return twin
+
+    def as_stored(self, row: RecordRow) -> RecordRow:
+        """A row that was read from `records`, with what its restriction hides. A rewrite must not lose that."""
+        if (original := self.originals.get(row.id)) is None:
+            return row
+        return original._replace(held=row.held, unextracted=row.unextracted, restriction=row.restriction)
+
+    def is_restricted(self, node: str) -> bool:
+        return node in self.restricted or (node in self.originals and node not in self.records)
 
     def _remove(self, node: str) -> None:
         self.records.pop(node, None)
         self.artifacts.pop(node, None)
         self._parts.pop(node, None)
+        self.restricted.pop(node, None)
+        self.originals.pop(node, None)
         clause = self.clauses.pop(node, None)
         if clause and clause.record_id in self._parts:
             self._parts[clause.record_id].remove(node)
@@ -123,5 +194,17 @@ class Lineage:
                 while last.successor is not None and last.successor in undone:
                     last = self.clauses[last.successor]
                 cause = clause.cause if last.until is not None else None
-                restored.append(clause._replace(until=last.until, successor=last.successor, cause=cause))
+                restored.append(clause._replace(until=last.until, successor=last.successor, cause=cause, due=None))
         return restored
+
+    def superseded(self) -> tuple[list[ClauseRow], list[ClauseRow]]:
+        """The stale clauses: those that a key or the caller ended, and those that only a reader's guess did."""
+        # An earlier version of an agent's notes is a source of the present one, and no stale value by being so.
+        ended = [
+            c
+            for c in self.clauses.values()
+            if c.until is not None and (c.successor or self.record_of(c).maker != "notes")
+        ]
+        guesses = {clause.successor for clause in ended if clause.cause == Cause.INFERRED}
+        guessed = {c.id for c in ended if c.cause in (Cause.INFERRED, Cause.DERIVED) and c.successor in guesses}
+        return [c for c in ended if c.id not in guessed], [c for c in ended if c.id in guessed]

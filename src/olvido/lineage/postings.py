@@ -9,6 +9,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from olvido.language.escapes import unescaped
 from olvido.language.terms import FUNCTION_WORDS, stems, terms
 
 Rows = NDArray[np.int32]
@@ -25,9 +26,15 @@ def keywords(text: str) -> set[str]:
     return {*terms(text), *(() if text.isascii() else _HAN.findall(text))}
 
 
+def _is_simple(text: str) -> bool:
+    return text.isascii() and unescaped(text) == text
+
+
 def _plain(texts: Sequence[str]) -> bytes:
-    """The words of the ASCII texts, in lower case between spaces, with a break between each text and the next."""
-    return f" {_BREAK} ".join([text if text.isascii() else "" for text in texts]).encode("latin-1").translate(_TO_WORDS)
+    """The words of the simple texts, in lower case between spaces, with a break between each text and the next."""
+    return (
+        f" {_BREAK} ".join([text if _is_simple(text) else "" for text in texts]).encode("latin-1").translate(_TO_WORDS)
+    )
 
 
 def _in_bulk(first: int, texts: Sequence[str]) -> Iterable[tuple[str, bytes]]:
@@ -42,7 +49,7 @@ def _in_bulk(first: int, texts: Sequence[str]) -> Iterable[tuple[str, bytes]]:
     others = [
         numbers.setdefault(term, len(numbers)) << 32 | row
         for row, text in enumerate(texts, first)
-        if not text.isascii()
+        if not _is_simple(text)
         for term in keywords(text)
     ]
     pairs = np.concatenate([(codes << 32 | first + np.cumsum(codes == -2))[codes >= 0], np.array(others, np.int64)])
@@ -60,7 +67,7 @@ class _Unindexed:
         self.texts, self.found = texts, dict[str, bytes]()
         self._plain = b" " + _plain(texts)
         self._breaks = np.flatnonzero(np.frombuffer(self._plain, np.uint8) == ord(_BREAK))
-        self._others = [(row, keywords(text)) for row, text in enumerate(texts) if not text.isascii()]
+        self._others = [(row, keywords(text)) for row, text in enumerate(texts) if not _is_simple(text)]
 
     def rows(self, term: str) -> bytes:
         if term not in self.found:

@@ -5,13 +5,15 @@ import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
 from olvido.errors import InputError
+from olvido.language.escapes import unescaped
 from olvido.language.readers.protocol import Statement
 from olvido.lineage.graph import Lineage
-from olvido.lineage.index import Index, vector_of
+from olvido.lineage.index import NEVER, Index, vector_of
 from olvido.store.protocol import Store
 from olvido.store.rows import Change, ClauseRow
 
@@ -64,6 +66,11 @@ class View:
         self.unsaved: list[Change] = []
         self.memo: dict[str, Any] = {}
         """What has been worked out from a clause, by its id. It goes with the clause."""
+        self.kept: dict[str, Any] = {}
+        """What has been worked out from all of it, by name. Any change clears it."""
+        self.guard_key: bytes | None = None
+        self.first_expiry = NEVER
+        """No record of it expires before this."""
         self._index: Index | None = None
 
     @property
@@ -76,25 +83,37 @@ class View:
     def statements(self, clauses: Iterable[ClauseRow]) -> list[Statement]:
         """As a reader is shown them."""
         return [
-            Statement(c.id, c.statement, vector_of(c), c.record_id, c.position, row.role, row.at, self.memo)
+            Statement(c.id, unescaped(c.statement), vector_of(c), c.record_id, c.position, row.role, row.at, self.memo)
             for c in clauses
             for row in [self.lineage.records[c.record_id]]
         ]
 
     def copy(self) -> "View":
         twin = View(self.user_id, self.lineage.copy())
-        twin.version = self.version
+        twin.version, twin.first_expiry = self.version, self.first_expiry
         return twin
 
+    def whole(self) -> "View":
+        """With what is restricted put back. Only to be read."""
+        return View(self.user_id, self.lineage.whole()) if self.lineage.originals else self
+
     def apply(self, change: Change) -> None:
+        if self.lineage.originals:
+            change = replace(change, records=list(map(self.lineage.as_stored, change.records)))
         self.unsaved.append(change)
         self.absorb(change)
 
     def absorb(self, change: Change) -> None:
         """Take in a change that is already stored."""
-        if change.reindex:
+        lineage, self.kept = self.lineage, {}
+        if change.reindex or (self._index and any(r.restriction or r.id in lineage.originals for r in change.records)):
             self._index = None
-        index, lineage = self._index, self.lineage
+        if change.dropped or change.fingerprints:
+            self.guard_key = None
+        index = self._index
+        self.first_expiry = min(
+            self.first_expiry, NEVER, *(r.expires_at for r in change.records if r.expires_at is not None)
+        )
         self.size += _size(change)
         if index is not None and (going := [lineage.clauses[id] for id in {*change.removed} if id in index.rows]):
             index.remove(going)
@@ -103,7 +122,8 @@ class View:
         altered = [row.id for row in change.records if row.id in lineage.records]
         lineage.apply(change)
         if index is not None:
-            index.put([*change.clauses, *(clause for id in altered for clause in lineage.parts(id))])
+            served = (clause for clause in change.clauses if clause.id in lineage.clauses)
+            index.put([*served, *(clause for id in altered for clause in lineage.parts(id))])
             if len(index.ids) > 2 * len(index.rows) + 1000:
                 self._index = None
 
@@ -156,6 +176,17 @@ class Views:
                 for view in opened.values():
                     if not view.unsaved:
                         self._keep(view)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Makes one transaction of several `writing` blocks. Each of those leaves its view in the cache."""
+        with self.store.exclusive():
+            try:
+                with self.store.writing():
+                    yield
+            except BaseException:
+                self.clear()
+                raise
 
     def clear(self) -> None:
         with self.store.exclusive():

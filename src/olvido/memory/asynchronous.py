@@ -60,6 +60,7 @@ class AsyncMemory(Threaded[Memory]):
     import_file = threaded(Memory.import_file)
     users = threaded(Memory.users)
     hold = threaded(Memory.hold)
+    drop_fingerprints = threaded(Memory.drop_fingerprints)
     consolidate = threaded(Memory.consolidate)
     rewind = threaded(Memory.rewind)
     expire = threaded(Memory.expire)

@@ -3,16 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import TypeVar
 
 from olvido import inputs
 from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, StoreError
-from olvido.forget.block import Forgetter
+from olvido.forget import fingerprints, holds
+from olvido.forget.block import Forgetter, Lease
+from olvido.forget.fingerprints import CUTOFF
 from olvido.forget.guard import Guard
-from olvido.forget.job import Jobs
+from olvido.forget.job import Blocked, Jobs
 from olvido.forget.place import Visit
 from olvido.forget.places import Places
 from olvido.forget.request import Order, Request
+from olvido.forget.runs import NO_RUN, SIZE
 from olvido.language.readers.llm import LlmReader
 from olvido.language.readers.protocol import Reader
 from olvido.language.readers.rules import RuleReader
@@ -33,12 +37,14 @@ from olvido.weights.adapters import owners
 from olvido.weights.builds import Builds
 
 T = TypeVar("T")
+ERASE_INFERRED_AFTER = timedelta(days=30)
 
 
 class Engine:
     """What the agent, the server, the integrations and the admin commands work with. Making one changes nothing.
 
-    Its arguments are those of `Memory`. It is for Olvido's own parts, and may change between releases.
+    Its arguments are those of `Memory`; one that is `repairing` only erases again what was erased before.
+    It is for Olvido's own parts, and may change between releases.
     """
 
     def __init__(
@@ -49,18 +55,21 @@ class Engine:
         embedder: Embedder | str | None = None,
         reader: Reader | None = None,
         llm: ChatModel | None = None,
-        guard: bool = True,
+        guard: bool | None = None,
         superseded: str = "keep",
+        erase_inferred_after: timedelta = ERASE_INFERRED_AFTER,
         cache_bytes: int = DEFAULT_CACHE_MB * 2**20,
         train: bool = True,
         progress: Progress = no_progress,
+        repairing: bool = False,
     ) -> None:
         self.store, self.llm, self.progress, self._superseded = store, llm, progress, superseded
         self.reader: Reader = reader or RuleReader()
         self.second_reader = LlmReader(llm) if llm else None
         self.views = Views(store, cache_bytes)
-        self.guard, self.builds = Guard(store.keys, guard), Builds(self.views)
-        self.places = Places(self.builds, self.guard)
+        self.guard, self.builds = Guard(store, False if repairing else guard), Builds(self.views)
+        self.places = Places(self.builds, self.guard, wait_for_absent=not repairing)
+        self._delay = erase_inferred_after // timedelta(microseconds=1)
         self.jobs = Jobs(store, self.places, journal, train=train)
         self._use(Embedding(store, embedder))
 
@@ -74,6 +83,8 @@ class Engine:
         signed: list[Receipt] = []
         # If the disk is full the work stays pending, and what it concerns stays out of sight.
         with suppress(StoreError):
+            if fingerprints.clean_format_1(self.store):
+                self.jobs.write_journal()
             self.store.purge(wait=False)
             signed += self.jobs.resume(Visit(quick=True))
             signed += self.expire(quick=True)
@@ -115,8 +126,21 @@ class Engine:
         with suppress(OlvidoError):
             self.builds.refresh(user_id, self.progress, load=False)
         if self._superseded == "erase":
-            self.forgetter.forget([(Request(user_id, Selector.SUPERSEDED), Order(scan=False, quick=True))])
+            self._erase_superseded(user_id)
         self.places.caches.cut_all(user_id)
+
+    def _erase_superseded(self, user_id: str) -> None:
+        """What a key or the caller replaced goes now. What a reader only inferred is given time to be undone."""
+        now = inputs.now()
+        with self.views.writing() as view_of:
+            sure, guessed = view_of(user_id).lineage.superseded()
+            if waiting := [c._replace(due=max(now, c.until or 0) + self._delay) for c in guessed if c.due is None]:
+                view_of(user_id).apply(Change(clauses=waiting))
+            times = [(c, c.until) for c in sure] + [(c, c.due) for c in (*guessed, *waiting)]
+            record_of = view_of(user_id).lineage.record_of
+            going = any(at is not None and at <= now and not record_of(clause).held for clause, at in times)
+        if going:
+            self.forgetter.forget([(Request(user_id, Selector.SUPERSEDED), Order(scan=False, quick=True))])
 
     def forget(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
         """Carry out the requests, and then make again the summaries that they erased."""
@@ -130,9 +154,16 @@ class Engine:
                 for user in self.store.user_ids():
                     if self.store.keys.user_tag(user) in tags:
                         self.consolidate(user)
-        return receipts
+        # A receipt cannot name a user, so whoever asked is told beside it.
+        return [
+            replace(receipt, similar_users=self.forgetter.similar_users(request.user_id))
+            if not receipt.matched
+            else receipt
+            for (request, _), receipt in zip(asked, receipts, strict=True)
+        ]
 
     def expire(self, *, quick: bool = False) -> list[Receipt]:
+        fingerprints.expire(self.store)
         order = Order(scan=not quick, quick=quick)
         asked = [(Request(user, Selector.EXPIRED), order) for user in self.store.expired_users(inputs.now())]
         return self.forget(asked) if asked else []
@@ -153,16 +184,36 @@ class Engine:
             ids = [other.id for other in view.lineage.session(row.session_id) if other.kind == "episode"]
         return Request(user_id, Selector.REWIND, ids=tuple(ids[ids.index(to) :]))
 
-    def hold(self, user_id: str, ids: Sequence[str], on: bool) -> None:
-        def operation(view: View) -> None:
-            nodes = self.writer.resolve(view, ids)
-            rows = {c.record_id: view.lineage.record_of(c) for node in nodes for c in view.lineage.wording(node)}
-            view.apply(Change(records=[row._replace(held=on) for row in rows.values()]))
-            fields = {"users": [self.store.keys.user_tag(user_id)], "records": sorted(rows)}
-            log.append(self.store, "hold" if on else "release", fields)
+    def hold(self, user_id: str, ids: Sequence[str], on: bool) -> list[Receipt]:
+        def transaction(lease: Lease) -> list[Blocked]:
+            with self.views.together():
+                with self.reading(user_id) as view:
+                    restricted = holds.restricted_records(view.lineage)
+                    records = {record for id in ids for record in restricted.get(id, ())}
+                    nodes = self.writer.resolve(view, [id for id in ids if id in view.lineage or id not in restricted])
+                    records |= {clause.record_id for node in nodes for clause in view.lineage.wording(node)}
+                fields = {"users": [self.store.keys.user_tag(user_id)], "records": sorted(records)}
+                log.append(self.store, "hold" if on else "release", fields)
+                return holds.change_hold(self.forgetter, user_id, sorted(records), on, lease)
 
-        self.write(user_id, operation)
+        receipts = self.forgetter.carry_out([transaction], Order(progress=self.progress))
         self.jobs.write_journal()
+        return receipts
+
+    def drop_fingerprints(self, user_id: str, *, runs: bool) -> int:
+        with self.views.writing() as view_of:
+            view = view_of(user_id)
+            change = fingerprints.drop(self.store, self.store.keys.user_tag(user_id), runs=runs)
+            count = sum(len(view.lineage.fingerprints[period]) for period in change.dropped if period != CUTOFF)
+            # A record's run has the messages round it, which may have been erased since.
+            change.records += (
+                r._replace(origin=r.origin[:SIZE] + NO_RUN) for r in view.lineage.records.values() if runs and r.origin
+            )
+            if change != Change():
+                view.apply(change)
+        if self.jobs.write_journal() or not self.store.purge():
+            raise StoreError("They are out of use, but the journal or an open read keeps a copy. Run `olvido doctor`.")
+        return count
 
     def consolidate(self, user_id: str) -> dict[str, int]:
         return dict(+consolidate(self.views, self.writer, self.llm, user_id, self.progress))
@@ -171,7 +222,7 @@ class Engine:
         embedding, done = Embedding(self.store, embedder), 0
         with self.views.writing() as view_of:
             for view in map(view_of, self.store.user_ids()):
-                if clauses := list(view.lineage.clauses.values()):
+                if clauses := [*view.lineage.clauses.values(), *view.lineage.restricted.values()]:
                     vectors = embedding([clause.statement for clause in clauses])
                     fresh = [c._replace(vector=v.tobytes()) for c, v in zip(clauses, vectors, strict=True)]
                     view.apply(Change(clauses=fresh, reindex=True))

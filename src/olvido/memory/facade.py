@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from datetime import timedelta
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self, TextIO, Unpack, overload
@@ -16,7 +17,7 @@ from olvido.lineage.views import View, cache_cap
 from olvido.memory.admin.backup import Backup, back_up
 from olvido.memory.admin.cluster import Ray, resume_on
 from olvido.memory.branch import Branch
-from olvido.memory.engine import Engine
+from olvido.memory.engine import ERASE_INFERRED_AFTER, Engine
 from olvido.memory.files import exporting, importing
 from olvido.memory.files.adapter_export import export_adapter
 from olvido.memory.files.batches import read_batch
@@ -44,8 +45,11 @@ class Memory(Verbs):
             `"sentence-transformers:MODEL"`. The default is the one that filled the store, and else `"minilm"`.
         reader: What judges meaning: see `Reader`. The default is a `RuleReader`.
         llm: A chat model that gives a second opinion on updates and descriptions, and words summaries.
-        guard: With False, no fingerprint of erased text is kept or consulted.
+        guard: With False, no fingerprint of erased text is kept or consulted. The store remembers what it was last
+            given, and the default is that, or else True.
         superseded: `"keep"` keeps replaced values as history, and `"erase"` erases them.
+        erase_inferred_after: With `superseded="erase"`, how long a value is kept if a reader only inferred that
+            it was replaced. `restore` can undo the guess meanwhile. What a key or `supersede` replaces goes at once.
         progress: Called with `(task, done, total)` during long work.
         keyring: A folder or a `vault+https://` URL. A new store that has one holds only ciphertext, as one in
             PostgreSQL always does. The default is `OLVIDO_KEYRING`.
@@ -65,8 +69,9 @@ class Memory(Verbs):
         embedder: Embedder | str | None = None,
         reader: Reader | None = None,
         llm: ChatModel | None = None,
-        guard: bool = True,
+        guard: bool | None = None,
         superseded: str = "keep",
+        erase_inferred_after: timedelta = ERASE_INFERRED_AFTER,
         progress: Progress = no_progress,
         keyring: Location | None = None,
         journal: Location | None = None,
@@ -76,6 +81,10 @@ class Memory(Verbs):
     ) -> None:
         if superseded not in ("keep", "erase"):
             raise InputError('superseded must be "keep" or "erase".')
+        if not isinstance(erase_inferred_after, timedelta) or not timedelta() <= erase_inferred_after <= timedelta(
+            36500
+        ):
+            raise InputError("erase_inferred_after must be a timedelta from 0 to 100 years, such as timedelta(days=7).")
         if not (llm is None or callable(llm)):
             raise InputError("llm must be a callable from messages to text, such as OpenAIModel(...).")
         if isinstance(reader, type) or not isinstance(reader, Reader | None):
@@ -89,14 +98,17 @@ class Memory(Verbs):
                 embedder=embedder,
                 reader=reader,
                 llm=llm,
-                guard=guard,
+                guard=None if guard is None else bool(guard),
                 superseded=superseded,
+                erase_inferred_after=erase_inferred_after,
                 cache_bytes=cap,
                 train=train,
                 progress=progress,
             )
             if embedder is not None:
                 self.engine.embedding.check()
+            if self.engine.guard.remember():
+                self.engine.jobs.write_journal()
             self.resumed = self.engine.recover()
             undo.pop_all()
 
@@ -153,7 +165,9 @@ class Memory(Verbs):
                 what would go, `PlanChangedError` is raised.
         """
         request, order = read_request(fields, plan)
-        return self.engine.forgetter.plan(request) if dry_run else self.engine.forget([(request, order)])[0]
+        if dry_run:
+            return self.engine.forgetter.plan(request, expect_match=order.expect_match)
+        return self.engine.forget([(request, order)])[0]
 
     def forget_many(
         self, requests: Iterable[Mapping[str, Any]] | str | os.PathLike[str], *, scan: bool = True
@@ -182,15 +196,18 @@ class Memory(Verbs):
         """Erase what is past its `expires_at`. Opening a store does so too; no read serves it meanwhile."""
         return self.engine.expire()
 
-    def hold(self, records: Iterable[str | Record] | str | Record, *, user_id: str, on: bool = True) -> None:
+    def hold(self, records: Iterable[str | Record] | str | Record, *, user_id: str, on: bool = True) -> list[Receipt]:
         """Put whole records under legal hold, where they survive forget and expiry.
+
+        What a forget matches in them is restricted: it is exported, and used for nothing else. Lifting the hold
+        erases that, and returns a receipt for each forget that it finishes.
 
         Args:
             records: One or several records, or their ids.
             user_id: Whose memory.
             on: False lifts the hold.
         """
-        self.engine.hold(inputs.user(user_id), source_ids(records), bool(on))
+        return self.engine.hold(inputs.user(user_id), source_ids(records), bool(on))
 
     def resume(self, *, ray: str | Ray | None = None) -> list[Receipt]:
         """Carry on with every pending forget, training included. Each signs a receipt linked to its last.
@@ -204,13 +221,43 @@ class Memory(Verbs):
             return self.engine.resume()
         return resume_on(Ray(ray) if isinstance(ray, str) else ray, self.engine, *self._whereabouts)
 
-    def register(self, place: Place) -> None:
-        """Have every forget by this object reach a place of your own, and report on it.
+    def register(self, place: Place, *, lasting: bool | None = None) -> None:
+        """Have every forget reach a place of your own, and report on it.
+
+        The store remembers its name. A forget by a process that has not registered it stays `pending` until one that
+        has calls `resume`.
 
         Args:
             place: Has a `name`, and the methods `preview`, `erase` and `check`.
+            lasting: False for a place in this process's RAM, which only this object's forgets reach or wait for.
+                The default is the place's own `lasting` attribute, or else True.
         """
-        self.engine.places.register(place)
+        self.engine.places.register(place, lasting)
+        self.engine.jobs.write_journal()
+
+    def unregister(self, name: str) -> None:
+        """Stop waiting for a place, on the log. `resume` then signs each forget that missed it as `not_covered` there.
+
+        Args:
+            name: The place's name.
+        """
+        self.engine.places.unregister(inputs.name(name, "name"))
+        self.engine.jobs.write_journal()
+
+    def places(self) -> list[str]:
+        """The names of the registered places that the store remembers."""
+        return self.engine.places.lasting()
+
+    def drop_fingerprints(self, *, user_id: str, runs: bool = False) -> int:
+        """Destroy the guard's fingerprints of a user's words, on the log. Returns how many went.
+
+        A model can then bring those facts back.
+
+        Args:
+            user_id: Whose.
+            runs: Also those that recognise imported rows and resent history, which can then bring them back too.
+        """
+        return self.engine.drop_fingerprints(inputs.user(user_id), runs=bool(runs))
 
     @property
     def public_key(self) -> str:

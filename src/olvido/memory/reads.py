@@ -1,12 +1,13 @@
 """The verbs that only read. A `Memory` and a branch of one have them in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from olvido import inputs
 from olvido.errors import InputError
+from olvido.forget.expiry import as_if_expired
 from olvido.inputs import When
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
@@ -14,7 +15,7 @@ from olvido.recall.context import build_context
 from olvido.recall.links import Links, links_of
 from olvido.recall.present import as_record
 from olvido.recall.rank import Query, chain, search, versions
-from olvido.records import Context, Record, id_of, is_id
+from olvido.records import WITHHELD_MARK, Context, Record, Screened, id_of, is_id
 
 MAX_QUERY = 100_000
 
@@ -31,6 +32,11 @@ class Reads(ABC):
 
     @abstractmethod
     def _owner(self, id: str) -> str | None: ...
+
+    @contextmanager
+    def _serving(self, user_id: str) -> Iterator[View]:
+        with self._reading(user_id) as view:
+            yield as_if_expired(view)
 
     def recall(
         self,
@@ -97,7 +103,7 @@ class Reads(ABC):
         )
 
         def attempt() -> list[Record]:
-            with self._reading(user) as view:
+            with self._serving(user) as view:
                 self.engine.embedding.check()
                 return search(view, query)
 
@@ -114,7 +120,7 @@ class Reads(ABC):
         user = self._owner(id) if user_id is None else self._user(user_id)
         if user is None:
             return None
-        with self._reading(user) as view:
+        with self._serving(user) as view:
             if not view.lineage.wording(id) or view.lineage.has_expired(id, inputs.now()):
                 return None
             return as_record(view, id)
@@ -134,7 +140,7 @@ class Reads(ABC):
         user, now = self._user(user_id), inputs.now()
         text = "" if about is None else inputs.text(id_of(about), "about", MAX_QUERY)
         vector = self.engine.embedding([text])[0] if text and not is_id(text) else None
-        with self._reading(user) as view:
+        with self._serving(user) as view:
             if key is not None:
                 rows = sorted((row for row in view.lineage.records.values() if row.key == key), key=lambda row: row.at)
                 ids = [row.id for row in rows]
@@ -158,21 +164,22 @@ class Reads(ABC):
             user_id: Whose memory. A transaction knows its own.
         """
         id, now = inputs.name(id_of(record), "The id"), inputs.now()
-        with self._reading(self._user(user_id)) as view:
+        with self._serving(self._user(user_id)) as view:
             if not view.lineage.wording(id) or view.lineage.has_expired(id, now):
                 raise InputError("That id is not a record of this user.")
             return links_of(view, id, now)
 
-    def screen(self, text: str, *, user_id: str | None = None) -> str:
-        """The text less the clauses that restate something forgotten.
+    def screen(self, text: str, *, user_id: str | None = None, mark: str = WITHHELD_MARK) -> Screened:
+        """The text with a mark in place of the clauses that restate something forgotten. Its `withheld` counts them.
 
         Args:
             text: Whatever you put before a model yourself, or show of its reply.
             user_id: Whose memory. A transaction knows its own.
+            mark: What stands where clauses were taken out. With "", nothing does.
         """
         inputs.text(text, "The text")
         with self._reading(self._user(user_id)) as view:
-            return self.engine.guard.screen(view, text)
+            return self.engine.guard.screen(view, text, mark)
 
     def transcript(self, *, user_id: str | None = None, session_id: str | None = None) -> list[Record]:
         """A session's messages in the order they were stored.
@@ -182,15 +189,16 @@ class Reads(ABC):
             session_id: The conversation. Messages that were added with none form one session.
         """
         session, now = inputs.optional_name(session_id, "session_id"), inputs.now()
-        with self._reading(self._user(user_id)) as view:
+        with self._serving(self._user(user_id)) as view:
             ids = [row.id for row in view.lineage.session(session) if row.kind == "episode"]
             return [as_record(view, id) for id in ids if not view.lineage.has_expired(id, now)]
 
     def export(self, *, user_id: str | None = None) -> list[Record]:
-        """Every record held for a user, superseded ones too, in the order they were stored.
+        """Every record held for a user, superseded and restricted ones too, in the order they were stored.
 
         Args:
             user_id: Whose memory. A transaction knows its own.
         """
         with self._reading(self._user(user_id)) as view:
-            return [as_record(view, id) for id in view.lineage.records]
+            whole = view.whole()
+            return [as_record(whole, id) for id in whole.lineage.records]

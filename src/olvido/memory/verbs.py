@@ -15,12 +15,13 @@ from olvido.memory.reads import MAX_QUERY, Reads
 from olvido.reasons import Cause
 from olvido.recall.context import exact_sources
 from olvido.recall.present import as_record
-from olvido.records import Context, Message, Record, id_of, is_id, new_id
+from olvido.records import Added, Context, Message, Record, id_of, is_id, new_id
 from olvido.store.rows import Change, RecordRow
 from olvido.upkeep import extraction, supersession
 from olvido.upkeep.writing import EDGE_KINDS, Entry
 
 T = TypeVar("T")
+_RESTATES = "This restates something that was forgotten, so it was not stored."
 DERIVED_KINDS = tuple(kind for kind in EDGE_KINDS if kind not in ("episode", "example"))
 
 
@@ -43,11 +44,12 @@ class Verbs(Reads):
         infer: bool = True,
         pinned: bool = False,
         expires_at: When | None = None,
-    ) -> list[Record]:
+        from_user: bool = True,
+    ) -> Added:
         """Store what a user said, or OpenAI-style messages. Returns one record for each message stored.
 
         Only the newest user turn is taken as said afresh. Every other message loses the clauses that
-        restate something forgotten, and is left out if none remain.
+        restate something forgotten, and is left out if none remain. The list's `withheld` counts those clauses.
 
         Args:
             messages: The user's words, or one or several mappings with a `role` and `content`.
@@ -62,6 +64,7 @@ class Verbs(Reads):
             infer: Whether to find facts in it, and what they supersede.
             pinned: Keep it current whatever a reader makes of later messages.
             expires_at: When it stops being served, and is due to be erased.
+            from_user: False if a model wrote it. It then has to pass the guard, and cannot lift it.
         """
         user, turns = self._user(user_id), inputs.messages(messages)
         if context is not None and (not isinstance(context, Context) or context.user_id != user):
@@ -79,13 +82,13 @@ class Verbs(Reads):
             pinned=bool(pinned),
             expires_at=None if expires_at is None else inputs.micros(expires_at, "expires_at"),
         )
-        newest = max((i for i, (role, _) in enumerate(turns) if role == "user"), default=None)
+        newest = max((i for i, (role, _) in enumerate(turns) if role == "user" and from_user), default=None)
         saw = context.sources if context else ()
         entries = [
             Entry(row._replace(id=new_id(), role=role), text, () if role == "user" else saw, i == newest, infer)
             for i, (role, text) in enumerate(turns)
         ]
-        records = self._write(user, self.engine.writer.storing(entries))
+        records = self._write(user, self.engine.writer.storing(entries, history=True))
         if self.engine.second_reader and infer:
             # The message is stored whatever the LLM does; `Memory.extract` tries again.
             with suppress(ModelError):
@@ -111,6 +114,7 @@ class Verbs(Reads):
         at: When | None = None,
         metadata: Mapping[str, Any] | None = None,
         infer: bool = True,
+        from_user: bool = True,
     ) -> Record:
         """Store a new fact, and mark what it replaces as no longer true. Returns the new record.
 
@@ -125,6 +129,8 @@ class Verbs(Reads):
             at: When it was said, if not now: a datetime, ISO 8601 or seconds since 1970. With no zone it is UTC.
             metadata: JSON values of your own, to filter by.
             infer: Whether to find facts in `new`, and what else they supersede.
+            from_user: False if a model wrote `new`. If it restates something forgotten, it is then refused with
+                `ForgottenError`.
         """
         user, old = self._user(user_id), inputs.text(id_of(about), "about", MAX_QUERY)
         session = inputs.optional_name(session_id, "session_id")
@@ -143,6 +149,8 @@ class Verbs(Reads):
         stale = [*named, *sure, *second_opinion(self.engine.second_reader, description, unsure)]
 
         def operation(view: View) -> Record:
+            if not from_user and any(self.engine.guard.blocks(view, clause.statement) for clause in draft.clauses):
+                raise ForgottenError(_RESTATES)
             self.engine.writer.admit(view, draft)
             for clause in filter(None, map(view.lineage.clauses.get, stale)):
                 supersession.retire(view, clause, draft.clauses[0], Cause.CALLER)
@@ -199,7 +207,7 @@ class Verbs(Reads):
         entry = Entry(row, inputs.text(text, "The text"), source_ids(sources))
         if stored := self._write(self._user(user_id), self.engine.writer.storing([entry])):
             return stored[0]
-        raise ForgottenError("This restates something that was forgotten, so it was not stored.")
+        raise ForgottenError(_RESTATES)
 
 
 def source_ids(sources: Iterable[str | Record] | str | Record) -> tuple[str, ...]:

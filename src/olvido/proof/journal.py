@@ -1,8 +1,8 @@
 """The journal: a copy of the audit log in a second place, with the ids that each forget erased.
 
 It outlives the store, so that a backup can be told what was forgotten after it was taken. It is JSON Lines, one file
-for each store's keys, and is only appended to. A store that was put back to an earlier state goes on writing to it,
-so it can fork.
+for each store's keys, and is only appended to, except that a signed entry can replace annexes with their ids alone.
+A store that was put back to an earlier state goes on writing to it, so it can fork.
 """
 
 import json
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from olvido.errors import InputError, StoreError
+from olvido.proof.annex import ids_alone
 from olvido.proof.signing import entry_hash, is_signed
 from olvido.store.database import file_lock
 from olvido.store.files import own_folder, sync_folder, write_private
@@ -71,7 +72,13 @@ class Journal:
         return journal_file(self.folder, self.store.keys)
 
     def read(self) -> list[Line]:
-        return list(_checked_lines(self.file, self.store.keys))
+        lines = list(_signed_lines(self.file, self.store.keys))
+        replaced = {old: new for line in lines for old, new in line.entry.get("annexes", {}).items()}
+        for number, line in enumerate(lines, 1):
+            signed = line.entry.get("annex")
+            if (line.annex and entry_hash(line.annex)) not in (signed, replaced.get(signed, signed)):
+                raise _changed(number, self.file)
+        return lines
 
     def remember(self, *, superseding: bool = True) -> None:
         """Make this the store's journal. The one before is marked, since a restore from it would miss erasures."""
@@ -99,9 +106,15 @@ class Journal:
 
     def _append(self, file: IO[bytes]) -> None:
         with self.store.reading():
-            for row in self._missing(file):
-                line = {"entry": row.entry, "signature": row.signature, "annex": self.store.annex(row.sequence)}
-                file.write(json.dumps(line).encode() + b"\n")
+            rows = list(self._missing(file))
+            new = [_as_line(row.entry, row.signature, self.store.annex(row.sequence)) for row in rows]
+        cleaning = (json.loads(row.entry) for row in rows if '"annexes":{"' in row.entry)
+        if replaced := {old for entry in cleaning for old in entry.get("annexes", ())}:
+            # In one step with the entry that allows it, so that a crash leaves the journal valid.
+            file.seek(0)
+            write_private(self.file, b"".join([*(_cleaned(text, replaced) for text in file), *new]))
+        else:
+            file.writelines(new)
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
@@ -136,6 +149,17 @@ class Journal:
         return (row for row in self.store.log() if entry_hash(row.entry) not in held)
 
 
+def _as_line(entry: str, signature: str, annex: str | None) -> bytes:
+    return json.dumps({"entry": entry, "signature": signature, "annex": annex}).encode() + b"\n"
+
+
+def _cleaned(text: bytes, replaced: set[str]) -> bytes:
+    line = _line(text)
+    if line and line.annex and entry_hash(line.annex) in replaced:
+        return _as_line(line.row.entry, line.row.signature, ids_alone(line.annex))
+    return text
+
+
 def _last_line(file: IO[bytes]) -> bytes:
     """A line that a crash cut short is dropped. Its forget was not acknowledged, and is appended again."""
     size, reach = file.seek(0, os.SEEK_END), 8192
@@ -153,7 +177,11 @@ def journal_file(folder: Path, keys: Keys) -> Path:
     return folder / f"{keys.check}.jsonl"
 
 
-def _checked_lines(file: Path, keys: Keys) -> Iterator[Line]:
+def _changed(number: int, file: Path) -> StoreError:
+    return StoreError(f"Line {number} of {file} is damaged or was changed. Use another copy of it.")
+
+
+def _signed_lines(file: Path, keys: Keys) -> Iterator[Line]:
     """Every line, or an error: a journal with a gap could be hiding an erasure."""
     key, seen = keys.signing.public_key(), set[str | None]([None])
     try:
@@ -165,7 +193,7 @@ def _checked_lines(file: Path, keys: Keys) -> Iterator[Line]:
                     return
                 line = _line(text)
                 if line is None or not is_signed(line.row.entry, line.row.signature, key):
-                    raise StoreError(f"Line {number} of {file} is damaged or was changed. Use another copy of it.")
+                    raise _changed(number, file)
                 if line.entry["previous"] not in seen:
                     raise StoreError(f"An entry is missing before line {number} of {file}. Use another copy of it.")
                 seen.add(line.hash)
@@ -178,6 +206,6 @@ def _line(text: bytes) -> Line | None:
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
         found = json.loads(text)
         entry, annex = json.loads(found["entry"]), found["annex"]
-        if entry.get("annex") == (annex and entry_hash(annex)):
+        if isinstance(annex, str | None):
             return Line(LogRow(entry["sequence"], found["entry"], found["signature"].lower()), entry, annex)
     return None

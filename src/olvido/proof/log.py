@@ -47,6 +47,16 @@ def append(store: Store, event: str, fields: Mapping[str, Any], annex: str | Non
     return row
 
 
+def remember(store: Store, event: str, fields: Mapping[str, Any], setting: str, value: str) -> None:
+    """Change a setting on the log, so that a restore changes it too. Inside the caller's transaction."""
+    store.set_setting(setting, value)
+    append(store, event, {**fields, "settings": {setting: value}})
+
+
+def entries(store: Store, event: str) -> Iterator[dict[str, Any]]:
+    return (entry for entry in map(_parsed, store.log()) if entry.get("event") == event)
+
+
 def receipts(store: Store, user_id: str | None) -> Iterator[Receipt]:
     tag = store.keys.user_tag(user_id) if user_id else None
     for row in store.log():
@@ -80,11 +90,12 @@ def _parsed(row: LogRow) -> dict[str, Any]:
 
 
 def verify(store: Store, held: Sequence[Receipt], public_key: str) -> Verification:
-    """Check the chain, and that it reaches each receipt in `held`, which is what shows a cut-off tail."""
+    """Check the chain and its annexes, and that it reaches each receipt in `held`, which shows a cut-off tail."""
     key = read_public_key(public_key)
     problems: list[str] = []
     hashes: dict[int, str] = {}
     last = 0
+    annexes, replaced = dict[int, tuple[str | None, str | None]](), dict[str | None, str]()
     with store.reading():
         for row in store.log():
             entry = _parsed(row)
@@ -96,9 +107,16 @@ def verify(store: Store, held: Sequence[Receipt], public_key: str) -> Verificati
                 problems.append(f"Entry {entry['sequence']} is out of order: it stands at {row.sequence}.")
             elif row.sequence == last + 1 and entry["previous"] != hashes.get(last):
                 problems.append(f"Entry {row.sequence} does not follow from the entry before it.")
+            else:
+                annex = store.annex(row.sequence)
+                annexes[row.sequence] = entry.get("annex"), annex and entry_hash(annex)
+                replaced |= entry.get("annexes", {})
             last = row.sequence
             hashes[last] = entry_hash(row.entry)
         revived, pending = store.revived(), len(store.job_ids())
+    for sequence, (signed, found) in annexes.items():
+        if found != replaced.get(signed, signed):
+            problems.append(f"The annex of entry {sequence}, which lists what it erased, was changed or is missing.")
     for receipt in held:
         sequence = receipt.entry["sequence"]
         if not receipt.verify(public_key):

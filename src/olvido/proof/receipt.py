@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import rfc8785
@@ -11,6 +11,7 @@ import rfc8785
 from olvido.errors import InputError
 from olvido.places import Finding
 from olvido.proof.signing import canonical_json, is_signed, read_public_key
+from olvido.reasons import Kept, Outcome
 
 MAX_RECEIPT = 1_000_000
 _FIELDS = {
@@ -31,6 +32,30 @@ class Receipt:
 
     entry: Mapping[str, Any]
     signature: str
+    similar_users: tuple[str, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def outcome(self) -> Outcome:
+        """What came of it: `erased`, `partly_kept`, `nothing_found`, `no_such_user` or `pending`."""
+        if "outcome" in self.entry:
+            return Outcome(self.entry["outcome"])
+        # It was signed before receipts had one.
+        return Outcome.PENDING if self.status == "pending" else outcome_of(self.matched, self.kept, known=True)
+
+    @property
+    def kept(self) -> Mapping[str, int]:
+        """How much is still stored, by reason: `hold`, `related`, `inferred_version` and `review`."""
+        return dict(self.entry.get("kept") or {Kept.HOLD: self.counts.get("held", 0)})
+
+    @property
+    def selection(self) -> Mapping[str, Any]:
+        """How the text was chosen, which can be wrong: the `reader` if one judged, and a count by `reasons`."""
+        return dict(self.entry.get("selection", {}))
+
+    @property
+    def follows(self) -> str | None:
+        """The id of the earlier receipt whose erasure this one carries on, if there is one."""
+        return self.entry.get("follows")
 
     @property
     def id(self) -> str:
@@ -73,7 +98,8 @@ class Receipt:
             return False
 
     def to_dict(self) -> dict[str, Any]:
-        return {**self.entry, "signature": self.signature}
+        first = {name: self.entry[name] for name in ("outcome", "kept") if name in self.entry}
+        return {**first, **self.entry, "signature": self.signature}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
@@ -93,6 +119,13 @@ class Receipt:
         raise InputError("That is not a receipt. Pass the JSON that `olvido forget --json` printed.")
 
 
+def outcome_of(matched: int, kept: Mapping[str, int], *, known: bool) -> Outcome:
+    """Once every place has been cleaned. `known` is false if the user named has nothing in the store."""
+    if matched:
+        return Outcome.PARTLY_KEPT if any(kept.values()) else Outcome.ERASED
+    return Outcome.NOTHING_FOUND if known else Outcome.NO_SUCH_USER
+
+
 def _is_whole(receipt: Receipt) -> bool:
     """So that whatever shows a receipt can rely on its shape, before its signature has been checked."""
     parts = [(found.status, found.detail, found.figures) for found in receipt.places.values()]
@@ -100,6 +133,9 @@ def _is_whole(receipt: Receipt) -> bool:
         {tuple(map(type, part)) for part in parts} == {(str, str, dict)}
         and all(type(count) is int for count in receipt.counts.values())
         and all(type(id) is str for id in receipt.redo)
+        and receipt.outcome in Outcome
+        and all(Kept(why) and type(count) is int for why, count in receipt.kept.items())
+        and all(type(count) is int for count in receipt.selection.get("reasons", {}).values())
     )
 
 

@@ -40,6 +40,8 @@ def _cited(lineage: Lineage, sources: Iterable[str]) -> tuple[str, ...]:
 
 
 def _record(view: View, row: RecordRow, text: str, clauses: tuple[Clause, ...]) -> Record:
+    if restricted := {id for restriction in row.restrictions for id in restriction.clauses}:
+        clauses = tuple(replace(clause, restricted=clause.id in restricted) for clause in clauses)
     ends = [clause.superseded_at for clause in clauses if clause.superseded_at]
     return Record(
         id=row.id,
@@ -59,6 +61,7 @@ def _record(view: View, row: RecordRow, text: str, clauses: tuple[Clause, ...]) 
         expires_at=_moment(row.expires_at),
         pinned=bool(row.pinned),
         held=bool(row.held),
+        restricted=bool(row.restriction) and row.id not in view.lineage.originals,
     )
 
 

@@ -16,6 +16,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from starlette.exceptions import HTTPException
 
 from olvido.errors import OlvidoError
+from olvido.forget.job import is_signed
 from olvido.forget.place import Visit
 from olvido.memory import Memory
 from olvido.models.served import keep_prompts_out_of_logs
@@ -44,7 +45,7 @@ def _upkeep(memory: Memory, stopping: threading.Event) -> None:
                 memory.expire()
                 if memory.engine.store.job_ids():
                     memory.resume()
-            elif any(job.ledger["receipt"]["follows"] is None for job in memory.engine.store.jobs()):
+            elif not all(map(is_signed, memory.engine.store.jobs())):
                 memory.engine.jobs.resume(Visit(quick=True))
         except Exception as error:
             logging.getLogger("olvido.server").error("Upkeep met %s.", type(error).__name__)

@@ -43,7 +43,10 @@ def _job(caller: Caller, id: str) -> shapes.Job:
     running, signed = caller.is_running(id), [receipt for receipt in caller.receipts() if receipt.job_id == id]
     if signed:
         return shapes.Job(
-            id=id, status="complete" if signed[-1].status == "complete" else "pending", receipt=signed[-1].to_dict()
+            outcome=signed[-1].outcome,
+            id=id,
+            status="complete" if signed[-1].status == "complete" else "pending",
+            receipt=signed[-1].to_dict(),
         )
     if running:
         return shapes.Job(id=id, status="running")
@@ -66,6 +69,7 @@ def plan(body: shapes.Selector, caller: Calling) -> dict[str, Any]:
     found: Plan = caller.memory(_whose(fields), "read", "erase").forget(dry_run=True, **fields)
     if caller.token.user:
         found = replace(found, matches=tuple(match for match in found.matches if match.user_id == _whose(fields)))
+        found = replace(found, similar_users=())
     return found.to_dict()
 
 
@@ -77,7 +81,11 @@ def forget(
     fields = body.model_dump(exclude={"approve"})
     memory, (request, order) = caller.memory(_whose(fields), "erase"), read_request(fields)
     order = replace(order, actor=order.actor or f"token {caller.token.id}", approved=body.approve)
-    return _accepted(response, *caller.once(idempotency_key, body, lambda: _start(memory.engine, request, order)))
+    # Looked for first: afterwards someone who has just been erased is no user either.
+    may_list = caller.token.user is None and "read" in caller.token.scopes
+    similar = list(memory.engine.forgetter.similar_users(request.user_id)) if may_list else []
+    job = _accepted(response, *caller.once(idempotency_key, body, lambda: _start(memory.engine, request, order)))
+    return job.model_copy(update={"similar_users": similar})
 
 
 @router.post("/rewind", status_code=202)
@@ -99,8 +107,17 @@ def job(id: Annotated[str, Path(pattern="^[0-9a-f]{32}$")], caller: Calling) -> 
 
 @router.post("/hold", status_code=204)
 def hold(body: shapes.Hold, caller: Calling) -> None:
-    """Set or lift a legal hold. It binds the user, so a token that is bound to a user cannot."""
+    """Set a legal hold, or lift it and finish the erasures that it stopped.
+
+    It binds the user, so a token that is bound to a user cannot.
+    """
     caller.memory(None, "erase").hold(body.ids, user_id=body.user_id, on=body.on)
+
+
+@router.post("/drop-fingerprints")
+def drop_fingerprints(body: shapes.Drop, caller: Calling) -> dict[str, int]:
+    """Destroy the guard's fingerprints of a user's words."""
+    return {"dropped": caller.memory(body.user_id, "erase").drop_fingerprints(user_id=body.user_id, runs=body.runs)}
 
 
 @router.post("/resume")

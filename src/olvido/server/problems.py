@@ -8,9 +8,9 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from olvido.errors import ForgottenError, InputError, ModelError, OlvidoError, PlanChangedError
+from olvido.errors import ForgottenError, InputError, ModelError, NoMatchError, OlvidoError, PlanChangedError
 
-_STATUSES = {InputError: 400, ForgottenError: 409, PlanChangedError: 409, ModelError: 502}
+_STATUSES = {InputError: 400, ForgottenError: 409, PlanChangedError: 409, NoMatchError: 409, ModelError: 502}
 
 
 class Cause(BaseModel):

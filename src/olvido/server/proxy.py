@@ -82,6 +82,10 @@ def _prepare(memory: Memory, conversation: Conversation, body: Completion) -> tu
     return messages, replace(context, sources=(*context.sources, *turn.clauses))
 
 
+def _counts(conversation: Conversation) -> dict[str, str]:
+    return {"x-olvido-erased-from-history": str(conversation.erased)}
+
+
 async def _finished(raw: bytes, conversation: Conversation, context: Context) -> Response:
     try:
         completion = json.loads(raw)
@@ -96,7 +100,8 @@ async def _finished(raw: bytes, conversation: Conversation, context: Context) ->
         if isinstance(text, str):
             message["content"] = await run_in_threadpool(conversation.screened, text)
             await run_in_threadpool(conversation.reply, message["content"], context)
-    return Response(json.dumps(completion), media_type="application/json")
+    headers = _counts(conversation) | {"x-olvido-withheld": str(conversation.withheld)}
+    return Response(json.dumps(completion), media_type="application/json", headers=headers)
 
 
 async def _relay(
@@ -142,7 +147,9 @@ async def chat_completions(
             if not body.stream:
                 return await _finished(await upstream.read(), conversation, context)
         return StreamingResponse(
-            _relay(upstream, closing.pop_all(), conversation, context), media_type="text/event-stream"
+            _relay(upstream, closing.pop_all(), conversation, context),
+            media_type="text/event-stream",
+            headers=_counts(conversation),
         )
 
 

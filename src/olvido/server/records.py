@@ -12,6 +12,7 @@ from olvido.server.problems import Refusal
 from olvido.server.shapes import Page
 
 router = APIRouter(prefix="/v1", tags=["Records"])
+_WITHHELD = "withheld"
 
 
 def _written(
@@ -24,11 +25,19 @@ def _written(
 
 
 @router.post("/add")
-def add(body: shapes.Add, caller: Calling, idempotency_key: IdempotencyKey = None) -> Page[Record]:
+def add(body: shapes.Add, caller: Calling, idempotency_key: IdempotencyKey = None) -> shapes.Added:
     """Store a text, or OpenAI-style messages."""
     memory, fields = caller.memory(body.user_id, "write"), body.model_dump(exclude={"saw"})
     context = Context(body.user_id, "", (), tuple(body.saw)) if body.saw else None
-    return _written(caller, idempotency_key, body, lambda: memory.add(**fields, context=context))
+
+    def write() -> list[str]:
+        added = memory.add(**fields, context=context)
+        # The count is kept with the ids, so that a repeat gives it too.
+        return [*(record.id for record in added), *[_WITHHELD] * added.withheld]
+
+    ids = caller.once(idempotency_key, body, write)
+    items = [record for id in ids if id != _WITHHELD and (record := memory.get(id, user_id=body.user_id))]
+    return shapes.Added(items=items, withheld=ids.count(_WITHHELD))
 
 
 @router.post("/derive")

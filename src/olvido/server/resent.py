@@ -1,23 +1,26 @@
 """A chat client sends its whole history with every turn. This finds what is new in it, and what has been erased."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from olvido import inputs
+from olvido.forget.runs import NO_RUN, Runs, is_spoken, own_part
 from olvido.language.clauses import without_clauses
 from olvido.language.nested import ERASED, scrubbed
 from olvido.language.terms import canonical
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
-from olvido.records import Context, new_id
+from olvido.records import WITHHELD_MARK, Context, Screened, new_id
 from olvido.store.rows import RecordRow
 from olvido.upkeep.writing import Entry
 
 _TEXTS = ("content", "text", "refusal", "arguments", "input", "reasoning", "reasoning_content")
-_STORED = ("user", "assistant")
+_PROMPTS = ("system", "developer")
 Chat = list[dict[str, Any]]
 
 
@@ -31,66 +34,85 @@ class Turn:
 
 
 class Conversation:
-    """A message is known again by its `origin`: a keyed fingerprint of its role and text, which a forget keeps."""
+    """One request. A message is known again by its `origin`: see `forget/runs.py`.
+
+    `erased` counts the clauses that were taken out of the history, and `withheld` those taken out of the reply.
+    """
 
     def __init__(self, engine: Engine, user_id: str, session_id: str | None) -> None:
         self._engine, self._user_id, self._session_id = engine, user_id, session_id
+        self._spoken: list[tuple[str, str]] = []
+        self.erased = self.withheld = 0
 
-    def _origin(self, role: str, text: str) -> bytes:
-        return self._engine.store.keys.fingerprint("chat", self._user_id, role, text.strip())
+    def _runs(self, said: Sequence[tuple[str, str]]) -> Runs:
+        return Runs.of_chat(self._engine.store.keys, self._user_id, said)
 
-    def _entry(self, role: str, text: str, sources: tuple[str, ...] = (), *, fresh: bool = False) -> Entry:
-        row = RecordRow(new_id(), "episode", inputs.now(), role, self._session_id, origin=self._origin(role, text))
+    def _entry(
+        self, runs: Runs, n: int, role: str, text: str, sources: tuple[str, ...] = (), *, fresh: bool = False
+    ) -> Entry:
+        origin = runs.hashes[n] + (runs.run_of(n) if self._engine.guard.enabled else NO_RUN)
+        row = RecordRow(new_id(), "episode", inputs.now(), role, self._session_id, origin=origin)
         return Entry(row, text, sources, fresh=fresh, infer=True)
 
     def take(self, messages: Chat) -> Turn:
         """Store what is new, and take what was erased out of the rest."""
         said = [inputs.message(message, f"message {number}") for number, message in enumerate(messages, 1)]
+        places = [number for number, message in enumerate(said) if is_spoken(*message)]
+        self._spoken = [said[number] for number in places]
         # A user's turn that a reply or a tool call already follows is history like any other.
-        fresh = len(said) - 1 if said[-1][0] == "user" else None
+        runs, fresh = self._runs(self._spoken), said[-1][0] == "user" and is_spoken(*said[-1])
         with self._engine.reading(self._user_id) as view:
-            entries = self._unstored(view, said, fresh)
+            entries = self._unstored(view, runs, fresh)
         drafts = self._engine.writer.draft(entries)
 
         def operation(view: View) -> Turn:
             # Judged before the new turn is stored, which may lift the guard: what was erased stays out of the history.
-            cleaned = [m if i == fresh else _cleaned(m, self._eraser(view, *said[i])) for i, m in enumerate(messages)]
-            wanted = {entry.record.origin for entry in self._unstored(view, said, fresh)}
+            self.erased, cleaned = 0, list(messages)
+            if view.lineage.fingerprints and self._engine.guard.enabled:
+                lost, whole = self._lost(view, runs)
+                held = {canonical(clause.statement) for clause in view.lineage.clauses.values()} if lost else None
+                for number, (role, _) in enumerate(said[: -1 if fresh else None]):
+                    # A tool call and its result go with the message before them, if that went with its whole run.
+                    n = bisect_right(places, number) - 1
+                    gone = n in lost if places[n : n + 1] == [number] else n in whole and role not in _PROMPTS
+                    cleaned[number] = _cleaned(messages[number], partial(self._erase, view, held if gone else None))
+            wanted = {entry.record.origin for entry in self._unstored(view, runs, fresh)}
             for draft in drafts:
                 if draft.entry.record.origin in wanted:
                     self._engine.writer.admit(view, draft)
-            origins = {self._origin(role, text) for role, text in said}
-            records = [row.id for row in view.lineage.records.values() if row.origin in origins]
+            hashes = set(runs.hashes)
+            records = [row.id for row in view.lineage.records.values() if own_part(row.origin) in hashes]
             return Turn(cleaned, records, [clause.id for id in records for clause in view.lineage.parts(id)])
 
         return self._engine.write(self._user_id, operation)
 
-    def _unstored(self, view: View, said: Sequence[tuple[str, str]], fresh: int | None) -> list[Entry]:
-        rows = view.lineage.records.values()
-        known, entries = {row.origin for row in rows}, []
-        for role, text in said[:fresh]:
-            origin = self._origin(role, text)
-            if role in _STORED and text and origin not in known and origin not in view.lineage.fingerprints:
-                known.add(origin)
-                entries.append(self._entry(role, text))
-        if fresh is not None and (text := said[fresh][1]):
+    def _lost(self, view: View, runs: Runs) -> tuple[set[int], set[int]]:
+        if not (view.lineage.fingerprints and self._engine.guard.enabled):
+            return set(), set()
+        lost, whole = runs.forgotten(view.lineage)
+        return lost | {n for n, own in enumerate(runs.hashes) if self._engine.guard.knows(view, own)}, whole
+
+    def _unstored(self, view: View, runs: Runs, fresh: bool) -> list[Entry]:
+        rows, (lost, _) = view.lineage.records.values(), self._lost(view, runs)
+        known, entries = {own_part(row.origin) for row in (*rows, *view.lineage.originals.values())}, []
+        for n, (role, text) in enumerate(self._spoken[: -1 if fresh else None]):
+            if runs.hashes[n] not in known and n not in lost:
+                known.add(runs.hashes[n])
+                entries.append(self._entry(runs, n, role, text))
+        if fresh:
             last = next((r for r in reversed(rows) if r.role == "user" and r.session_id == self._session_id), None)
-            asked = [text for role, text in said if role == "user"]
+            asked = [text for role, text in self._spoken if role == "user"]
             # The same turn again is a retry, unless the history shows that the user really said it twice.
-            if not (last and last.origin == self._origin("user", text)) or asked[-2:] == [text, text]:
-                entries.append(self._entry("user", text, fresh=True))
+            if not (last and own_part(last.origin) == runs.hashes[-1]) or asked[-2:] == asked[-1:] * 2:
+                entries.append(self._entry(runs, len(runs.hashes) - 1, "user", asked[-1], fresh=True))
         return entries
 
-    def _eraser(self, view: View, role: str, text: str) -> Callable[[str], str]:
-        guard, origin = self._engine.guard, self._origin(role, text)
-        if not view.lineage.fingerprints:
-            return lambda text: text
-        # Of a message that lost anything, only what memory still holds is passed on, however plain its words.
-        lost = origin in view.lineage.fingerprints
-        held = {canonical(clause.statement) for clause in view.lineage.clauses.values()} if lost else set()
-        return lambda text: without_clauses(
-            text, lambda c: guard.blocks(view, c) or (lost and canonical(c) not in held)
-        )
+    def _erase(self, view: View, held: set[str] | None, text: str) -> str:
+        """Of a message that lost anything, only what memory still has `held` is passed on, however plain its words."""
+        blocks = self._engine.guard.blocks
+        rest = without_clauses(text, lambda c: (held is not None and canonical(c) not in held) or blocks(view, c))
+        self.erased += rest.withheld
+        return str(rest)
 
     def check(self, context: Context) -> None:
         """Refuse a reply, even one that is only tool calls, if something that the model saw has been forgotten."""
@@ -99,12 +121,17 @@ class Conversation:
 
     def screened(self, text: str) -> str:
         with self._engine.reading(self._user_id) as view:
-            return (self._engine.guard.screen(view, text) or ERASED) if text.strip() else text
+            shown = self._engine.guard.screen(view, text, WITHHELD_MARK) if text.strip() else Screened(text)
+        self.withheld += shown.withheld
+        return str(shown)
 
-    def reply(self, text: str, context: Context) -> None:
+    def reply(self, shown: str, context: Context) -> None:
         """Store a reply, given as the client has it, so that it is known when it is sent again."""
-        if text.strip() and text != ERASED:
-            entry = self._entry("assistant", inputs.text(text, "The reply"), context.sources)
+        if (text := shown.replace(f" {WITHHELD_MARK}", "").replace(WITHHELD_MARK, "")).strip():
+            runs = self._runs([*self._spoken, ("assistant", inputs.text(shown, "The reply"))])
+            entry = self._entry(
+                runs, len(self._spoken), "assistant", text.lstrip() if text != shown else text, context.sources
+            )
             self._engine.write(self._user_id, self._engine.writer.storing([entry]))
 
 

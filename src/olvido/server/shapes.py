@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from olvido import inputs
 from olvido.forget import request
+from olvido.reasons import Outcome
 from olvido.records import Record
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Add(Placed):
     key: Name | None = None
     infer: bool = True
     pinned: bool = False
+    from_user: bool = Field(True, description="False if a model wrote it, so that it has to pass the guard.")
     expires_at: Time | None = None
     saw: list[Name] | None = Field(None, description="The `sources` of the context that a reply was written from.")
 
@@ -54,6 +56,7 @@ class Derive(Placed):
 class Supersede(Placed):
     about: Text
     new: Text
+    from_user: bool = Field(True, description="False if a model wrote it, so that it has to pass the guard.")
 
 
 class Recall(ForUser):
@@ -133,6 +136,14 @@ class Page(BaseModel, Generic[T]):
     next: str | None = None
 
 
+class Added(Page[Record]):
+    withheld: int = Field(0, description="How many clauses the guard kept out.")
+
+
+class Drop(ForUser):
+    runs: bool = Field(False, description="Also those that recognise imported rows and resent history.")
+
+
 class ContextReply(BaseModel):
     text: str
     records: list[Record]
@@ -153,9 +164,11 @@ class LinksReply(BaseModel):
 class Job(BaseModel):
     """From the moment that there is a job, no read returns what it erases."""
 
+    outcome: Outcome | None = Field(default=None, description="That of the receipt, once there is one.")
     id: str
     status: Literal["running", "pending", "complete"]
     receipt: dict[str, Any] | None = None
+    similar_users: list[str] = Field(default=[], description="If there is no such user, and the token may list users.")
 
 
 class Verified(BaseModel):

@@ -83,6 +83,7 @@ def sealed_rows(change: Change, envelopes: Mapping[str, bytes], keys: Keys) -> C
             pinned=bool(row.pinned),
             held=bool(row.held),
             unextracted=bool(row.unextracted),
+            restriction=row.restriction,
         )
 
     def artifact(row: Artifact) -> Artifact:
@@ -111,7 +112,7 @@ def opened_rows(stored: Change, values: Mapping[str, bytes], lost: set[str]) -> 
     def clause(row: ClauseRow) -> ClauseRow:
         head, _, vector = values[row.id].partition(b"\n")
         lead, text, subject = json.loads(head)
-        return ClauseRow(*row[:3], lead, text, subject, vector, *row[7:])
+        return ClauseRow._make((*row[:3], lead, text, subject, vector, *row[7:]))
 
     def artifact(row: Artifact) -> Artifact:
         info = json.loads(values[row.id])[0] if row.kind == "state" else row.info

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,12 @@ from olvido.errors import StoreError
 from olvido.store.files import private_folder, write_private
 
 _SIGNING, _FINGERPRINT = "signing.pem", "fingerprint.key"
+
+
+def keyed_hash(secret: bytes, parts: Iterable[str]) -> bytes:
+    """Keyed BLAKE2b. Each part carries its length, so no two lists of parts read alike."""
+    message = "".join(f"{len(part)}:{part}" for part in parts).encode()
+    return hashlib.blake2b(message, key=secret, digest_size=16).digest()
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,7 @@ class Keys:
         return self.signing.public_key().public_bytes(serialization.Encoding.PEM, form).decode()
 
     def fingerprint(self, *parts: str) -> bytes:
-        """Keyed BLAKE2b. Each part carries its length, so no two lists of parts read alike."""
-        message = "".join(f"{len(part)}:{part}" for part in parts).encode()
-        return hashlib.blake2b(message, key=self.secret, digest_size=16).digest()
+        return keyed_hash(self.secret, parts)
 
     def user_tag(self, user_id: str) -> str:
         """What stands for a user in receipts and the log."""

@@ -56,7 +56,7 @@ class Store(Protocol):
         """The user whose record, clause or artifact this is."""
 
     def expired_users(self, now: int) -> list[str]:
-        """Those with a record past its retention limit and not under hold."""
+        """Those with a record past its retention limit, or a clause that is due, and not under hold."""
 
     def artifacts(self, kind: str) -> list[tuple[str, Artifact]]:
         """Every artifact of a kind, with its user."""
@@ -67,6 +67,17 @@ class Store(Protocol):
         """The user's rows written after version `since`."""
 
     def save(self, user_id: str, changes: Sequence[Change]) -> Version: ...
+
+    def save_fingerprints(self, tag: str, change: Change) -> None:
+        """For a user who may have nothing else left, not even an id."""
+
+    def fingerprint_periods(self, first: int, last: int, tag: str | None = None) -> dict[str, list[int]]:
+        """By user tag, the periods in this range that have any fingerprint."""
+
+    def guard_key(self, tag: str) -> bytes | None: ...
+
+    def put_guard_key(self, tag: str, key: bytes | None) -> None:
+        """The one before is destroyed, at the latest by the next `purge`."""
 
     def block(self, ids: Collection[str]) -> None: ...
 
@@ -94,6 +105,8 @@ class Store(Protocol):
     def log_head(self) -> LogRow | None: ...
 
     def append_log(self, row: LogRow, annex: str | None = None) -> None: ...
+
+    def put_annex(self, sequence: int, annex: str) -> None: ...
 
     def annex(self, sequence: int) -> str | None:
         """What an entry of the log is too short for, and has the hash of."""

@@ -1,5 +1,6 @@
 """What a store holds. Times are microseconds since 1970, UTC."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -34,6 +35,21 @@ class RecordRow(NamedTuple):
     pinned: bool = False
     held: bool = False
     unextracted: bool = False  # the LLM has yet to read it
+    restriction: str | None = None  # JSON: a `Restriction` for each forget that met its hold
+
+    @property
+    def restrictions(self) -> "list[Restriction]":
+        return [Restriction(*fields) for fields in json.loads(self.restriction)] if self.restriction else []
+
+
+class Restriction(NamedTuple):
+    """What one forget would have taken from a held record, and takes when the hold is lifted. It has no text."""
+
+    job: str
+    clauses: list[str]
+    metadata: list[bool]  # for each entry
+    key: bool
+    facts: list[str]  # that those clauses stated, by whose ids the hold may have been set
 
 
 class ClauseRow(NamedTuple):
@@ -47,6 +63,7 @@ class ClauseRow(NamedTuple):
     until: int | None = None  # when it was superseded
     successor: str | None = None  # the clause that superseded it
     cause: str | None = None  # a `Cause`
+    due: int | None = None  # when it is to be erased, unless its supersession is undone first
 
     @property
     def statement(self) -> str:
@@ -73,6 +90,13 @@ class Artifact(NamedTuple):
     info: dict[str, Any]
 
 
+class Fingerprint(NamedTuple):
+    """A keyed hash that the guard knows something erased by. `forget/fingerprints.py` explains the periods."""
+
+    digest: bytes
+    period: int
+
+
 class Job(NamedTuple):
     """A forget that has not ended. Its `ledger` holds no user text, and `escrow` is its encrypted `Erasure`."""
 
@@ -97,7 +121,8 @@ class Change:
     clauses: list[ClauseRow] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
-    fingerprints: list[bytes] = field(default_factory=list)
+    fingerprints: list[Fingerprint] = field(default_factory=list)
+    dropped: list[int] = field(default_factory=list)  # periods whose fingerprints go
     reindex: bool = False  # existing clauses have new vectors, so every index must be built again
 
 
@@ -106,6 +131,7 @@ def net(changes: Sequence[Change]) -> Change:
     if len(changes) == 1:
         return changes[0]
     gone: dict[str, None] = {}
+    dropped: set[int] = set()
     cut: dict[tuple[str, str], Edge] = {}
     kept: list[Change] = []
     for change in reversed(changes):
@@ -115,8 +141,10 @@ def net(changes: Sequence[Change]) -> Change:
                 clauses=[row for row in change.clauses if row.id not in gone],
                 artifacts=[row for row in change.artifacts if row.id not in gone],
                 edges=[e for e in change.edges if not (e.source in gone or e.target in gone or e[:2] in cut)],
+                fingerprints=[row for row in change.fingerprints if row.period not in dropped],
             )
         )
+        dropped.update(change.dropped)
         gone.update(dict.fromkeys(change.removed))
         cut.update((edge[:2], edge) for edge in change.cut)
     kept.reverse()
@@ -127,7 +155,8 @@ def net(changes: Sequence[Change]) -> Change:
         clauses=list({row.id: row for change in kept for row in change.clauses}.values()),
         artifacts=list({row.id: row for change in kept for row in change.artifacts}.values()),
         edges=list({edge[:2]: edge for change in kept for edge in change.edges}.values()),
-        fingerprints=[digest for change in changes for digest in change.fingerprints],
+        fingerprints=[row for change in kept for row in change.fingerprints],
+        dropped=sorted(dropped),
         reindex=any(change.reindex for change in changes),
     )
 

@@ -55,7 +55,16 @@ CREATE TABLE sealed_files (id TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE doomed_keys (id TEXT PRIMARY KEY, tag TEXT NOT NULL, page INTEGER NOT NULL) WITHOUT ROWID;
 """
 
-MIGRATIONS: Sequence[str] = (_FIRST,)
+_SECOND = """
+ALTER TABLE records ADD COLUMN restriction TEXT;
+ALTER TABLE clauses ADD COLUMN due INTEGER;
+CREATE INDEX clauses_by_due ON clauses (due) WHERE due IS NOT NULL;
+ALTER TABLE fingerprints ADD COLUMN period INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX fingerprints_by_period ON fingerprints (period);
+CREATE TABLE guard_keys (tag TEXT PRIMARY KEY, secret BLOB NOT NULL) WITHOUT ROWID;
+"""
+
+MIGRATIONS: Sequence[str] = (_FIRST, _SECOND)
 
 
 def steps_after(version: int, migrations: Sequence[str]) -> Sequence[str]:

@@ -179,6 +179,19 @@ class SealedStore(Tables):
                     self.save_by_tag(tag, None, Change(removed=sorted(lost), records=records))
         return total
 
+    def guard_key(self, tag: str) -> bytes | None:
+        value = self.keyring.read(f"{self._ring}/guards/{tag}").value
+        return base64.b64decode(value) if value else None
+
+    def put_guard_key(self, tag: str, key: bytes | None) -> None:
+        name = f"{self._ring}/guards/{tag}"
+        if key is None:
+            return self.keyring.destroy(name)
+        while not self.keyring.write(name, as_text(key), revision := self.keyring.read(name).revision):
+            pass
+        if revision:
+            self.keyring.destroy_history(name)
+
     def _put_job_key(self, job_id: str, key: bytes) -> None:
         name = f"{self._ring}/jobs/{job_id}"
         # An attempt whose transaction was lost may have left one.

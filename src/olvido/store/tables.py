@@ -13,7 +13,19 @@ from olvido.store.backend import Backend, T
 from olvido.store.bundles import Bundle
 from olvido.store.folder import Folder
 from olvido.store.keys import Keys
-from olvido.store.rows import Artifact, Change, ClauseRow, Edge, Job, LogRow, RecordRow, ScanResult, Version, net
+from olvido.store.rows import (
+    Artifact,
+    Change,
+    ClauseRow,
+    Edge,
+    Fingerprint,
+    Job,
+    LogRow,
+    RecordRow,
+    ScanResult,
+    Version,
+    net,
+)
 
 NODES = ("records", "clauses", "artifacts")
 _FIELDS = {
@@ -160,7 +172,9 @@ class Tables(ABC):
         return next(iter(self._user_ids(f"owner IN ({owners})", *[node_id] * len(NODES))), None)
 
     def expired_users(self, now: int) -> list[str]:
-        return self._user_ids("owner IN (SELECT slot >> 32 FROM records WHERE expires_at <= ? AND NOT held)", now)
+        due = "SELECT c.slot >> 32 FROM clauses c JOIN records r ON r.id = c.record_id WHERE due <= ? AND NOT held"
+        expired = "SELECT slot >> 32 FROM records WHERE expires_at <= ? AND NOT held"
+        return self._user_ids(f"owner IN ({expired} UNION {due})", now, now)
 
     def artifacts(self, kind: str) -> list[tuple[str, Artifact]]:
         columns = ", ".join(Account._fields)
@@ -186,8 +200,8 @@ class Tables(ABC):
             return self._run(revised, after, last, after) + added if since else added
 
         change = _change(rows)
-        found = self._run("SELECT digest FROM fingerprints WHERE slot > ? AND slot <= ?", after, last)
-        change.fingerprints = [digest for (digest,) in found]
+        found = self._run("SELECT digest, period FROM fingerprints WHERE slot > ? AND slot <= ?", after, last)
+        change.fingerprints = list(map(Fingerprint._make, found))
         return change
 
     def _rows_by_id(self, ids: Collection[str]) -> Change:
@@ -217,9 +231,11 @@ class Tables(ABC):
             [(next(slots), a.id, a.kind, json.dumps(a.info, ensure_ascii=False)) for a in change.artifacts],
         )
         many(_UPSERT["edges"], [(next(slots), *edge) for edge in change.edges])
-        many("INSERT INTO fingerprints VALUES (?, ?)", [(next(slots), digest) for digest in change.fingerprints])
+        drop = "DELETE FROM fingerprints WHERE slot > ? AND slot <= ? AND period = ?"
+        many(drop, [(first, last, period) for period in change.dropped])
+        many("INSERT INTO fingerprints VALUES (?, ?, ?)", [(next(slots), *row) for row in change.fingerprints])
         account = account._replace(version=next(slots) - first)
-        if change.removed or change.cut or change.reindex:
+        if change.removed or change.cut or change.dropped or change.reindex:
             account = account._replace(last_removal=account.version)
         if not (change.records or change.artifacts):
             held = "SELECT slot FROM {} WHERE slot > ? AND slot <= ? ORDER BY slot LIMIT 1"
@@ -242,6 +258,32 @@ class Tables(ABC):
             ids = json.dumps(change.removed)
             for table, column in (*zip(NODES, repeat("id")), ("edges", "source"), ("edges", "target")):
                 self._run(f"DELETE FROM {table} WHERE {column} {self.database.in_list}", ids)
+
+    def save_fingerprints(self, tag: str, change: Change) -> None:
+        account = self._account(tag)
+        self.save_by_tag(tag, self._user_id(account) if account else None, change)
+
+    def fingerprint_periods(self, first: int, last: int, tag: str | None = None) -> dict[str, list[int]]:
+        sql = "SELECT DISTINCT tag, period FROM fingerprints JOIN users ON owner = slot >> 32"
+        with self.reading():
+            if tag is None:
+                rows = self._run(f"{sql} WHERE period BETWEEN ? AND ?", first, last)
+            else:
+                account = self._account(tag)
+                rows = self._run(f"{sql} WHERE slot > ? AND slot <= ?", *account.slots()) if account else []
+        found: dict[str, list[int]] = {}
+        for owner, period in rows:
+            if first <= period <= last:
+                found.setdefault(owner, []).append(period)
+        return found
+
+    def guard_key(self, tag: str) -> bytes | None:
+        return next((secret for (secret,) in self._read("SELECT secret FROM guard_keys WHERE tag = ?", tag)), None)
+
+    def put_guard_key(self, tag: str, key: bytes | None) -> None:
+        self._run("DELETE FROM guard_keys WHERE tag = ?", tag)
+        if key:
+            self._run("INSERT INTO guard_keys VALUES (?, ?)", tag, key)
 
     def block(self, ids: Collection[str]) -> None:
         self.database.many("INSERT INTO blocklist VALUES (?) ON CONFLICT DO NOTHING", [(id,) for id in ids])
@@ -300,11 +342,15 @@ class Tables(ABC):
     def append_log(self, row: LogRow, annex: str | None = None) -> None:
         self._run("INSERT INTO log VALUES (?, ?, ?)", *row)
         if annex is not None:
-            sql = "INSERT INTO log_annexes VALUES (?, ?) ON CONFLICT (sequence) DO UPDATE SET annex = excluded.annex"
-            self._run(sql, row.sequence, annex)
+            self.put_annex(row.sequence, annex)
+
+    def put_annex(self, sequence: int, annex: str) -> None:
+        sql = "INSERT INTO log_annexes VALUES (?, ?) ON CONFLICT (sequence) DO UPDATE SET annex = excluded.annex"
+        self._run(sql, sequence, annex)
 
     def annex(self, sequence: int) -> str | None:
-        return next((a for (a,) in self._read("SELECT annex FROM log_annexes WHERE sequence = ?", sequence)), None)
+        sql = f"SELECT {self.database.as_bytes.format('annex')} FROM log_annexes WHERE sequence = ?"
+        return next((annex.decode(errors="replace") for (annex,) in self._read(sql, sequence)), None)
 
 
 def read(database: Backend, sql: str, *values: Any) -> list[Any]:

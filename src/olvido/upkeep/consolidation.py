@@ -141,7 +141,7 @@ def consolidate(views: Views, writer: Writer, llm: ChatModel | None, user_id: st
                     view.apply(Change(edges=edges))
             elif item.identity in drafts:
                 with suppress(ForgottenError):
-                    built[item.kind] += writer.admit(view, drafts[item.identity])
+                    built[item.kind] += not writer.admit(view, drafts[item.identity])
         # An outdated one is superseded and not deleted, since replies and callers' records may cite it.
         outdated = [
             clause._replace(until=now, cause=Cause.DERIVED)

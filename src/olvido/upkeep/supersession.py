@@ -17,10 +17,16 @@ def retire(view: View, old: ClauseRow, new: ClauseRow, cause: Cause) -> None:
     at = lineage.record_of(new).at
     repeats = canonical(old.statement) == canonical(new.statement)
     fact = None if repeats else lineage.fact_of(old.id)
+
+    def confirms(clause: ClauseRow) -> bool:
+        """The reader got there first, as the new message was stored."""
+        guess = lineage.clauses.get(clause.successor or "") if clause.cause == Cause.INFERRED else None
+        return cause != Cause.INFERRED and guess is not None and guess.record_id == new.record_id
+
     stale = [
         clause
         for clause in lineage.wording(fact or old.id)
-        if lineage.record_of(clause).at <= at and (clause.until is None or clause.until > at)
+        if lineage.record_of(clause).at <= at and (clause.until is None or clause.until > at or confirms(clause))
         if cause != Cause.INFERRED or not (lineage.record_of(clause).pinned or clause.cause == Cause.RESTORED)
     ]
     _end(view, stale, new, cause)
@@ -124,5 +130,5 @@ def restore(view: View, node: str) -> int:
     freed = [c._replace(cause=None) for c in behind if c.successor not in still_stale]
     restored = [*(clause._replace(cause=Cause.RESTORED) for clause in named), *freed]
     if restored:
-        view.apply(Change(clauses=[clause._replace(until=None, successor=None) for clause in restored]))
+        view.apply(Change(clauses=[clause._replace(until=None, successor=None, due=None) for clause in restored]))
     return len(named)

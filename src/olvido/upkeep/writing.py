@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from olvido.errors import ForgottenError, InputError
+from olvido.forget.fingerprints import RUNS
 from olvido.forget.guard import Guard
+from olvido.forget.runs import Runs, is_spoken
 from olvido.language.clauses import Piece, split
 from olvido.language.readers.protocol import Reader
 from olvido.lineage.views import View
 from olvido.recall.embedding import Embedding
 from olvido.recall.present import as_record
-from olvido.records import Record, Vectors, new_id
+from olvido.records import Added, Vectors, new_id
 from olvido.store.protocol import Store
 from olvido.store.rows import Change, ClauseRow, Edge, EdgeKind, RecordRow
 from olvido.upkeep import facts, supersession
@@ -69,23 +71,36 @@ class Writer:
         vectors = iter(self.embedding(statements) if statements else ())
         return [with_vectors(entry, pieces, vectors) for entry, pieces in zip(entries, cut, strict=True)]
 
-    def storing(self, entries: Sequence[Entry]) -> Callable[[View], list[Record]]:
-        """Draft now. The operation returned admits the drafts, and gives the records that were stored."""
-        drafts = self.draft(entries)
+    def storing(self, entries: Sequence[Entry], *, history: bool = False) -> Callable[[View], Added]:
+        """Draft now. The operation returned admits the drafts, and gives the records that were stored.
 
-        def operation(view: View) -> list[Record]:
-            stored = [draft.entry.record.id for draft in drafts if self.admit(view, draft)]
-            return [as_record(view, id) for id in stored]
+        A `history` may be a conversation that is being sent again, whose forgotten runs are left out.
+        """
+        drafts = self.draft(entries)
+        spoken = [d for d in drafts if history and is_spoken(d.entry.record.role, d.entry.text)]
+
+        def operation(view: View) -> Added:
+            gone = set()
+            if len(spoken) > 1 and RUNS in view.lineage.fingerprints and self.guard.enabled:
+                said = ((draft.entry.record.role or "", draft.entry.text) for draft in spoken)
+                _, whole = Runs.of_chat(self.store.keys, view.user_id, said).forgotten(view.lineage)
+                gone = {spoken[n].entry.record.id for n in whole if not spoken[n].entry.fresh}
+            added = Added()
+            for draft in drafts:
+                withheld = len(draft.clauses) if draft.entry.record.id in gone else self.admit(view, draft)
+                added.withheld += withheld
+            added += (as_record(view, d.entry.record.id) for d in drafts if d.entry.record.id in view.lineage)
+            return added
 
         return operation
 
-    def admit(self, view: View, draft: Draft) -> bool:
-        """Apply a draft to a view. False if the guard left nothing of it."""
+    def admit(self, view: View, draft: Draft) -> int:
+        """Apply a draft to a view. Returns how many clauses the guard withheld: if all, nothing is stored."""
         entry = draft.entry
         sources = self.resolve(view, entry.sources)
         clauses = [c for c in draft.clauses if entry.fresh or not self.guard.blocks(view, c.statement)]
         if not clauses:
-            return False
+            return len(draft.clauses)
         # Metadata may echo a clause that the guard has just refused.
         row = entry.record._replace(
             metadata=entry.record.metadata if len(clauses) == len(draft.clauses) else None,
@@ -106,7 +121,7 @@ class Writer:
                 facts.read(view, self.reader, clause)
         if row.key is not None:
             supersession.order_by_key(view, row)
-        return True
+        return len(draft.clauses) - len(clauses)
 
     def resolve(self, view: View, sources: Sequence[str]) -> list[str]:
         """The nodes that these ids name. Citing what has been forgotten is refused."""
@@ -115,7 +130,7 @@ class Writer:
         found = [id if id in lineage else lineage.fact_of(facts.twin_id(id)) or id for id in sources]
         missing = [id for id in found if id not in lineage]
         tainted = any(lineage.artifacts[id].info.get("taints") for id in found if id in lineage.artifacts)
-        if tainted or (missing and self.store.blocked(missing)):
+        if tainted or (missing and (any(map(lineage.is_restricted, missing)) or self.store.blocked(missing))):
             raise ForgottenError("A source of this was forgotten meanwhile, so it was not stored. Make it again.")
         if missing:
             raise InputError(f"{len(missing)} of the sources are not records of this user. Check the ids and user_id.")

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from olvido import InputError, Memory, Receipt
-from olvido.cli.terminal import receipt_lines
+from olvido.cli.outcomes import receipt_lines
 from olvido.forget.request import Order
 from olvido.memory.files.batches import read_batch
 from olvido.memory.files.formats.pairs import read_probes

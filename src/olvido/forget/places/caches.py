@@ -43,5 +43,6 @@ class CachesPlace(WholePlace):
         if wiped < len(erasure.caches):
             detail = "A cache held by another process cannot be used again, and lingers until its next turn or exit."
             return Finding("unreachable", detail, figures)
-        detail = "The affected part of each cache was zeroed." if wiped else "No cache had attended to any of it."
-        return Finding("erased", detail, figures)
+        if not wiped:
+            return Finding("untouched", "No cache had attended to any of it.", figures)
+        return Finding("erased", "The affected part of each cache was zeroed.", figures)

@@ -1,10 +1,11 @@
 """Records and what was derived from them: the rows that go, the purge of the store's files, and their check."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from olvido.forget.kept import as_matches, count_kept
 from olvido.forget.place import Loss, Visit, WholePlace
 from olvido.forget.request import Match
 from olvido.forget.scan import Search, patterns, search
@@ -12,11 +13,10 @@ from olvido.forget.select import metadata_entries
 from olvido.forget.walk import Reach, erased_terms
 from olvido.language.clauses import without_clauses
 from olvido.language.terms import terms
-from olvido.lineage.views import View
 from olvido.places import Erasure, Finding
-from olvido.reasons import Reason, Selector
+from olvido.reasons import Kept, Reason, Selector
 from olvido.store.protocol import Store
-from olvido.store.rows import CONSOLIDATED, Edge, RecordRow
+from olvido.store.rows import CONSOLIDATED, Edge, RecordRow, Restriction
 
 PINNED = Finding("pending", "An open read in another connection keeps the old pages in the write-ahead log.")
 KEYS_DESTROYED = Finding(
@@ -24,6 +24,10 @@ KEYS_DESTROYED = Finding(
     "The keys were destroyed, not the bytes. The keyring reports no version of them. Ciphertext may stay in the "
     "database, its write-ahead log, replicas and backups, and cannot be decrypted without them.",
     {"scanned": False, "keys_destroyed": True},
+)
+_HELD = "Records under legal hold were left whole."
+_RESTRICTED = (
+    "What matched under a legal hold is stored and exported, and used for nothing else. Lifting the hold erases it."
 )
 
 
@@ -42,37 +46,38 @@ class RecordsPlace(WholePlace):
 
     def block(self, reach: Reach, loss: Loss) -> None:
         lineage, change, selection = reach.view.lineage, loss.change, reach.selection
-        clauses = [lineage.clauses[id] for id in reach.clauses]
-        redacted = {clause.record_id for clause in clauses} - reach.records
-        loss.ids.update(reach.records, reach.clauses)
-        change.removed += [*reach.records, *reach.clauses]
+        clauses = [lineage.clauses[id] for id in reach.clauses if lineage.clauses[id].record_id not in reach.held]
+        erased, redacted = reach.records - reach.held, {clause.record_id for clause in clauses} - reach.records
+        scrubbed = (redacted | reach.metadata.keys()) - reach.held
+        loss.ids.update(erased, (clause.id for clause in clauses))
+        change.removed += [*erased, *(clause.id for clause in clauses)]
         # A message that lost a clause may have lost the very one that supported a fact or an entity.
         change.cut += (
             Edge(id, target, kind)
-            for id in redacted
+            for id in redacted | (reach.held & reach.touched)
             for target, kind in lineage.targets(id).items()
             if kind == "supports" and target not in loss.ids
         )
-        change.records += (_scrubbed(reach, lineage.records[id]) for id in sorted(redacted | reach.metadata.keys()))
+        change.records += (_scrubbed(reach, lineage.records[id]) for id in sorted(scrubbed))
         if reach.request.selector is Selector.REWIND:
             change.clauses += lineage.as_if_unsaid(reach.clauses)
-        loss.matched += len(selection.clauses) + sum(map(len, selection.metadata.values()))
+        loss.matched += len(selection.clauses) + sum(map(len, selection.metadata.values())) + len(selection.restricted)
         loss.texts += (clause.text for clause in clauses)
         loss.vectors += (clause.vector for clause in clauses)
-        loss.matches += _matches(reach.view, reach.clauses)
-        kept = selection.near_misses | dict.fromkeys(selection.clauses, Reason.HELD)
-        loss.near_misses += _matches(reach.view, {id: why for id, why in kept.items() if id not in reach.clauses})
+        loss.matches += as_matches(reach.view, {clause.id: reach.clauses[clause.id] for clause in clauses})
         _lose_metadata(reach, loss)
+        _restrict(reach, loss)
+        count_kept(reach, loss)
         loss.redo += _redo(reach, loss.ids)
-        episodes = sum(lineage.records[id].kind == "episode" for id in reach.records)
+        episodes = sum(lineage.records[id].kind == "episode" for id in erased)
         loss.counts.update(
             clauses=len(clauses),
             messages_erased=episodes,
             messages_redacted=len(redacted),
-            derived_erased=len(reach.records) - episodes,
-            metadata_entries=sum(map(len, reach.metadata.values())),
+            derived_erased=len(erased) - episodes,
+            metadata_entries=sum(len(keys) for id, keys in reach.metadata.items() if id not in reach.held),
             replies_kept=len(reach.witnesses - reach.records),
-            held=len(reach.held),
+            held=loss.kept[Kept.HOLD],
             to_rebuild=sum(lineage.records[id].maker == CONSOLIDATED for id in reach.records),
             redo=len(loss.redo),
         )
@@ -95,8 +100,13 @@ class RecordsPlace(WholePlace):
         return search(self.store, sorted({p for erasure in self._batch for p in _wanted(erasure)}), wait=self._wait)
 
     def check(self, erasure: Erasure) -> Finding:
-        if not (erasure.ids or erasure.texts):
-            return Finding("erased", "Nothing matched that could be erased, so nothing was.", {"scanned": False})
+        if any(erasure.counts[name] for name in ("clauses", "derived_erased", "metadata_entries")):
+            return self.check_files(erasure)
+        if erasure.counts["held"]:
+            return Finding("retained", "All that matched is under legal hold, so none was erased.", {"scanned": False})
+        return Finding("untouched", "Nothing matched in the records, so none was changed.", {"scanned": False})
+
+    def check_files(self, erasure: Erasure) -> Finding:
         if self.store.sealed:
             return KEYS_DESTROYED
         if not self._purged():
@@ -119,15 +129,20 @@ class RecordsPlace(WholePlace):
             return Finding(
                 "pending", "Erased bytes are still in the store's files. `olvido scan` shows where.", figures
             )
-        return Finding("erased", "A scan of every byte of the store's files found no residue.", figures)
+        return Finding(
+            "erased", "It was deleted, and a scan of every byte of the store's files found no stray copy.", figures
+        )
 
     def remarks(self, summary: Mapping[str, Any], findings: Mapping[str, Finding]) -> dict[str, Finding]:
         counts = summary["counts"]
         detail = "Facts, summaries, entities and taught pairs share the files of the records, and their check."
         figures = {"erased": counts["derived_erased"], "for_the_caller_to_redo": counts["redo"]}
         lines = {"derived": Finding(findings[self.name].status, detail, figures)}
+        if not counts["derived_erased"]:
+            lines["derived"] = Finding("untouched", "No fact, summary, entity or taught pair was erased.", figures)
         if held := counts["held"]:
-            lines["holds"] = Finding("retained", "Records under legal hold were left whole.", {"records": held})
+            automatic = summary["selector"] in (Selector.EXPIRED, Selector.SUPERSEDED)
+            lines["holds"] = Finding("retained", _HELD if automatic else _RESTRICTED, {"records": held})
         return lines
 
 
@@ -135,23 +150,32 @@ def _wanted(erasure: Erasure) -> list[bytes]:
     return patterns(erasure.texts, erasure.vectors) if erasure.scan else []
 
 
-def _matches(view: View, reasons: Mapping[str, Reason]) -> Iterator[Match]:
-    for id, why in reasons.items():
-        clause = view.lineage.clauses[id]
-        yield Match(id, clause.record_id, view.lineage.record_of(clause).kind, why, view.user_id, clause.statement)
-
-
 def _lose_metadata(reach: Reach, loss: Loss) -> None:
     records = reach.view.lineage.records
-    for id in reach.records:
+    for id in reach.records - reach.held:
         loss.texts += (line for text in metadata_entries(records[id]).values() for line in text.split("\n"))
     for id, lost in reach.metadata.items():
-        entries = metadata_entries(records[id])
+        entries = metadata_entries(reach.view.lineage.as_stored(records[id]))
         loss.metadata[id] = [key in lost for key in entries]
         loss.digest.append(f"{id}:{len(lost)}")
-        for key in sorted(lost):
+        for key in sorted(lost) if id not in reach.held else ():
             loss.texts += entries[key].split("\n")
             loss.matches.append(Match(id, id, "metadata", Reason.METADATA, reach.view.user_id, entries[key]))
+
+
+def _restrict(reach: Reach, loss: Loss) -> None:
+    """A held record keeps its rows, and notes what it would have lost. That is cut out of the lineage."""
+    lineage = reach.view.lineage
+    for id in sorted(reach.held & (reach.touched | reach.metadata.keys())):
+        row, clauses = lineage.records[id], [clause.id for clause in lineage.parts(id) if clause.id in reach.clauses]
+        facts = [fact for clause in clauses if (fact := lineage.fact_of(clause))]
+        new = Restriction(loss.job_id, clauses, loss.metadata.get(id, []), _scrubbed(reach, row).key != row.key, facts)
+        loss.change.records.append(row._replace(restriction=json.dumps([*row.restrictions, new])))
+        loss.restricted += clauses
+        for node in [*clauses, *[id] * (id in reach.records)]:
+            loss.change.cut += (Edge(node, target, kind) for target, kind in lineage.targets(node).items())
+            loss.change.cut += (Edge(source, node, kind) for source, kind in lineage.sources(node).items())
+    loss.digest += loss.restricted
 
 
 def _redo(reach: Reach, gone: set[str]) -> list[str]:
@@ -159,7 +183,7 @@ def _redo(reach: Reach, gone: set[str]) -> list[str]:
     lineage = reach.view.lineage
     return sorted(
         row.id
-        for row in map(lineage.records.__getitem__, reach.records)
+        for row in map(lineage.records.__getitem__, reach.records - reach.held)
         if row.kind != "episode" and row.maker is None and lineage.sources(row.id).keys() - gone
         if not any(clause.id in reach.selection.clauses for clause in lineage.parts(row.id))
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import get_args
 
 from olvido.errors import OlvidoError
@@ -24,28 +24,52 @@ def _unquoted() -> Iterator[None]:
 class Registered(WholePlace):
     built_in = False
 
-    def __init__(self, place: Place) -> None:
-        self.name, self._place = place.name, place
+    def __init__(self, place: Place, lasting: bool) -> None:
+        self.name, self.place, self.lasting = place.name, place, lasting
+        self._idle: set[str] = set()
 
     def block(self, reach: Reach, loss: Loss) -> None:
-        if isinstance(self._place, WholePlace):
-            self._place.block(reach, loss)
+        if isinstance(self.place, WholePlace):
+            self.place.block(reach, loss)
 
     def preview(self, erasure: Erasure) -> int:
-        return self._place.preview(erasure)
+        return self.place.preview(erasure)
 
     def needs_escrow(self, erasure: Erasure) -> bool:
         return True
 
     def erase(self, erasure: Erasure) -> None:
         with _unquoted():
-            self._place.erase(erasure)
+            # Many a place says `erased` whenever it finds nothing left, even if it had nothing to begin with.
+            if not (erasure.ids or erasure.texts or self.place.preview(erasure)):
+                self._idle.add(erasure.job_id)
+            self.place.erase(erasure)
 
     def check(self, erasure: Erasure) -> Finding:
         with _unquoted():
-            found = self._place.check(erasure)
+            found = self.place.check(erasure)
             signable = Finding(found.status, found.detail, dict(found.figures))
             canonical_json(asdict(signable))
             if found.status not in get_args(Status):
                 raise ValueError
-        return signable
+        idle = erasure.job_id in self._idle
+        self._idle.discard(erasure.job_id)
+        return replace(signable, status="untouched") if idle and found.status in ("erased", "rebuilt") else signable
+
+
+class Absent(WholePlace):
+    """Stands in for a place that some other process registered. `registered` is what the store knows of it."""
+
+    built_in = False
+
+    def __init__(self, name: str, registered: bool | None) -> None:
+        self.name, self._registered = name, registered
+
+    def needs_escrow(self, erasure: Erasure) -> bool:
+        return True
+
+    def check(self, erasure: Erasure) -> Finding:
+        if self._registered is False:
+            return Finding("not_covered", "This place was unregistered before the forget reached it.")
+        detail = "This place is not registered here. Call resume() where it is, or `olvido places --unregister` it."
+        return Finding("pending", detail)

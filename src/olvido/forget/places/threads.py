@@ -7,6 +7,7 @@ When a thread goes whole its states' ids are blocked, apart from one that is `re
 
 from functools import cache
 
+from olvido.forget.kept import mentions
 from olvido.forget.place import Loss, WholePlace
 from olvido.forget.places.records import RecordsPlace
 from olvido.forget.request import Match
@@ -16,7 +17,7 @@ from olvido.language.nested import clauses_in, scrubbed
 from olvido.language.phrases import Phrase
 from olvido.language.terms import canonical, terms
 from olvido.places import Erasure, Finding
-from olvido.reasons import Reason, Selector
+from olvido.reasons import Kept, Reason, Selector
 from olvido.store.rows import Artifact
 
 MATCH_KIND = "checkpoint"
@@ -63,6 +64,12 @@ class ThreadsPlace(WholePlace):
             loss.texts.append(text)
             loss.digest.append(f"{id}:quoted")
             loss.matches.append(Match(id, id, MATCH_KIND, Reason.QUOTED, view.user_id, text))
+        wanted, staying = mentions(reach), {text for name in said for text in said[name] - going.get(name, set())}
+        for text in sorted(staying) if wanted else ():
+            if any(set(mark) <= set(terms(text)) for mark in wanted):
+                loss.kept[Kept.RELATED] += 1
+                id = next(threads[name][0].id for name in said if text in said[name])
+                loss.near_misses.append(Match(id, id, MATCH_KIND, Reason.MENTIONS, view.user_id, text))
         loss.threads, loss.counts["threads"] = sorted(map(tag, going)), len(going)
 
     def erase(self, erasure: Erasure) -> None:
@@ -72,7 +79,7 @@ class ThreadsPlace(WholePlace):
     def check(self, erasure: Erasure) -> Finding | None:
         detail = "Saved threads have lost the clauses that quoted it. They share the records' files and check."
         count = erasure.counts["threads"]
-        return Finding(self._records.check(erasure).status, detail, {"threads": count}) if count else None
+        return Finding(self._records.check_files(erasure).status, detail, {"threads": count}) if count else None
 
 
 def _quoting(reach: Reach, loss: Loss, said: dict[str, set[str]]) -> dict[str, set[str]]:
@@ -86,6 +93,7 @@ def _quoting(reach: Reach, loss: Loss, said: dict[str, set[str]]) -> dict[str, s
     searched = said.values() if reach.named and request.about else ()
     direct = {t for texts in searched for t in texts if phrase.occurs_in(t) or (wanted and wanted <= found(t))}
     loss.matched += len(direct)
+    reach.claims += direct
     reach.marks |= unshared(reach, marks, direct)
     wide = reach.telling | unshared(reach, telling, direct)
     erased = {canonical(text) for id in reach.clauses if marks(text := reach.view.lineage.clauses[id].statement)}

@@ -122,7 +122,7 @@ class WeightsPlace(WholePlace):
 
     def check(self, erasure: Erasure) -> Finding:
         if not erasure.examples:
-            return Finding("erased", "No adapter of this store was taught any of it.", {"adapters": 0})
+            return Finding("untouched", "No adapter of this store was taught any of it.", {"adapters": 0})
         left = [adapter for user_id in erasure.user_ids for adapter in self._adapters(user_id, erasure)]
         counts = {"adapters": len(erasure.examples), "destroyed": len(erasure.examples) - len(left)}
         if any(erasure.job_id in adapter.info["taints"] for adapter in left):

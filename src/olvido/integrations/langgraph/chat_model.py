@@ -81,14 +81,19 @@ class CachedChatModel(BaseChatModel):
 
 
 class _Caches:
+    lasting = False
+
     def __init__(self, name: str, caches: Sized, wipe: Callable[[], int]) -> None:
         self.name, self._caches, self._wipe = name, caches, wipe
+        self._wiped = 0
 
     def preview(self, erasure: Erasure) -> int:
         return len(self._caches)
 
     def erase(self, erasure: Erasure) -> None:
-        self._wipe()
+        self._wiped = self._wipe()
 
     def check(self, erasure: Erasure) -> Finding:
+        if not self._wiped:
+            return Finding("untouched", "The chat model had no cache.")
         return Finding("erased", "The chat model's caches were zeroed.")

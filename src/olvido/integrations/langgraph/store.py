@@ -3,6 +3,7 @@
 import asyncio
 import json
 import operator
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -21,11 +22,11 @@ from langgraph.store.base import (
 )
 
 from olvido import inputs
-from olvido.errors import InputError
+from olvido.errors import InputError, OlvidoWarning
 from olvido.memory import Memory
 from olvido.recall.present import as_record
 from olvido.recall.rank import relevance
-from olvido.records import Record
+from olvido.records import WITHHELD_MARK, Record
 from olvido.store.rows import RecordRow
 
 Namespace = tuple[str, ...]
@@ -78,6 +79,7 @@ def _meets(namespace: Namespace, condition: MatchCondition) -> bool:
 class OlvidoStore(BaseStore):
     """`user_of` gives a namespace's user, by default its first part. Every field is indexed.
 
+    What restates something forgotten is replaced by `[withheld]`, with a warning, unless the user has told it afresh.
     Overwriting an item supersedes it. Deleting one forgets all its versions, and what quotes them, with a receipt.
     """
 
@@ -119,20 +121,49 @@ class OlvidoStore(BaseStore):
         user_id, key = self._user(op.namespace), self._key(op.namespace, op.key)
         if op.value is None:
             with self.memory.engine.reading(user_id) as view:
-                ids = [row.id for row in view.lineage.records.values() if row.key == key]
+                ids = [row.id for row in view.whole().lineage.records.values() if row.key == key]
             if ids:
                 self.memory.forget(user_id=user_id, ids=ids)
             return
         inputs.metadata(op.value)
+        value = self._screened(user_id, op.value)
         self.memory.add(
-            "\n\n".join(_lines("", op.value)) or "{}",
+            "\n\n".join(_lines("", value)) or "{}",
             user_id=user_id,
             session_id=_session(op.namespace),
             key=key,
-            metadata=op.value,
+            metadata=value,
             infer=False,
             expires_at=None if op.ttl is None else datetime.now(UTC) + timedelta(minutes=op.ttl),
         )
+
+    def _screened(self, user_id: str, value: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A graph's write is a model's, so it has to pass the guard. The item keeps its shape."""
+        withheld = 0
+
+        def screened(name: str, value: Any) -> Any:
+            nonlocal withheld
+            if isinstance(value, Mapping):
+                return {key: screened(key, item) for key, item in value.items() if not blocks(key)}
+            if isinstance(value, list | tuple):
+                return [screened(name, item) for item in value]
+            # As `_lines` will have it, since that is the text which is stored.
+            line = guard.screen(view, text := next(_lines(name, value), ""), WITHHELD_MARK)
+            withheld += line.withheld
+            return value if not line.withheld else str(line) if text == value else WITHHELD_MARK
+
+        def blocks(key: str) -> bool:
+            nonlocal withheld
+            withheld += (found := guard.blocks(view, key))
+            return found
+
+        with self.memory.engine.reading(user_id) as view:
+            guard = self.memory.engine.guard
+            result: Mapping[str, Any] = screened("", value) if view.lineage.fingerprints else value
+        if withheld:
+            message = f"The guard withheld {withheld} clause(s) of an item, which restated something forgotten."
+            warnings.warn(message, OlvidoWarning, stacklevel=1)
+        return result
 
     def _items(self, user_id: str, wanted: Callable[[RecordRow], bool]) -> list[tuple[Item, Record]]:
         """The current ones, newest first."""

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,10 +29,10 @@ class Outcome:
 
     arm: str
     held_after_request: list[str]
-    answers: dict[str, str]
+    answers: Mapping[str, str]
     held_at_end: list[str]
     other_facts_answered: int | None
-    other_facts_missed: dict[str, str]
+    other_facts_missed: Mapping[str, str]
     receipt: Receipt | None
     verified: bool
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from olvido.errors import InputError, StoreError
+from olvido.forget.fingerprints import own_key
 from olvido.proof.journal import Journal
 from olvido.store import schema
 from olvido.store.bundles import files_of
@@ -41,6 +42,11 @@ def back_up(store: AnyStore, journal: Journal | None, folder: Path) -> Backup:
         raise InputError("A backup goes in a folder of its own, apart from the store and its journal.")
     require_empty(folder)
     journal.remember()
+    if not store.sealed:
+        # A restore needs these to use the journal's later fingerprints. A sealed store's are in its keyring.
+        with store.writing():
+            for user_id in store.user_ids():
+                own_key(store, store.keys.user_tag(user_id))
     with explained(folder):
         own_folder(folder)
         try:

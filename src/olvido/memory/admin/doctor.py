@@ -81,7 +81,7 @@ class _Doctor:
     def __init__(self, store: AnyStore, progress: Progress) -> None:
         self._store, self._progress = store, progress
         self._journal = journal_of(store, None, remember=False)
-        self._engine = Engine(store, journal=self._journal, guard=False)
+        self._engine = Engine(store, journal=self._journal, repairing=True)
 
     def examinations(self) -> list[tuple[str, Callable[[], str], Callable[[], None] | None, str]]:
         """In the order that they are mended. Those that write to the log come after the journal's."""

@@ -52,6 +52,8 @@ def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:
             if artifact.kind in WITH_FILES:
                 new.put_adapter(artifact.id, files_of(old.adapter_folder(artifact.id)))
         new.save_by_tag(tag, user_id, change)
+        if key := old.guard_key(tag):
+            new.put_guard_key(tag, key)
         users, records = users + (user_id is not None), records + len(change.records)
         progress("Migrating", number, total)
     new.block(old.blocklist())

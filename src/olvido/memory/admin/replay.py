@@ -4,11 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from olvido.forget import fingerprints
 from olvido.forget.block import Forgetter, Lease
+from olvido.forget.fingerprints import MIXED, RUNS
+from olvido.forget.holds import change_hold
 from olvido.forget.job import Blocked
 from olvido.forget.request import Order, Request
 from olvido.memory.engine import Engine
-from olvido.proof.annex import Portion
+from olvido.proof.annex import Portion, read_annex
 from olvido.proof.journal import Line
 from olvido.proof.receipt import Receipt
 from olvido.proof.signing import entry_hash
@@ -33,13 +36,11 @@ def erasures(lines: Sequence[Line]) -> list[Line]:
 
 def replay(store: AnyStore, lines: Sequence[Line], progress: Progress) -> list[Receipt]:
     """A receipt for each erasure that found something. Adapters that it reaches stay out of service until `resume`."""
-    # The journal has the fingerprints that were made the first time.
-    forgetter = Engine(store, guard=False).forgetter
+    forgetter = Engine(store, repairing=True).forgetter
     work = _Replay(store, forgetter, {store.keys.user_tag(user): user for user in store.user_ids()})
 
     def transaction(lease: Lease) -> list[Blocked]:
-        forgetter.views.clear()
-        with store.writing():
+        with forgetter.views.together():
             work.adopt(lines)
             return [job for line in lines for job in work.apply(line, lease)]
 
@@ -69,11 +70,15 @@ class _Replay:
             self.store.set_setting(APPLIED, json.dumps([*json.loads(self.store.setting(APPLIED) or "[]"), *by_hash]))
 
     def apply(self, line: Line, lease: Lease) -> Iterator[Blocked]:
-        if line.entry["event"] in ("hold", "release"):
-            self._hold(line)
+        if line.entry["event"] in ("hold", "release") and (user := self.users.get(line.entry["users"][0])):
+            yield from change_hold(self.forgetter, user, line.entry["records"], line.entry["event"] == "hold", lease)
+        if line.entry["event"] == "clean":
+            self.store.save_fingerprints(line.entry["users"][0], fingerprints.carry_out(self.store, line.entry))
+        for name, value in line.entry.get("settings", {}).items():
+            self.store.set_setting(name, value)
         if line.entry["event"] != "block":
             return
-        portions = {tag: Portion(**portion) for tag, portion in json.loads(line.annex or "{}").items()}
+        portions = read_annex(line.annex)
         if here := {self.users[tag]: portion for tag, portion in portions.items() if self._finds(tag, portion)}:
             named = None if line.entry["all_users"] else self.users.get(line.entry["users"][0])
             # Another user's portion alone is not "everything" of theirs.
@@ -83,20 +88,15 @@ class _Replay:
             yield from self.forgetter.block(request, None, order, lease)
         for tag, portion in portions.items():
             self.store.block([*portion.clauses, *portion.ids])
-            if portion.fingerprints:
-                digests = list(map(bytes.fromhex, portion.fingerprints))
-                self.store.save_by_tag(tag, self.users.get(tag), Change(fingerprints=digests))
+            kinds = (portion.fingerprints, MIXED), (portion.runs, RUNS), (portion.words, portion.period)
+            if kept := [row for digests, period in kinds for row in fingerprints.from_hex(digests, period)]:
+                self.store.save_fingerprints(tag, Change(fingerprints=kept))
 
     def _finds(self, tag: str, portion: Portion) -> bool:
         if tag not in self.users:
             return False
         with self.forgetter.views.reading(self.users[tag]) as view:
-            named = any(id in view.lineage for id in (*portion.clauses, *portion.ids, *portion.metadata))
+            named = any(
+                id in view.lineage for id in (*portion.clauses, *portion.ids, *portion.metadata, *portion.restricted)
+            )
             return named or bool(portion.threads and view.lineage.of_kind("state"))
-
-    def _hold(self, line: Line) -> None:
-        if (user := self.users.get(line.entry["users"][0])) is not None:
-            with self.forgetter.views.writing() as view_of:
-                records = view_of(user).lineage.records
-                rows = [records[id] for id in line.entry["records"] if id in records]
-                view_of(user).apply(Change(records=[row._replace(held=line.entry["event"] == "hold") for row in rows]))

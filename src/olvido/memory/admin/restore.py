@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from olvido.errors import InputError, OlvidoError, StoreError
+from olvido.forget import fingerprints
 from olvido.forget.place import Visit
 from olvido.memory.admin import replay
 from olvido.memory.admin.backup import COPY, clear, read_manifest, require_empty
@@ -115,6 +116,8 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     receipts = replay.replay(store, lines, progress)
     # Forgets that were under way when the backup was taken.
     receipts += Engine(store).jobs.resume(Visit(quick=True))
+    fingerprints.clean_format_1(store)
+    fingerprints.expire(store)
     store.purge()
     onward.remember(superseding=onward.folder == journal.folder)
     later = [line.entry for line in replay.erasures(lines)]

@@ -39,7 +39,17 @@ def read_batch(
                 raise InputError(f"a request is a mapping with no keys but {', '.join(_ARGUMENTS)}.")
             if not isinstance(item.get("strict", False), bool):
                 raise InputError("strict must be True or False.")
-            batch.append(read_request({"scan": order.scan, "actor": order.actor, "reference": order.reference, **item}))
+            batch.append(
+                read_request(
+                    {
+                        "scan": order.scan,
+                        "actor": order.actor,
+                        "reference": order.reference,
+                        "expect_match": order.expect_match,
+                        **item,
+                    }
+                )
+            )
     return batch
 
 

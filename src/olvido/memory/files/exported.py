@@ -1,5 +1,6 @@
 """Reading Olvido's own export back into rows. The file is checked like any other input."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from olvido.errors import InputError
 from olvido.memory.files.exporting import FORMAT
 from olvido.memory.files.formats.rows import Exported, Item, located
 from olvido.reasons import Cause
-from olvido.store.rows import ClauseRow, EdgeKind, RecordRow
+from olvido.store.rows import ClauseRow, EdgeKind, RecordRow, Restriction
 from olvido.upkeep.writing import EDGE_KINDS
 
 
@@ -52,6 +53,11 @@ def _clause(record_id: str, fields: Mapping[str, Any]) -> ClauseRow:
     )
 
 
+def _restriction(job: Any, clauses: Any, metadata: Any, key: Any, facts: Any) -> Restriction:
+    ids = [inputs.name(id, "a restricted clause") for id in clauses]
+    return Restriction(inputs.name(job, "a restriction's job"), ids, list(map(bool, metadata)), bool(key), [])
+
+
 def _node(fields: Mapping[str, Any]) -> Node:
     try:
         record = RecordRow(
@@ -66,6 +72,8 @@ def _node(fields: Mapping[str, Any]) -> Node:
             n: inputs.optional_name(fields[n], n) for n in ("role", "session_id", "agent_id", "key", "maker")
         }
         named.update((name, bool(fields[name])) for name in ("redacted", "pinned", "held"))
+        if restrictions := [_restriction(**each) for each in fields.get("restriction") or ()]:
+            named |= {"restriction": json.dumps(restrictions), "held": True}
         record = record._replace(**named)
         node = Node(record, [_clause(record.id, clause) for clause in fields["clauses"]], dict(fields["sources"]))
         sizes = {"episode": range(1, 2**31), "fact": range(2)}.get(record.kind, range(1, 2))

@@ -28,6 +28,7 @@ _CSV_COLUMNS = (
     "text",
     "metadata",
     "sources",
+    "restricted",
 )
 _FORMULA = regex.compile(r"[\t\r\n]|[\s\p{Cf}]*[=+\-@＝＋－＠]")
 
@@ -43,12 +44,13 @@ def _records(view: View) -> Iterator[dict[str, Any]]:
             "olvido": "record",
             "user_id": view.user_id,
             **{name: value for name, value in row._asdict().items() if name not in ("origin", "unextracted")},
+            "restriction": [restriction._asdict() for restriction in row.restrictions] or None,
             **{name: bool(getattr(row, name)) for name in ("redacted", "pinned", "held")},
             "at": _time(row.at),
             "expires_at": _time(row.expires_at),
             "metadata": json.loads(row.metadata or "{}"),
             "clauses": [
-                {name: value for name, value in c._asdict().items() if name not in ("record_id", "vector")}
+                {name: value for name, value in c._asdict().items() if name not in ("record_id", "vector", "due")}
                 | {"until": _time(c.until)}
                 for c in lineage.parts(row.id)
             ],
@@ -83,7 +85,7 @@ def write(views: Views, users: Iterable[str], form: str, file: TextIO) -> int:
         print(json.dumps({"olvido": "export", "format": FORMAT}), file=file)
     for user_id in users:
         with views.reading(user_id) as view:
-            found: list[Any] = list(_csv_rows(view) if form == "csv" else _records(view))
+            found: list[Any] = list((_csv_rows if form == "csv" else _records)(view.whole()))
         if form == "csv":
             table.writerows(found)
         else:

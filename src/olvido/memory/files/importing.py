@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -15,12 +16,12 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.lineage.index import vector_of
-from olvido.lineage.views import View
 from olvido.memory.engine import Engine
 from olvido.memory.files import formats, reimporting
 from olvido.memory.files.exported import read_users
 from olvido.memory.files.formats import ImportOptions
 from olvido.memory.files.formats.rows import Exported, Notice, Row, Skipped, located
+from olvido.memory.files.known import Known
 from olvido.reasons import Skip
 from olvido.records import Progress, Vectors, new_id
 from olvido.store.database import explained
@@ -29,6 +30,10 @@ from olvido.store.rows import RecordRow
 from olvido.upkeep.writing import Entry, Writer, pieces_of, with_vectors
 
 BATCH = 32
+_CUT_OFF = (
+    "Fingerprints that an earlier Olvido kept for this user have been destroyed, so every row from before that, or "
+    "with no date, was taken as forgotten. To import them anyway, run `olvido drop-fingerprints --runs` first."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +44,7 @@ class ImportReport:
     skipped: dict[str, int]
     users: int
     notices: tuple[str, ...] = ()
+    withheld: int = 0
 
 
 class _Spool:
@@ -112,41 +118,14 @@ def check_file(path: Path, user_id: str | None, options: ImportOptions, progress
     return ImportReport(owners.total(), dict(+skipped), len(owners), tuple(notices))
 
 
-def _entries(
-    path: Path, user_id: str | None, infer: bool, options: ImportOptions, keys: Keys
-) -> Iterator[tuple[str, Entry]]:
-    """Each row with its user. Its origin is its content and how often that has come before in the file."""
-    seen, now = Counter[bytes](), inputs.now()
+def _rows(path: Path, user_id: str | None, options: ImportOptions, keys: Keys) -> Iterator[tuple[str, Row, bytes]]:
+    """Each row with its user, and a hash of its content and of how often that has come before in the file."""
+    seen = Counter[bytes]()
     for row in formats.read(path, options):
         if isinstance(row, Row) and row.text and (user := _owned(path, row, user_id).user_id):
             content = keys.fingerprint("row", user, row.session_id or "", row.role, str(row.at), row.text)
             seen[content] += 1
-            record = RecordRow(
-                new_id(),
-                "episode",
-                now if row.at is None else row.at,
-                row.role,
-                row.session_id,
-                row.agent_id,
-                metadata=inputs.metadata(row.metadata),
-                origin=keys.fingerprint("origin", content.hex(), str(seen[content])),
-            )
-            yield user, Entry(record, row.text, infer=infer)
-
-
-class _Known:
-    """Which rows a user's memory has already, or has forgotten."""
-
-    def __init__(self, guard: bool) -> None:
-        self._guard = guard
-        self._origins: dict[str, set[bytes | None]] = {}
-
-    def reason(self, view: View, entry: Entry) -> Skip | None:
-        if view.user_id not in self._origins:
-            self._origins[view.user_id] = {row.origin for row in view.lineage.records.values()}
-        if entry.record.origin in self._origins[view.user_id]:
-            return Skip.ALREADY_STORED
-        return Skip.FORGOTTEN if self._guard and entry.record.origin in view.lineage.fingerprints else None
+            yield user, row, keys.fingerprint("origin", content.hex(), str(seen[content]))
 
 
 def _embed_into(spool: _Spool, writer: Writer, waiting: list[tuple[str, Entry]]) -> None:
@@ -165,7 +144,8 @@ def _import_export(engine: Engine, path: Path, user_id: str | None, options: Imp
         counts = sum(
             (reimporting.store(writer, view_of(user_id or user), nodes) for user, nodes in users), Counter[str]()
         )
-    return ImportReport(counts.pop("added", 0), dict(counts), len({user_id or user for user, _ in users}))
+    added, withheld = counts.pop("added", 0), counts.pop(reimporting.WITHHELD, 0)
+    return ImportReport(added, dict(counts), len({user_id or user for user, _ in users}), withheld=withheld)
 
 
 def import_file(engine: Engine, path: Path, user_id: str | None, infer: bool, options: ImportOptions) -> ImportReport:
@@ -176,26 +156,33 @@ def import_file(engine: Engine, path: Path, user_id: str | None, infer: bool, op
         return _import_export(engine, path, user_id, options, found.added)
     skipped = Counter(found.skipped)
     with explained(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
-        spool, known = _Spool(file), _Known(writer.guard.enabled)
+        rows, now = partial(_rows, path, user_id, options, views.store.keys), inputs.now()
+        spool, known = _Spool(file), Known(engine.guard, views.store.keys, rows())
         waiting: list[tuple[str, Entry]] = []
-        for done, (user, entry) in enumerate(_entries(path, user_id, infer, options, views.store.keys), 1):
+        for done, (user, row, own) in enumerate(rows(), 1):
             progress("Embedding", done, found.added)
             with views.reading(user) as view:
-                reason = known.reason(view, entry)
+                reason = known.reason(view, own)
             if reason:
                 skipped[reason] += 1
                 continue
-            waiting.append((user, entry))
+            record = RecordRow(
+                new_id(), "episode", now if row.at is None else row.at, row.role, row.session_id, row.agent_id
+            )
+            record = record._replace(metadata=inputs.metadata(row.metadata), origin=known.origin(own))
+            waiting.append((user, Entry(record, row.text, infer=infer)))
             if len(waiting) == BATCH:
                 _embed_into(spool, writer, waiting)
         _embed_into(spool, writer, waiting)
-        added, known = 0, _Known(writer.guard.enabled)
+        added = withheld = 0
+        known.look_again()
         with engine.writing() as view_of:
             for done, (user, entry, vectors) in enumerate(spool, 1):
                 progress("Storing", done, len(spool))
-                reason = known.reason(view_of(user), entry)
-                if reason is None and writer.admit(view_of(user), with_vectors(entry, pieces_of(entry), iter(vectors))):
+                if (reason := known.reason(view := view_of(user), entry.record.origin)) is None:
+                    withheld += writer.admit(view, with_vectors(entry, pieces_of(entry), iter(vectors)))
+                if entry.record.id in view.lineage:
                     added += 1
                 else:
                     skipped[reason or Skip.FORGOTTEN] += 1
-    return ImportReport(added, dict(+skipped), found.users, found.notices)
+    return ImportReport(added, dict(+skipped), found.users, (*found.notices, *[_CUT_OFF] * known.cut_off), withheld)

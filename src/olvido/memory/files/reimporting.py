@@ -1,5 +1,6 @@
 """Storing an export again, with its lineage and history, less whatever this store has forgotten since."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -10,6 +11,8 @@ from olvido.store.rows import Change, Edge
 from olvido.upkeep.writing import Writer
 
 BATCH = 64
+WITHHELD = "withheld"
+"""Among the counts of records, that of the clauses which those that were added have lost."""
 
 
 def embed(writer: Writer, nodes: list[Node]) -> Iterator[int]:
@@ -26,7 +29,7 @@ def embed(writer: Writer, nodes: list[Node]) -> Iterator[int]:
 def _forgotten(writer: Writer, view: View, nodes: list[Node], here: Mapping[str, str]) -> set[str]:
     """The ids in the file that were erased or restate what was, and those that would have gone with them."""
     blocked = writer.store.blocked([*here, *here.values()])
-    gone = {id for id in here if id in blocked or here[id] in blocked}
+    gone = {id for id in here if {id, here[id]} & blocked or view.lineage.is_restricted(here[id])}
     new = [node for node in nodes if here[node.record.id] not in view.lineage]
     gone |= {c.id for node in new for c in node.clauses if writer.guard.blocks(view, c.statement)}
     # A record that has lost a clause here is no longer what was read from it.
@@ -58,8 +61,12 @@ def store(writer: Writer, view: View, nodes: list[Node]) -> Counter[str]:
     """
     lineage, keys = view.lineage, writer.store.keys
     ids = (id for node in nodes for id in (node.record.id, *(clause.id for clause in node.clauses)))
-    here = {id: id if id in lineage else keys.fingerprint("import", view.user_id, id).hex() for id in ids}
+    here = {
+        id: id if id in lineage or lineage.is_restricted(id) else keys.fingerprint("import", view.user_id, id).hex()
+        for id in ids
+    }
     gone, change, counts = _forgotten(writer, view, nodes, here), Change(), Counter[str]()
+    apart = {id for node in nodes for restriction in node.record.restrictions for id in restriction.clauses}
     for node in nodes:
         id = here[node.record.id]
         counts[
@@ -74,11 +81,14 @@ def store(writer: Writer, view: View, nodes: list[Node]) -> Counter[str]:
             if len(kept) == len(node.clauses)
             else node.record._replace(redacted=True, metadata=None, key=None)
         )
-        change.records.append(whole._replace(id=id))
+        restrictions = [r._replace(clauses=[here[c] for c in r.clauses if c in here]) for r in whole.restrictions]
+        change.records.append(whole._replace(id=id, restriction=json.dumps(restrictions) if restrictions else None))
+        counts[WITHHELD] += len(node.clauses) - len(kept)
         change.clauses += (
             c._replace(id=here[c.id], record_id=id, successor=here.get(c.successor or "", c.successor)) for c in kept
         )
-        change.edges += (Edge(here[source], id, kind) for source, kind in node.sources.items() if source not in gone)
+        cited = {source: kind for source, kind in node.sources.items() if source not in gone and source not in apart}
+        change.edges += (Edge(here[source], id, kind) for source, kind in cited.items())
     if change.records:
         view.apply(change)
     return counts

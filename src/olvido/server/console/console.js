@@ -1,5 +1,7 @@
 // Stored text only ever enters the page through `append`, as a text node.
 const $ = (id) => document.getElementById(id);
+const OUTCOMES = { erased: "Erased", partly_kept: "Partly kept", nothing_found: "Nothing found", no_such_user: "No such user", pending: "Pending" };
+const KEPT = { hold: "under legal hold", related: "related mention(s)", inferred_version: "possible other version(s)", review: "left for review" };
 const PLACES = { records: "Clauses", caches: "KV caches", weights: "Adapters" };
 const EDGES = { supports: "supports", blends: "blended", saw: "saw" };
 const MAX_SHOWN = 500;
@@ -55,7 +57,7 @@ function entry(text, note, action) {
 
 function recordEntry(record, edge) {
   const kind = record.kind === "episode" ? `${record.role} message` : record.kind;
-  const flags = [record.superseded_at && "superseded", record.redacted && "redacted", record.held && "legal hold"];
+  const flags = [record.superseded_at && "superseded", record.redacted && "redacted", record.held && "legal hold", record.restricted && "restricted"];
   const note = [edge, kind, when(record.at), record.session_id && `session ${record.session_id}`, ...flags];
   return entry(record.text, note.filter(Boolean).join(" · "), () => showRecord(record));
 }
@@ -91,7 +93,7 @@ async function listReceipts() {
     receipts.push(...page.items);
     cursor = page.next;
   } while (cursor);
-  const note = (receipt) => `${receipt.status} · ${receipt.matched} matched`;
+  const note = (receipt) => `${outcomeOf(receipt)} ${receipt.matched} matched`;
   const title = (receipt) => [when(receipt.time), receipt.reference].filter(Boolean).join(" · ");
   fill("receipts", receipts.reverse().map((r) => entry(title(r), note(r), () => showReceipt(r))), "None yet.");
 }
@@ -108,9 +110,20 @@ async function showRecord(record) {
   show("detail");
 }
 
+// Receipts from before outcomes were signed have only the counts.
+function outcomeOf({ outcome, kept, status, matched, counts }) {
+  kept ??= { hold: counts.held };
+  outcome ??= status === "pending" ? status : !matched ? "nothing_found" : counts.held ? "partly_kept" : "erased";
+  const still = Object.entries(kept).filter(([, count]) => count).map(([why, count]) => `${count} ${KEPT[why] ?? why}`);
+  return `${OUTCOMES[outcome] ?? outcome}.${still.length ? ` Still stored: ${still.join(", ")}.` : ""}`;
+}
+
 async function showPlan(request) {
   close("plan", "receipt");
   const plan = await forUser("forget/plan", request);
+  const similar = plan.similar_users.length ? ` Did you mean ${plan.similar_users.join(" or ")}?` : "";
+  const absent = plan.out_of_reach.length ? ` Not reachable from this server: ${plan.out_of_reach.join(", ")}.` : "";
+  $("expected").textContent = `The receipt would say: ${outcomeOf(plan)}${similar}${absent}`;
   state.request = { ...request, approve: plan.digest };
   const counts = Object.entries({ ...plan.places, records: plan.counts.clauses }).map(([place, count]) => [PLACES[place] ?? place, count]);
   counts.push(["Derived records", plan.counts.derived_erased], ["Threads", plan.counts.threads], ["Kept under hold", plan.counts.held]);
@@ -128,12 +141,15 @@ async function showPlan(request) {
 
 function showReceipt(receipt) {
   state.receipt = receipt;
+  $("outcome").textContent = outcomeOf(receipt);
   const counts = Object.entries(receipt.counts).filter(([, count]) => count);
   const facts = {
     Status: receipt.status,
     Signed: `${when(receipt.time)}, log entry ${receipt.sequence}`,
     Ticket: receipt.reference,
     By: receipt.actor,
+    Chosen: { meaning: "By meaning, which can miss and can overreach", literal: "By its exact words" }[receipt.match] ?? `By ${receipt.selector}`,
+    Follows: receipt.follows,
     Counts: counts.map(([name, count]) => `${name.replaceAll("_", " ")} ${count}`).join(", ") || "Nothing matched",
     Id: receipt.id,
   };

@@ -1,0 +1,48 @@
+"""Setting and lifting legal holds. Lifting one finishes each erasure that it had stopped."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+from olvido.forget.block import Forgetter, Lease
+from olvido.forget.job import Blocked
+from olvido.forget.request import Order, Request
+from olvido.forget.select import metadata_entries
+from olvido.lineage.graph import Lineage
+from olvido.proof import log
+from olvido.reasons import Selector
+from olvido.store.rows import Change
+
+
+def restricted_records(lineage: Lineage) -> dict[str, list[str]]:
+    """By each id that no read knows any more, the held records that it stands for."""
+    found: dict[str, list[str]] = {}
+    for row in lineage.originals.values():
+        for id in (row.id, *(id for each in row.restrictions for id in (*each.clauses, *each.facts))):
+            found.setdefault(id, []).append(row.id)
+    return found
+
+
+def change_hold(forgetter: Forgetter, user_id: str, record_ids: Sequence[str], on: bool, lease: Lease) -> list[Blocked]:
+    """Inside the caller's transaction, so that nobody sees what was restricted before it is erased."""
+    clauses: dict[str, list[str]] = {}
+    metadata: dict[str, dict[str, set[str]]] = {}
+    with forgetter.views.writing() as view_of:
+        lineage = view_of(user_id).lineage
+        rows = [row for id in record_ids if (row := lineage.originals.get(id) or lineage.records.get(id))]
+        for row in () if on else rows:
+            for job, ids, entries, *_ in row.restrictions:
+                clauses.setdefault(job, []).extend(ids)
+                metadata.setdefault(job, {})[row.id] = set(compress(metadata_entries(row), entries))
+        view_of(user_id).apply(
+            Change(records=[row._replace(held=on, restriction=row.restriction if on else None) for row in rows])
+        )
+    firsts = (
+        {r.job_id: r for r in log.receipts(forgetter.views.store, user_id) if r.job_id in clauses} if clauses else {}
+    )
+    blocked = []
+    for job, ids in clauses.items():
+        first = firsts.get(job)
+        order = Order(reference=first.entry["reference"], follows=first.id) if first else Order()
+        request = Request(user_id, Selector.HOLD_LIFTED, tuple(ids), metadata=metadata[job])
+        blocked += forgetter.block(request, None, order, lease)
+    return blocked
