@@ -34,4 +34,4 @@ class MissingExtraError(OlvidoError):
 
 
 class OlvidoWarning(UserWarning):
-    """Part of an input was not read. It comes before anything is changed, so making it an error stops the call."""
+    """Part of an input was not read, or was withheld. It comes before anything is changed, so making it an error stops the call."""

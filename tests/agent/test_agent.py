@@ -41,7 +41,7 @@ def test_a_forget_during_generation_stops_the_reply(memory, store):
 
 def test_the_guard_keeps_it_from_the_user_too(memory):
     memory.add("I have epilepsy.", user_id="ana")
-    memory.forget(user_id="ana", everything=True)
+    memory.forget(user_id="ana", about="epilepsy")
     assert Agent(memory, lambda messages: "You have epilepsy.").chat("Well?", user_id="ana") == WITHHELD
     assert everything(memory) == "Well?"
 

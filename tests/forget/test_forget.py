@@ -142,8 +142,8 @@ class TestGuard:
     @pytest.fixture(autouse=True)
     def erased(self, fast):
         [self.other] = fast.add("I sail.", user_id="ana")
-        fast.add("I am allergic to penicillin. My locker code is 73915.", user_id="ana", session_id="s")
-        fast.forget(user_id="ana", session_id="s")
+        [said] = fast.add("I am allergic to penicillin. My locker code is 73915.", user_id="ana")
+        fast.forget(user_id="ana", ids=[said.id])
 
     @pytest.mark.parametrize("said", ["I am allergic to penicillin", "Mind your PENICILLIN allergy!", "Try 73915."])
     def test_a_model_cannot_store_it_again(self, fast, said):

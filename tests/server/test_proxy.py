@@ -100,7 +100,7 @@ def test_erased_text_in_resent_history_reaches_neither_the_model_nor_the_store(c
     for about in ("allergic to vancorex", "I am ill"):
         server.receipt(server("forget", user_id="una", about=about, match="literal"))
     upstream.answer = lambda _: "You are allergic to vancorex. Bees are fine."
-    assert ask(client, "una", [*history, user("And now?")])["content"] == "Bees are fine."
+    assert ask(client, "una", [*history, user("And now?")])["content"] == "[withheld] Bees are fine."
     sent = upstream.requests[-1]["messages"]
     assert "vancorex" not in json.dumps(sent)
     assert [message.get("content") for message in sent[:4]] == ["I keep bees.", "Anything else?", None, "Booked."]
@@ -120,3 +120,28 @@ def test_a_reply_overtaken_by_a_forget_is_an_error_and_is_not_stored(client, ser
     with pytest.raises(openai.APIError, match="forgotten"):
         ask(client, "ola", [user("I have gout.")], stream)
     assert server.texts("ola") == []
+
+
+@pytest.mark.parametrize("selector", [{"everything": True}, {"session_id": "s"}])
+def test_history_is_caught_after_a_whole_user_or_session_went(client, server, upstream, selector):
+    name, session = f"eli-{len(str(selector))}", {"extra_headers": {"X-Olvido-Session": "s"}}
+    upstream.answer = lambda _: "Sorry to hear about the vancorex."
+    history = [{"role": "system", "content": "Be brief."}, user("im allergic to vancorex")]
+    history += [ask(client, name, history, **session), {"role": "assistant", "tool_calls": [CALL]}]
+    history += [{"role": "tool", "tool_call_id": "c1", "content": "Flagged vancorex."}]
+    assert server.receipt(server("forget", user_id=name, **selector))["counts"]["word_fingerprints"] == 0
+    upstream.answer = lambda _: "Hello."
+    raw = client.chat.completions.with_raw_response.create(model="m", messages=[*history, user("Hi.")], user=name)
+    sent = json.dumps(upstream.requests[-1])
+    assert ("vancorex" in sent, "Be brief." in sent, server.texts(name)) == (False, True, ["Hi.", "Hello."])
+    assert int(raw.headers["x-olvido-erased-from-history"]) >= 4
+
+
+def test_advice_reaches_the_client_and_what_is_withheld_is_marked_and_counted(client, server, upstream):
+    ask(client, "ivo", [user("I take insulin.")])
+    server.receipt(server("forget", user_id="ivo", about="insulin", match="literal"))
+    advice = "Call 999 now. Do not give insulin to someone who is unconscious."
+    upstream.answer = lambda _: f"{advice} You take insulin."
+    raw = client.chat.completions.with_raw_response.create(model="m", messages=[user("He collapsed!")], user="ivo")
+    assert (raw.parse().choices[0].message.content, raw.headers["x-olvido-withheld"]) == (f"{advice} [withheld]", "1")
+    assert server.texts("ivo")[-1] == advice

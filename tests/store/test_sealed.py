@@ -114,7 +114,7 @@ def test_migration_keeps_lineage_blocklist_guard_log_and_adapters(fast, store, k
     target = tmp_path / "sealed" if to == "folder" else request.getfixturevalue("postgres").new_database()
     [gone] = fast.add("I have epilepsy.", user_id="ana")
     fast.add("I have gout.", user_id="left")
-    receipts = [fast.forget(user_id="ana", ids=[gone.id]), fast.forget(user_id="left", everything=True)]
+    receipts = [fast.forget(user_id="ana", ids=[gone.id]), fast.forget(user_id="left", about="gout", match="literal")]
     [bees] = fast.add("I keep bees.", user_id="ana", metadata={"n": 1})
     fast.derive("A beekeeper.", sources=[bees], user_id="ana")
     fast.add("I live in Oslo. I moved to Bergen.", user_id="bo")

@@ -1,5 +1,6 @@
 import itertools
 import time
+from datetime import timedelta
 
 import pytest
 from helpers import current, everything, hashed, on_disk, reply, texts
@@ -149,7 +150,7 @@ def test_forgetting_a_fact_takes_its_earlier_values(fast):
 
 
 def test_a_policy_can_erase_superseded_values(store):
-    with Memory(store, embedder=hashed, superseded="erase") as memory:
+    with Memory(store, embedder=hashed, superseded="erase", erase_inferred_after=timedelta()) as memory:
         memory.add("I live in Trondheim.", user_id="ana")
         assert on_disk(store, "Trondheim")
         memory.add("I live in Bergen.", user_id="ana")
@@ -170,9 +171,8 @@ def test_expiry_and_legal_hold(fast, store, monkeypatch):
         assert [receipt.entry["selector"] for receipt in reopened.resumed] == ["expired"]
     assert not on_disk(store, "asthma", "Wheezy")
     receipt = fast.forget(user_id="ana", everything=True)
-    assert (receipt.places["holds"].status, current(fast)) == ("retained", ["I owe 900."])
+    assert (receipt.places["holds"].status, current(fast), everything(fast)) == ("retained", [], "I owe 900.")
     fast.hold(held, user_id="ana", on=False)
-    fast.expire()
     assert fast.users() == []
 
 
@@ -213,7 +213,7 @@ def test_an_llm_finds_implicit_updates_and_its_failures_lose_nothing(store, mini
 
 def test_the_erasing_policy_holds_for_an_import_too(store, tmp_path):
     (tmp_path / "notes.txt").write_text("I live in Bergen.")
-    with Memory(store, embedder=hashed, superseded="erase") as memory:
+    with Memory(store, embedder=hashed, superseded="erase", erase_inferred_after=timedelta()) as memory:
         memory.add("I live in Trondheim.", user_id="ana")
         assert on_disk(store, "Trondheim")
         memory.import_file(tmp_path / "notes.txt", user_id="ana")

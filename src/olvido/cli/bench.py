@@ -60,6 +60,18 @@ def memory(
 
 
 @app.command()
+def guard(
+    preset: Annotated[str, typer.Option(help="held-out or development.")] = "held-out",
+    data: Annotated[Path | None, typer.Option(help="A folder of cases of your own. Default: Olvido's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """What the guard withholds after a forget: restatements, synonyms and harmless sentences."""
+    from olvido.lab.bench.guard import run
+
+    publish(partial(run, preset, data), as_json)
+
+
+@app.command()
 def rollback(
     model: Model = DEFAULT_MODEL,
     preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",

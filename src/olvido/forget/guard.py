@@ -177,9 +177,10 @@ def _of_words(reach: Reach) -> Iterator[tuple[str, ...]]:
         # "Noted." and "Thank you!" give nothing away, and must stay sayable.
         if marks(claim):
             yield "clause", canonical(claim)
-        for mark in guarding(claim, reach.request.about):
+        subjects = attribution.subjects(claim, user_id)
+        for mark in guarding(claim, reach.request.about, subjects):
             yield "mark", *mark
-            yield from (("subject", *mark, subject) for subject in attribution.subjects(claim, user_id))
+            yield from (("subject", *mark, subject) for subject in subjects)
     for origin in filter(None, (lineage.record_of(lineage.clauses[id]).origin for id in reach.clauses)):
         yield "message", origin[: runs.SIZE].hex()
 

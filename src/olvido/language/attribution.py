@@ -32,6 +32,8 @@ _ROLES = {word: [group[0] for group in _GROUPS if word in group] for group in _G
 _TAGS = {"you": "YOU", "your": "YOUR", "i": "I", "im": "I", "ive": "I", "we": "I", "my": "MY", "our": "MY"}
 _TAGS |= dict.fromkeys("anyone anybody someone somebody everyone people others patients".split(), "OTHER")
 _RECORD_NAMES = frozenset("user pt patient client customer caller applicant candidate contact".split())
+_LINKS = grammar.ADVERBS | {"is", "'s"}
+_OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\p{Greek}]|\p{Greek}{2}")
 _ENGLISH_ENDINGS = ("s", "ed", "ing", "ate", "tion", "ly", "al", "ic", "ine")
 _TOKEN = regex.compile(r"(?i)(?<=\w)'(?:s|t|m|re|ve|d|ll)\b|[^\W_]+|[,;:?(=|—–]|(?<=\w\s)-(?=\s)")
 # "401k", "500mg", "1500" and "covid19" have digits, but many people share them.
@@ -72,7 +74,8 @@ _NO_CLAIM = _rule(
 )
 _STILL = _rule(r"(?:still|yet|again|already|last|since|any more|anymore|these days|so far|today|tonight) ")
 _ORDER = _rule(
-    rf"(?:^|[,:] )(?:(?:never|always|don 't) |(?!{_PERSON}|HIT|\w+ing ){_MODIFIER}(?:YOUR|the|a|an|that|with) )|wise to "
+    rf"(?:^|[,:] )(?:(?:never|always|don 't) |(?!{_PERSON}|HIT|\w+ing ){_MODIFIER}(?:YOUR|the|a|an|that|with) )"
+    r"|it (?:is|'s) \w+ to "
 )
 _DEFINITE = _rule(rf"(?:the|that) {_MODIFIER}{{0,2}}$")
 _UNREAL = _rule(rf"^(?:{_ANY}{{0,2}}(?:{_MODAL}|{_ATTITUDE}) |(?:an?|to|the|with|from|,) |{_ANY}{{9}}|{_ANY}+, )")
@@ -169,7 +172,7 @@ def _has_identifier(sentence: str, hit: frozenset[str]) -> bool:
 
 def _is_foreign(rest: list[str]) -> bool:
     """`is_english` knows six languages. Any other shows as another script, or as mostly unknown words."""
-    if any(regex.match(r"[^\p{Latin}\p{Greek}]|\p{Greek}{2}", word) for word in rest):
+    if any(map(_OTHER_SCRIPT.match, rest)):
         return True
     unknown = sum(zipf(word) <= UNKNOWN and not word.endswith(_ENGLISH_ENDINGS) for word in rest)
     return len(rest) > 1 and (not is_english(rest) or (unknown > 1 and unknown > 0.6 * len(rest)))
@@ -191,14 +194,12 @@ def _mask(
     for token, word, following, hit in zip(written, folded, [*folded[1:], ""], hits, strict=True):
         before, capital = tags[-1] if tags else "", token[0].isupper()
         # "Client is on insulin" is a note on the user. "Client software" and "the user can click" are not.
-        acts = (
-            following in grammar.ADVERBS | {"is", "'s"} or _opens_note(following) or (before and following[-1:] == "s")
-        )
         recorded = word in _RECORD_NAMES and (before in ("", ":") or (before, word) == ("the", "user"))
+        acts = recorded and (following in _LINKS or _opens_note(following) or (before and following.endswith("s")))
         if word == "'s" and before in ("THEM", "USER"):
             tags[-1] = "THEIR" if before == "THEM" else "YOUR"
             tags.append("own")
-        elif (recorded and (acts or word == "pt")) or (word in own_names and (capital or zipf(word) < 4.4)):
+        elif acts or (recorded and word == "pt") or (word in own_names and (capital or zipf(word) < 4.4)):
             tags.append(user)
         elif word in _ROLES:
             # "Your son" and a note's bare "Son" are the user's; "the boy in the story" is not.
@@ -221,7 +222,7 @@ def _ties(before: list[str], after: list[str], *, own: bool, common: bool) -> bo
     advice = not named and _ORDER.search(left) and (common or {"never", "always"} & set(before))
     # A possessive takes the fact for granted even inside a condition: "if you miss your insulin".
     if own and _OWNED.search(left):
-        return not advice
+        return not (advice or "can help YOU " in left)
     if _SUPPOSED.search(left):
         return False
     if named:
@@ -234,8 +235,8 @@ def _ties(before: list[str], after: list[str], *, own: bool, common: bool) -> bo
         return False
     if nearest and who in ("YOU", "I") and not _UNREAL.search(between := nearest["between"]):
         particular = _STILL.search(whole) or regex.match(r"were |had |\w+ed ", between)
-        # "I converted the units" is the assistant at work.
-        chore = who == "I" and between in ("", "'ve ", "have ") and after[:1] == ["the"]
+        # "I converted the units" or "I don't have data on it" is the assistant at work.
+        chore = who == "I" and (between.startswith("don 't have") or (between in ("", "'ve ") and after[:1] == ["the"]))
         if not chore and (particular or not _NO_CLAIM.search(left[: nearest.start()])):
             return True
     # "The loan" points back at something known, and with "you" about, it is the user's.

@@ -1,5 +1,6 @@
 """The terms by which a claim can be recognised when it is said in other words."""
 
+from collections.abc import Collection
 from itertools import combinations
 from typing import TypeAlias
 
@@ -16,6 +17,7 @@ PAIR = 9.0
 RAREST_PAIR = 10.6
 SOLE_TERM = 5.3
 TELLING = 5.0
+ALONE = 4.5
 
 
 def by_rarity(text: str) -> dict[str, float]:
@@ -45,7 +47,13 @@ def telling(text: str) -> set[Mark]:
     return marks(text) | {(term,) for term, frequency in by_rarity(text).items() if frequency < TELLING}
 
 
-def guarding(claim: str, about: str) -> set[Mark]:
-    """The marks that make the guard look at a sentence: the claim's, and the request's if those are its words."""
-    named = marks(about) if about and set(terms(about)) <= set(terms(claim)) else set()
-    return marks(claim) | named
+def guarding(claim: str, about: str, subjects: Collection[str]) -> set[Mark]:
+    """The marks that make the guard look at a sentence: the claim's, and the words of it that the request names.
+
+    If it names none, any of the claim's rarer terms will do, apart from whom it is about.
+    """
+    ranked, named = by_rarity(claim), [term for term in by_rarity(about) if term in set(terms(claim))]
+    if named and len(named) == len(by_rarity(about)):
+        return marks(claim) | marks(about) | {tuple(sorted(named[:2]))}
+    people = set(stems(list(subjects)))
+    return marks(claim) | {(term,) for term in list(ranked)[:RAREST] if ranked[term] < ALONE and term not in people}

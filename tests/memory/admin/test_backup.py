@@ -58,7 +58,6 @@ def test_a_restore_applies_every_later_erasure_with_the_live_store_gone(store, b
         assert memory.get(said.id).metadata == ({} if sealed else {"n": 1})
         assert memory.verify(receipts).ok
         assert memory.add(reply("I have epilepsy."), user_id="ana") == []
-        assert memory.add(reply("I have asthma."), user_id="newcomer") == []
         with pytest.raises(ForgottenError):
             memory.derive("Again.", sources=[said], user_id="ana")
         memory.forget(user_id="cy", everything=True)
@@ -80,11 +79,13 @@ def test_holds_and_rewinds_are_applied_in_order(live, store, backup, journal):
     live.hold(released, user_id="ana", on=False)
     live.forget(user_id="ana", ids=[source.id, released.id])
     live.rewind(moved, user_id="ana")
-    assert current(live) == ["A summary for the court.", "I live in Oslo."]
+    assert current(live) == ["I live in Oslo."]
     lose(live, store)
     restore_backup(backup, store, journal=journal)
     with Memory(store, embedder=hashed) as memory:
-        assert current(memory) == ["A summary for the court.", "I live in Oslo."]
+        assert current(memory) == ["I live in Oslo."]
+        assert [record.text for record in memory.export(user_id="ana") if record.restricted] == [summary.text]
+        assert memory.verify().ok
 
 
 def test_threads_and_adapters_in_the_backup_are_reached(live, store, backup, journal, tiny):
