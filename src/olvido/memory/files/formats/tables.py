@@ -10,6 +10,7 @@ import regex
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.language.terms import fold
+from olvido.memory.files.formats.cells import shown
 from olvido.memory.files.formats.dates import day_first, parse_date
 from olvido.memory.files.formats.rows import ImportOptions, Row, located
 
@@ -38,12 +39,13 @@ _HEADER_WITHIN = 30
 
 
 class Table(NamedTuple):
-    """`header` is the number of the row that names the `columns`."""
+    """`header` is the number of the row that names the `columns`. `above` are earlier rows too full to be titles."""
 
     lines: Lines
     header: int
     columns: dict[str, int]
     width: int
+    above: tuple[int, ...]
 
 
 def plain_name(name: str) -> str:
@@ -59,11 +61,14 @@ def column_names(options: ImportOptions) -> Columns:
 
 
 def _candidates(lines: Lines, rows: Iterable[tuple[int, list[str]]], names: Columns) -> Iterator[Table]:
+    above: list[int] = []
     for number, row in itertools.islice(rows, _HEADER_WITHIN):
         cells = [plain_name(cell) for cell in row]
         columns = {f: cells.index(name) for f, known in names.items() for name in reversed(known) if name in cells}
         if "text" in columns:
-            yield Table(lines, number, columns, len(cells))
+            yield Table(lines, number, columns, len(cells), tuple(above))
+        if sum(map(bool, cells)) > 1:
+            above.append(number)
 
 
 def _best(tables: Iterable[Table]) -> Table | None:
@@ -105,22 +110,28 @@ def _csv_lines(file: TextIO, delimiter: str, first: int) -> Lines:
     return lines
 
 
-def table_fields(table: Table) -> Iterator[tuple[str, dict[str, str]]]:
-    """The rows under the header, less blank ones and repeats of it."""
+def check_width(table: Table, number: int, cells: list[str]) -> None:
+    if any(cell.strip() for cell in cells[table.width :]):
+        raise InputError(f"row {number}: it has more cells than the header. Put quotes round text with separators.")
+
+
+def table_fields(table: Table, ids: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, str]]]:
+    """The rows under the header, less blank ones and repeats of it. The fields in `ids` are read as they are shown."""
     rows = itertools.dropwhile(lambda row: row[0] < table.header, table.lines())
     _, titles = next(rows)
     for number, cells in rows:
-        if any(cell.strip() for cell in cells[table.width :]):
-            raise InputError(f"row {number}: it has more cells than the header. Put quotes round text with separators.")
+        check_width(table, number, cells)
         if any(cell.strip() for cell in cells) and cells != titles and cells != ["```"]:
             cells += [""] * len(titles)
-            yield f"row {number}", {field: cells[column].strip() for field, column in table.columns.items()}
+            where = f"row {number}"
+            fields = {field: cells[column].strip() for field, column in table.columns.items()}
+            yield where, fields | {f: shown(cells[table.columns[f]], f"{where}: the {f}") for f in ids if f in fields}
 
 
 def read_table(table: Table, options: ImportOptions) -> Iterator[Row]:
     dates = (cells["date"] for _, cells in table_fields(table)) if "date" in table.columns else ()
     dayfirst = day_first(dates, options.date_order)
-    for where, cells in table_fields(table):
+    for where, cells in table_fields(table, ids=("user", "session")):
         with located(where):
             role, text = inputs.message(
                 {"role": role_named(cells.get("role", "")), "content": cells["text"]}, "the row"
