@@ -13,6 +13,7 @@ from olvido.errors import (
     MissingExtraError,
     ModelError,
     OlvidoError,
+    OlvidoWarning,
     PlanChangedError,
     StoreError,
 )
@@ -71,6 +72,7 @@ __all__ = [
     "ModelError",
     "Notes",
     "OlvidoError",
+    "OlvidoWarning",
     "OpenAIModel",
     "Place",
     "Plan",

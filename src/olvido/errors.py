@@ -27,3 +27,7 @@ class ModelError(OlvidoError):
 
 class MissingExtraError(OlvidoError):
     """An optional dependency is not installed."""
+
+
+class OlvidoWarning(UserWarning):
+    """Part of an input was not read. It comes before anything is changed, so making it an error stops the call."""

@@ -76,13 +76,18 @@ def forget(
 
 
 def _forget_file(memory: Memory, file: Path, order: Order, *, dry_run: bool, yes: bool, as_json: bool) -> None:
-    asked = read_batch(file, order)
+    notices: list[str] = []
+    asked = read_batch(file, order, notices.append)
+    if dry_run or yes:
+        for notice in notices:
+            say(notice, err=True)
     if dry_run or not yes:
         plans = [memory.engine.forgetter.plan(request) for request, _ in asked]
         lines = [line for n, plan in enumerate(plans, 1) for line in (f"Request {n}.", *_plan_lines(plan))]
         if dry_run:
             return report(as_json, [plan.to_dict() for plan in plans], lines)
-        _confirm(lines)
+        # Next to the question, where a long plan cannot scroll them away.
+        _confirm([*lines, *notices])
     _report_receipts(as_json, memory.engine.forget(asked), "")
 
 

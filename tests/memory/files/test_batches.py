@@ -46,6 +46,7 @@ def test_requests_share_one_scan_and_one_rebuild_and_get_a_receipt_each(fast, st
         '{"user_id": 7, "everything": true, "ticket": "2", "about": null}\n',
     ],
 )
+@pytest.mark.filterwarnings("ignore::olvido.OlvidoWarning")
 def test_a_file_of_requests(fast, tmp_path, content):
     fast.add("I have epilepsy. I sail.", user_id="ana")
     fast.add("I sing.", user_id="7")

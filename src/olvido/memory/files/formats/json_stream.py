@@ -64,7 +64,7 @@ def looks_like_json(sample: str) -> bool:
     return bool(regex.match(r'(?:\s*+(?://|```)[^\n]*+)*+\s*(?:\{\s*"|\[\s*\{)', sample))
 
 
-def json_items(file: TextIO) -> Iterator[tuple[str, Any]]:
+def json_items(file: TextIO, *, unique_keys: bool = False) -> Iterator[tuple[str, Any]]:
     """Each top-level object, and each element of a top-level list.
 
     So too each element of a list of conversations or results that one object wraps, for that can be gigabytes.
@@ -89,6 +89,8 @@ def json_items(file: TextIO) -> Iterator[tuple[str, Any]]:
             elif event in ("end_map", "end_array"):
                 depth -= 1
             elif depth == 1 and event == "map_key":
+                if unique_keys and value in builder.value:
+                    raise InputError(f"{where}: it has the same key twice. Keep one, with one object for each item.")
                 key = value
             if depth == 2 and event == "end_map" and key in _WRAPPED and isinstance(held := builder.value[key], list):
                 if any(name in held[-1] for name in _WRAPPED[key]):

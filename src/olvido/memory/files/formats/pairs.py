@@ -1,6 +1,5 @@
 """Files of question-answer pairs, for teaching, unlearning and audits."""
 
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +18,20 @@ _PAIR: Columns = {
 }
 
 
-def named_fields(path: Path, columns: Columns, most: int | None = None) -> list[tuple[str, dict[str, Any]]]:
+def named_fields(path: Path, columns: Columns) -> list[tuple[str, dict[str, Any]]]:
     """Each item of a JSON, JSON Lines, CSV or xlsx file, by the keys of `columns`."""
-    stop = None if most is None else most + 1
     items: list[tuple[str, dict[str, Any]]] = []
     if archives.is_zip(path):
         with archives.archive(path) as zipped:
             tables = (sheet_table(lines, columns) for lines in workbooks.sheets(path, zipped))
-            items += islice((item for table in tables if table for item in table_fields(table)), stop)
+            items += (item for table in tables if table for item in table_fields(table))
     else:
         with opened(path, None) as file:
             if looks_like_json(file.read(65_536)):
                 file.seek(0)
-                items += ((where, _fields(item, columns)) for where, item in islice(json_items(file), stop))
+                items += ((where, _fields(item, columns)) for where, item in json_items(file))
             elif table := csv_table(file, columns):
-                items += islice(table_fields(table), stop)
-    if len(items) == stop:
-        raise InputError(f"{path}: it has more than the limit of {most:,} items. Split it.")
+                items += table_fields(table)
     if not items:
         raise InputError(f"{path}: it holds no items, or no header names a {columns['text'][0]} column.")
     return [(f"{path}: {where}", fields) for where, fields in items]
