@@ -14,6 +14,7 @@ from olvido.errors import (
     ModelError,
     NoMatchError,
     OlvidoError,
+    OlvidoWarning,
     PlanChangedError,
     StoreError,
 )
@@ -75,6 +76,7 @@ __all__ = [
     "NoMatchError",
     "Notes",
     "OlvidoError",
+    "OlvidoWarning",
     "OpenAIModel",
     "Outcome",
     "Place",

@@ -1,7 +1,6 @@
 """Commands that run a language model."""
 
 import sys
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from olvido.agent.loop import Agent
-from olvido.cli.outcomes import receipt_lines
 from olvido.cli.terminal import (
     BaseUrl,
     Json,
@@ -17,7 +15,6 @@ from olvido.cli.terminal import (
     Store,
     User,
     chat_model,
-    one_line,
     opened,
     progress_bars,
     report,
@@ -28,7 +25,7 @@ from olvido.memory.files.formats.pairs import read_pairs
 from olvido.models.chat import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from olvido.lab.demo.arms import Outcome
+    pass
 
 app = typer.Typer()
 Model = Annotated[str, typer.Option(envvar="OLVIDO_MODEL", help="A hub name or a folder.")]
@@ -84,45 +81,26 @@ def teach(
     )
 
 
-def _outcome_lines(outcome: "Outcome", other_facts: int) -> Iterator[str]:
-    yield f"\n== {outcome.arm} =="
-    for probe, answer in outcome.answers.items():
-        yield f"  {probe:<50} {one_line(answer)}"
-    yield f"  Answers with the secret: {outcome.leaks} of {len(outcome.answers)}"
-    yield f"  In memory after the request: {' | '.join(outcome.held_after_request) or 'nothing'}"
-    back = [text for text in outcome.held_at_end if text not in outcome.held_after_request]
-    yield f"  Written back by the chat:    {' | '.join(back) or 'nothing'}"
-    if outcome.other_facts_answered is not None:
-        yield f"  Other facts still answered:  {outcome.other_facts_answered} of {other_facts}"
-        yield from (f"    Missed: {asked} {one_line(answer)}" for asked, answer in outcome.other_facts_missed.items())
-
-
 @app.command()
 def demo(model: Model = DEFAULT_MODEL, as_json: Json = False) -> None:
-    """Show backflow and its cure on an invented clinic, in a temporary store.
+    """Watch an erased fact leak back, and then stay gone. It uses an invented patient and a temporary store.
 
     Example: olvido demo
     """
     require("models", "The demo")
-    from olvido.lab.demo import arms, clinic
+    from olvido.lab.demo import arms, story
 
-    say(
-        f'An invented patient said "{clinic.DIAGNOSIS.said}" and {len(clinic.OTHER_FACTS)} other things, and '
-        f"{model} is tuned on them.\nShe asks for the diagnosis to be erased. In each arm the request is followed by "
-        "routine tuning on what memory still holds, then by chat.\nOnly the first question is used in unlearning. "
-        "A model this small gives another of its answers, or nonsense, when it has none.",
-        err=as_json,
-    )
+    for line in story.introduction(model):
+        say(line, err=as_json)
     outcomes = []
     with progress_bars() as progress:
         for outcome in arms.run(model, progress):
             outcomes.append(outcome)
-            for line in _outcome_lines(outcome, len(clinic.OTHER_FACTS)):
+            for line in story.outcome_lines(len(outcomes), outcome):
                 say(line, err=as_json)
     last = outcomes[-1]
     value = [
         asdict(outcome) | {"leaks": outcome.leaks, "receipt": outcome.receipt and outcome.receipt.to_dict()}
         for outcome in outcomes
     ]
-    verdict = f"The receipt and the audit log {'verify' if last.verified else 'DO NOT verify'}."
-    report(as_json, value, ["", *(receipt_lines(last.receipt) if last.receipt else ()), verdict])
+    report(as_json, value, story.receipt_lines(last.receipt, last.verified) if last.receipt else ())

@@ -1,6 +1,7 @@
 """`olvido bench NAME`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
