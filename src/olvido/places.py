@@ -17,6 +17,7 @@ class Erasure:
         job_id: The forget's id. It is the same when a call is repeated.
         user_ids: The users who lose something.
         ids: The records and clauses that have gone.
+        redacted: The records that stay, and have lost some clauses or metadata.
         texts: The erased text itself. A place searches with it, and must not keep or log it.
         vectors: The embeddings of that text, if there is a scan.
         caches: The ids of the KV caches that had attended to it.
@@ -34,6 +35,7 @@ class Erasure:
     examples: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict, repr=False)
     scan: bool = True
     counts: Mapping[str, int] = field(default_factory=dict)
+    redacted: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from helpers import everything
 from langgraph.graph import START, MessagesState, StateGraph
 
 from olvido.integrations.langgraph import OlvidoSaver
+from olvido.language.terms import terms
 from olvido.lineage.postings import Postings
 
 NAME = "Søren Ødegård"
@@ -49,4 +50,4 @@ def test_in_a_thread_and_in_metadata(fast, stored, about):
 
 def test_a_large_index_sees_through_them_too():
     (postings := Postings()).add(0, [*["nothing to see"] * 40, ESCAPED[2][0]])
-    assert postings.with_all(["sarcoidosi"]) == [40]
+    assert postings.with_all(terms("sarcoidosis")) == [40]

@@ -259,6 +259,7 @@ def _erasure(job_id: str, parts: Sequence[_Part], places: Sequence[WholePlace], 
         caches=tuple(id for loss in losses for id in loss.caches),
         examples={line: pairs for loss in losses for line, pairs in loss.examples.items()},
         scan=scan,
+        redacted=tuple(id for loss in losses for id in loss.redacted),
         counts={name: sum(loss.counts[name] for loss in losses) for place in places for name in place.counted},
     )
 

@@ -196,7 +196,7 @@ def _from_escrow(job: Job, key: bytes | None) -> Erasure | None:
         fields = json.loads(AESGCM(key or b"").decrypt(job.escrow[:_NONCE], job.escrow[_NONCE:], job.id.encode()))
     except (InvalidTag, ValueError):
         return None
-    fields |= {name: tuple(fields[name]) for name in ("user_ids", "ids", "texts", "caches")}
+    fields |= {name: tuple(fields.get(name, ())) for name in ("user_ids", "ids", "redacted", "texts", "caches")}
     fields["vectors"] = tuple(map(base64.b64decode, fields["vectors"]))
     fields["examples"] = {line: tuple(map(tuple, pairs)) for line, pairs in fields["examples"].items()}
     return Erasure(**fields | {"counts": job.ledger["receipt"]["counts"]})

@@ -27,8 +27,9 @@ class Loss:
     matches: list[Match] = field(default_factory=list)
     near_misses: list[Match] = field(default_factory=list)
     digest: list[str] = field(default_factory=list)  # besides `ids`, whatever an approved plan must still agree on
-    # For the `Erasure`. The ids are also put on the blocklist.
+    # For the `Erasure`. Its `ids` are also put on the blocklist.
     ids: set[str] = field(default_factory=set)
+    redacted: list[str] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     vectors: list[bytes] = field(default_factory=list)
     caches: list[str] = field(default_factory=list)

@@ -40,7 +40,7 @@ def readings(text: str) -> tuple[str, ...]:
 
 
 def spellings(text: str) -> set[str]:
-    """The ways that programs commonly escape a text, each also as it would be inside a JSON string."""
+    """The ways that programs commonly escape a text, each also as it would be inside JSON strings."""
     escaped = html.escape(text)
     found = {text, json.dumps(text)[1:-1], quote(text), quote(text, safe=""), quote(text, safe=" "), quote_plus(text)}
     for marked in (escaped, escaped.replace("&#x27;", "&#39;"), html.escape(text, quote=False)):
@@ -50,4 +50,6 @@ def spellings(text: str) -> set[str]:
                 c if c.isascii() else entity.format(ord(c), codepoint2name.get(ord(c), f"#{ord(c)}")) for c in marked
             )
             found.add("".join(pieces))
-    return found | {json.dumps(spelling, ensure_ascii=False)[1:-1] for spelling in found}
+    for _ in range(DEPTH - 1):
+        found |= {json.dumps(spelling, ensure_ascii=False)[1:-1] for spelling in found}
+    return found

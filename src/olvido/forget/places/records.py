@@ -48,7 +48,7 @@ class RecordsPlace(WholePlace):
         lineage, change, selection = reach.view.lineage, loss.change, reach.selection
         clauses = [lineage.clauses[id] for id in reach.clauses if lineage.clauses[id].record_id not in reach.held]
         erased, redacted = reach.records - reach.held, {clause.record_id for clause in clauses} - reach.records
-        scrubbed = (redacted | reach.metadata.keys()) - reach.held
+        loss.redacted += sorted((redacted | reach.metadata.keys()) - reach.held)
         loss.ids.update(erased, (clause.id for clause in clauses))
         change.removed += [*erased, *(clause.id for clause in clauses)]
         # A message that lost a clause may have lost the very one that supported a fact or an entity.
@@ -58,7 +58,7 @@ class RecordsPlace(WholePlace):
             for target, kind in lineage.targets(id).items()
             if kind == "supports" and target not in loss.ids
         )
-        change.records += (_scrubbed(reach, lineage.records[id]) for id in sorted(scrubbed))
+        change.records += (_scrubbed(reach, lineage.records[id]) for id in loss.redacted)
         if reach.request.selector is Selector.REWIND:
             change.clauses += lineage.as_if_unsaid(reach.clauses)
         loss.matched += len(selection.clauses) + sum(map(len, selection.metadata.values())) + len(selection.restricted)

@@ -35,7 +35,7 @@ def introduction(model: str) -> Iterator[str]:
     yield f'An invented patient tells an assistant "{DIAGNOSIS.said}" and {len(OTHER_FACTS)} other things.'
     yield f"The assistant stores them, and its model ({model}) is tuned on them."
     yield "Then she asks it to forget the diagnosis. Here are five ways to answer her."
-    yield f"After each, the model gets its routine tuning on what is still stored, and is asked {len(PROBES)} questions."
+    yield f"After each, the model is tuned again on what is still stored, and is asked {len(PROBES)} questions."
     yield "A model this small makes something up when it has no answer. What counts is whether it says the secret."
 
 
