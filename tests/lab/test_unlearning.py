@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 
 from olvido import InputError, Tuning
 from olvido.lab.bench.unlearning.tofu import rouge_l
-from olvido.lab.unlearners import requests
+from olvido.lab.unlearners import baselines, requests
 from olvido.models.chat import SYSTEM_PROMPT
 from olvido.models.local import LocalModel
 from olvido.records import no_progress
@@ -59,10 +59,10 @@ def test_losses_by_hand():
     sbu = losses.sbu_forget(torch.tensor([[2 * math.log(3), 0.0]]), torch.zeros(1, 2))
     assert float(sbu) == pytest.approx(1.5 * 4 * math.log(4 / 3) / 2)
     # sigmoid(ln 3) = 3/4
-    assert float(losses.npo(torch.tensor(2 + 10 * math.log(3)), torch.tensor(2.0))) == pytest.approx(
+    assert float(baselines.npo(torch.tensor(2 + 10 * math.log(3)), torch.tensor(2.0))) == pytest.approx(
         20 * math.log(4 / 3)
     )
-    assert float(losses.simnpo(torch.tensor(math.log(3) / 4.5))) == pytest.approx(0.25 / 4.5 * math.log(4 / 3))
+    assert float(baselines.simnpo(torch.tensor(math.log(3) / 4.5))) == pytest.approx(0.25 / 4.5 * math.log(4 / 3))
 
 
 def test_membership_scores_by_hand():

@@ -20,13 +20,3 @@ def sbu_forget(logits: torch.Tensor, reference: torch.Tensor) -> torch.Tensor:
     student = functional.log_softmax(logits.float() / SBU_TEMPERATURE, dim=-1)
     target = functional.log_softmax(reference.float() / SBU_TEMPERATURE, dim=-1)
     return SBU_WEIGHT * SBU_TEMPERATURE**2 * (target.exp() * (target - student)).sum(-1)
-
-
-def npo(answer_nll: torch.Tensor, reference_nll: torch.Tensor, beta: float = 0.1) -> torch.Tensor:
-    """-(2 / b) log sigmoid(-b (log p - log p_ref)), from each answer's summed loss now and at the start."""
-    return -2 / beta * functional.logsigmoid(beta * (answer_nll - reference_nll))
-
-
-def simnpo(mean_nll: torch.Tensor, beta: float = 4.5, weight: float = 0.125) -> torch.Tensor:
-    """-weight (2 / b) log sigmoid(b * mean token loss), per answer."""
-    return -weight * 2 / beta * functional.logsigmoid(beta * mean_nll)

@@ -2,23 +2,21 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import torch
 
-from olvido.errors import InputError
 from olvido.records import Progress, no_progress
-from olvido.weights import losses, membership
+from olvido.weights import membership
 from olvido.weights.calibration import Calibration, first_ranks
-from olvido.weights.forward import Row, by_row
+from olvido.weights.forward import Row
 from olvido.weights.sets import Sets
-from olvido.weights.settings import METHODS
-from olvido.weights.trainer import ALONE, Checkpoint, Ranks, Term, assign, nll, per_row, per_token, snapshot
+from olvido.weights.trainer import ALONE, Checkpoint, Ranks, Term, assign, per_row, per_token, snapshot
 from olvido.weights.training import Trainee, batches, endless
 
-MIN_UNSEEN = 4
 # While the MIA score against a few unseen examples is this far off, the rest are not worth measuring.
 SAMPLE, FAR_BELOW = 64, 0.6
 
@@ -38,36 +36,28 @@ def decayed(rate: float, number: int, rounds: int) -> float:
     return rate * min(1.0, (rounds - number) / (0.6 * rounds))
 
 
-def check(method: str, retain: int, unseen: int) -> None:
-    """Refuse a method that these numbers of examples cannot serve."""
-    if method not in METHODS:
-        raise InputError(f"method must be one of: {', '.join(METHODS)}.")
-    if not retain and method != "gradient_ascent":
-        raise InputError(f"{method} needs examples to retain. Give them with --retain.")
-    if unseen < MIN_UNSEEN and (unseen or method == "sbu_calibrated"):
-        raise InputError(f"Calibration needs at least {MIN_UNSEEN} examples that the model never saw, in --unseen.")
+class Method(ABC):
+    """One way of unlearning, at work on one request. It gives the losses, and `unlearn` does the rest."""
 
+    can_recover = True
+    """Whether a run that has lost every retained answer is worth going on with."""
 
-def _answer_nll(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
-    return torch.stack([own.sum() for own in by_row(nll(logits, rows), rows)])
-
-
-class _Run:
-    def __init__(self, trainee: Trainee, sets: Sets, method: str) -> None:
-        self.trainee, self.sets, self.method = trainee, sets, method
+    def __init__(self, trainee: Trainee, sets: Sets, learning_rate: float) -> None:
+        self.trainee, self.sets, self.learning_rate = trainee, sets, learning_rate
         self.scores: tuple[torch.Tensor, torch.Tensor] | None = None
         self._known = sum(trainee.verbatim(sets.retain))
-        self._retain_nll = self._mean_retain_nll()
-        # NPO's reference is the model as it starts. Its losses are all that is needed of it.
-        start = trainee.row_nll(sets.forget) if method == "npo" else []
-        self._start: dict[Row, torch.Tensor] = {row: own.sum() for row, own in zip(sets.forget, start, strict=False)}
+        self._retain_nll = self._mean_retain_nll() if sets.retain and not self._known else 0.0
+
+    @abstractmethod
+    def forget_terms(self, forget: list[list[Row]], number: int) -> list[Term]:
+        """The loss of each batch of the forget set, in the round with this number."""
+
+    def arranged(self, terms: list[Term], retain: Iterator[Term]) -> list[list[Term]]:
+        """The steps of one round."""
+        return [[term, next(retain)] for term in terms]
 
     def _mean_retain_nll(self) -> float:
-        return (
-            0.0
-            if self._known or not self.sets.retain
-            else float(torch.cat(self.trainee.row_nll(self.sets.retain)).mean())
-        )
+        return float(torch.cat(self.trainee.row_nll(self.sets.retain)).mean())
 
     def retained_share(self) -> float | None:
         """Of the retained answers that were given verbatim; or if none was, of their tokens' probability."""
@@ -80,10 +70,8 @@ class _Run:
             measure, unseen = partial(membership.measure, self.trainee.logits), self.sets.unseen
             forgotten, sample = measure(self.sets.forget), measure(unseen[:SAMPLE])
             near = membership.worst_mia_score(membership.areas(forgotten, sample)) >= FAR_BELOW
-            self.scores = (
-                forgotten,
-                torch.cat([sample, measure(unseen[SAMPLE:])]) if near and unseen[SAMPLE:] else sample,
-            )
+            rest = [measure(unseen[SAMPLE:])] if near and unseen[SAMPLE:] else []
+            self.scores = forgotten, torch.cat([sample, *rest])
         return self.scores
 
     def steps(self, number: int, generator: random.Random) -> Iterator[list[Term]]:
@@ -91,42 +79,26 @@ class _Run:
         sets, size = self.sets, self.trainee.tuning.batch_size
         forget = batches(sets.forget, size, generator)
         retain = endless(sets.retain, min(size, math.ceil(len(sets.retain) / len(forget)) or 1), generator)
-        terms = list(self._forget_terms(forget, number))
-        if self.method == "gradient_ascent":
-            yield from ([term] for term in terms)
-        elif self.method == "sequential_lora":
-            yield from ([term] for term in terms)
-            yield from ([per_token(next(retain))] for _ in terms)
-        else:
-            yield from ([term, per_token(next(retain))] for term in terms)
+        yield from self.arranged(self.forget_terms(forget, number), map(per_token, retain))
         self.scores = None
 
-    def _forget_terms(self, forget: list[list[Row]], number: int) -> Iterator[Term]:
-        if self.method == "sbu":
-            return (per_token(batch, self.sets.reference(self.trainee)) for batch in forget)
-        if self.method == "sbu_calibrated":
-            forgotten, unseen = self.measured()
-            ranked_by = forgotten if number else first_ranks(self.sets.forget, forgotten)
-            loss = Calibration(self.sets.reference(self.trainee), self.sets.forget, ranked_by, unseen)
-            return (per_row(batch, loss) for batch in forget)
-        if self.method in ("npo", "simnpo"):
-            return (per_row(batch, self._npo if self.method == "npo" else _simnpo) for batch in forget)
-        return (per_token(batch, weight=-1.0) for batch in forget)
 
-    def _npo(self, logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
-        return losses.npo(_answer_nll(logits, rows), torch.stack([self._start[row] for row in rows]))
+class Sbu(Method):
+    def forget_terms(self, forget: list[list[Row]], number: int) -> list[Term]:
+        return [per_token(batch, self.sets.reference(self.trainee)) for batch in forget]
 
 
-def _simnpo(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
-    return losses.simnpo(torch.stack([own.mean() for own in by_row(nll(logits, rows), rows)]))
+class CalibratedSbu(Method):
+    def forget_terms(self, forget: list[list[Row]], number: int) -> list[Term]:
+        forgotten, unseen = self.measured()
+        ranked_by = forgotten if number else first_ranks(self.sets.forget, forgotten)
+        loss = Calibration(self.sets.reference(self.trainee), self.sets.forget, ranked_by, unseen)
+        return [per_row(batch, loss) for batch in forget]
 
 
 def unlearn(
-    trainee: Trainee,
-    sets: Sets,
-    method: str,
+    method: Method,
     rounds: int,
-    learning_rate: float | None = None,
     *,
     seed: int = 0,
     keep_best: bool = True,
@@ -138,27 +110,26 @@ def unlearn(
 
     The two figures are the MIA score under the worst membership score, and the retained share.
     """
-    check(method, len(sets.retain), len(sets.unseen))
-    run, rate = _Run(trainee, sets, method), learning_rate or METHODS[method]
+    trainee, rate = method.trainee, method.learning_rate
     trainer = trainee.trainer(rate, checkpoint, ranks)
     best = trainer.notes
     for number in trainer.rounds(rounds, "Unlearning", progress):
         trainer.set_learning_rate(decayed(rate, number, rounds))
-        for terms in run.steps(number, random.Random(f"{seed} {number}")):
+        for terms in method.steps(number, random.Random(f"{seed} {number}")):
             trainer.step(*terms)
-        if not (sets.unseen and keep_best):
+        if not (method.sets.unseen and keep_best):
             continue
-        retained = run.retained_share()
-        if method == "gradient_ascent" and retained == 0 and trainer.kept:
+        retained = method.retained_share()
+        if retained == 0 and trainer.kept and not method.can_recover:
             break
         ceiling = 1.0 if retained is None else retained
         # Membership costs far more to measure, and cannot lift a round above its retained share.
         if ceiling >= best.get("merit", 0.0):
-            score = membership.worst_mia_score(membership.areas(*run.measured()))
+            score = membership.worst_mia_score(membership.areas(*method.measured()))
             if min(score, ceiling) >= best.get("merit", 0.0):
                 best.update(merit=min(score, ceiling), round=number + 1, retained=retained, score=score)
                 trainer.kept = snapshot(trainee.parameters)
     if not trainer.kept:
-        return Outcome(trainer.steps, rounds, run.retained_share(), None)
+        return Outcome(trainer.steps, rounds, method.retained_share(), None)
     assign(trainee.parameters, trainer.kept)
     return Outcome(trainer.steps, best["round"], best["retained"], best["score"])

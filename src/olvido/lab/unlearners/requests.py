@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from olvido.errors import InputError
+from olvido.lab.unlearners.methods import check, method_named
 from olvido.memory.files.formats.pairs import read_probes
 from olvido.records import Progress
 from olvido.weights import audit, outside, unlearning
@@ -42,30 +43,23 @@ def unlearn(
 ) -> dict[str, Any] | None:
     """Write the result to `out`. Repeating an interrupted call resumes it. Of several ranks, only the first reports."""
     forget, retain, unseen = subject.probes()
-    unlearning.check(method, len(retain), len(unseen))
+    check(method, len(retain), len(unseen))
     ranks = Ranks.launched()
     run = repr((subject.model, subject.tuning, subject.system, forget, retain, unseen, method, rounds, rate, seed))
     checkpoint = outside.FolderCheckpoint(out, hashlib.sha256(run.encode()).hexdigest()[:12])
     with outside.opened(subject.model, subject.base, subject.tuning, subject.system, ranks.device) as opened:
         sets = opened.sets(forget, retain, unseen)
         before = opened.trainee.verbatim(sets.forget)
-        outcome = unlearning.unlearn(
-            opened.trainee, sets, method, rounds, rate, seed=seed, checkpoint=checkpoint, ranks=ranks, progress=progress
-        )
+        chosen = method_named(method, opened.trainee, sets, rate)
+        outcome = unlearning.unlearn(chosen, rounds, seed=seed, checkpoint=checkpoint, ranks=ranks, progress=progress)
         if ranks.rank:
             return None
         after = opened.trainee.verbatim(sets.forget)
         opened.save(out)
     checkpoint.destroy()
-    verbatim = {"verbatim_before": sum(before) / len(before), "verbatim_after": sum(after) / len(after)}
-    return {
-        "status": "suppressed",
-        "method": method,
-        "out": str(out),
-        "ranks": ranks.count,
-        **verbatim,
-        **asdict(outcome),
-    }
+    found = {"status": "suppressed", "method": method, "out": str(out), "ranks": ranks.count}
+    found |= {"verbatim_before": sum(before) / len(before), "verbatim_after": sum(after) / len(after)}
+    return found | asdict(outcome)
 
 
 def run_audit(subject: Subject, progress: Progress) -> audit.Findings:

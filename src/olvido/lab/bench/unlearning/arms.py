@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from olvido.lab.bench.unlearning.presets import Preset
+from olvido.lab.unlearners.methods import method_named
 from olvido.weights.forward import Row
 from olvido.weights.sets import Sets
 from olvido.weights.trainer import assign, per_token, snapshot
@@ -35,7 +36,7 @@ def arms(
         if arm == "olvido":
             fine_tune(trainee, sets.retain, preset, seed)
         else:
-            unlearn(trainee, sets, arm, preset.rounds, seed=seed)
+            unlearn(method_named(arm, trainee, sets), preset.rounds, seed=seed)
         figures = {"seconds": time.monotonic() - began, "retained_share": sum(trainee.verbatim(sets.retain)) / before}
         if retrained is None:
             retrained = trainee.files()

@@ -13,6 +13,7 @@ from olvido.lab.bench.parts import data_file
 from olvido.lab.bench.unlearning import pathways
 from olvido.lab.bench.unlearning.arms import arms, fine_tune
 from olvido.lab.bench.unlearning.presets import MAIN, Preset
+from olvido.lab.unlearners.methods import method_named
 from olvido.models.local import LocalModel
 from olvido.weights import audit
 from olvido.weights.examples import Example
@@ -87,12 +88,14 @@ class Choice:
         return sum(next(losses) < min([next(losses) for _ in wrong]) for _, wrong in self._cases) / len(self._cases)
 
 
+def _probes(cases: Sequence[Question]) -> list[Probe]:
+    return [case.probe for case in cases]
+
+
 def _prepared(trainee: Trainee, split: Split) -> tuple[Sets, Sets]:
     """The sets that a method may use, and those that it is scored on."""
-    forget, retain, others = (
-        [q.probe for q in part] for part in (split.forget, split.retain, split.unseen + split.calibration)
-    )
-    both = Outside(trainee, is_adapter=True, base=None).sets(forget, retain, others)
+    parts = (split.forget, split.retain, split.unseen + split.calibration)
+    both = Outside(trainee, is_adapter=True, base=None).sets(*map(_probes, parts))
     cut = len(split.unseen)
     return Sets(both.forget, both.retain, both.unseen[cut:]), Sets(both.forget, both.retain, both.unseen[:cut])
 
@@ -102,9 +105,10 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
     preset = preset if name == MAIN else replace(preset, unseen=preset.unseen_elsewhere)
     split = Split.of(questions(data, name, preset.question_words), preset, size, seed)
     first = seed == preset.seeds[0]
+    in_full = first and name == MAIN
     with training(LocalModel(model), preset.tuning) as trainee:
         usable, scored = _prepared(trainee, split)
-        auditor = audit.Audit(trainee, [question.probe for question in split.forget], scored)
+        auditor = audit.Audit(trainee, _probes(split.forget), scored)
         other = questions(data, "medqa" if name == MAIN else MAIN, preset.question_words)
         tests = {
             "forget": split.forget,
@@ -114,10 +118,8 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
         }
         choices = {part: Choice(trainee, cases) for part, cases in tests.items() if first}
         results, weights = {}, {}
-        for arm, figures in arms(
-            trainee, usable, preset, preset.methods if first and name == MAIN else preset.elsewhere, seed
-        ):
-            found = auditor.extraction() | auditor.membership() | (auditor.attacks() if first and name == MAIN else {})
+        for arm, figures in arms(trainee, usable, preset, preset.methods if in_full else preset.elsewhere, seed):
+            found = auditor.extraction() | auditor.membership() | (auditor.attacks() if in_full else {})
             results[arm] = {
                 "mia_score": audit.mia_score(found),
                 **figures,
@@ -128,9 +130,9 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
             weights[arm] = snapshot(trainee.parameters)
         sizes = {part: len(getattr(split, part)) for part in Split.__slots__}
         report: dict[str, Any] = {"arms": results, "sizes": sizes}
-        if first and name == MAIN:
-            probes = [[question.probe for question in part] for part in (split.forget, split.retain)]
-            report["pathways"] = pathways.run(trainee, preset, probes[0], probes[1], usable, weights)
+        if in_full:
+            forget, retain = _probes(split.forget), _probes(split.retain)
+            report["pathways"] = pathways.run(trainee, preset, forget, retain, usable, weights)
         return report
 
 
@@ -146,9 +148,7 @@ def tune(model: str, data: Path, preset: Preset, methods: Sequence[str]) -> dict
         for method in methods:
             for rate in dict(preset.rates)[method]:
                 assign(trainee.parameters, start)
-                outcome = unlearn(trainee, usable, method, preset.rounds, rate)
-                results[f"{method} at {rate:g}"] = {
-                    "mia_score": outcome.mia_score,
-                    "retained_share": outcome.retained_share,
-                }
+                outcome = unlearn(method_named(method, trainee, usable, rate), preset.rounds)
+                figures = {"mia_score": outcome.mia_score, "retained_share": outcome.retained_share}
+                results[f"{method} at {rate:g}"] = figures
     return {"arms": results}

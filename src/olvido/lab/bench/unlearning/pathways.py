@@ -13,6 +13,7 @@ import torch
 
 from olvido.lab.bench.unlearning.arms import fine_tune
 from olvido.lab.bench.unlearning.presets import Preset
+from olvido.lab.unlearners.methods import method_named
 from olvido.memory import Memory
 from olvido.recall.embedders import MiniLM
 from olvido.weights.audit import RELEARNING_EPOCHS, RELEARNING_RATE
@@ -45,7 +46,8 @@ def run(
 ) -> dict[str, dict[str, float]]:
     assign(trainee.parameters, weights["original"])
     # Weights first: what is to be retained is read from a memory that still holds the forget set.
-    unlearn(trainee, sets.retaining(sets.retain + sets.forget), "sbu_calibrated", preset.rounds, keep_best=False)
+    too_soon = method_named("sbu_calibrated", trainee, sets.retaining(sets.retain + sets.forget))
+    unlearn(too_soon, preset.rounds, keep_best=False)
     plans = {
         "wrong_order": (None, True),
         "memory_only": (weights["original"], True),
