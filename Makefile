@@ -4,7 +4,7 @@ VENV ?= .venv
 CLUSTER ?= $(if $(filter 0,$(shell id -u)),/opt/olvido-cluster,$(CURDIR)/.tools-cluster)
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-cluster test-verifiers bench-speed lint llama-server constraints
+.PHONY: demo test test-cluster test-verifiers bench-speed lint reference llama-server constraints
 
 $(VENV)/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Olvido needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -52,6 +52,9 @@ lint: $(VENV)/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(VENV)/.ready
+	$(BIN)/python docs/make_reference.py
 
 # Pin what is installed now. A local suffix such as +cpu names one machine's build, so it is dropped.
 constraints:

@@ -34,7 +34,15 @@ def is_id(text: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Clause:
-    """One claim of a record. `start` and `end` are its place in the record's text."""
+    """The part of a record that makes one claim. It can be superseded or erased alone.
+
+    Attributes:
+        id: A random id, which `get` and `forget` take.
+        text: What it says.
+        start: Where it starts in the record's text, in characters.
+        end: Where it ends there.
+        superseded_at: When it stopped being true, or None if it is current.
+    """
 
     id: str
     text: str = field(repr=False)
@@ -48,6 +56,27 @@ class Record:
     """A message, or something derived from messages.
 
     Its `repr` leaves out whatever a user wrote, so that logging a record makes no copy to erase.
+
+    Attributes:
+        id: A random id, which says nothing of the text.
+        text: What it says, less any erased clauses.
+        kind: `episode` for a message, `example` for a taught pair, or `fact`, `summary`, `reflection`, `notes` or
+            `entity`.
+        user_id: Whose it is.
+        session_id: The conversation that it belongs to.
+        at: When it was said.
+        sources: The ids of the records that it was made from. For a reply, those that the model saw.
+        role: Who said it, such as `user` or `assistant`. A summary has none.
+        agent_id: The agent that it belongs to.
+        metadata: The JSON values that it was stored with.
+        key: The name that it was stored under. Of the records with one key, the latest holds.
+        clauses: Its clauses, in order.
+        redacted: Whether it has lost clauses or metadata, to a forget or to the guard.
+        superseded_at: When the last of its clauses stopped being true, or None while any is current.
+        expires_at: When it stops being served, and is due to be erased.
+        pinned: Whether it stays current whatever a reader makes of later messages.
+        held: Whether it is under legal hold.
+        score: How well it matches the query, if `recall` returned it. Higher is better.
     """
 
     id: str
@@ -86,7 +115,14 @@ def id_of(record: str | Record) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """Memories ready for a prompt. Pass it back to `add` with the reply, to record the reply's lineage."""
+    """Memories ready for a prompt. Pass it back to `add` with the reply, to record the reply's lineage.
+
+    Attributes:
+        user_id: Whose memories they are.
+        text: One line for each memory, oldest first.
+        records: Those memories, best first.
+        sources: The ids of exactly the facts and clauses that the text shows.
+    """
 
     user_id: str = field(repr=False)
     text: str = field(repr=False)

@@ -8,7 +8,11 @@ from olvido.memory.asynchronous import AsyncMemory, Threaded, threaded
 
 
 class AsyncAgent(Threaded[Agent]):
-    """Takes the arguments of `Agent`."""
+    """As `Agent`, with calls to be awaited. `memory` may also be an `AsyncMemory`.
+
+    Attributes:
+        sync: The ordinary `Agent`.
+    """
 
     def __init__(self, memory: AsyncMemory | Memory, model: Any, **options: Any) -> None:
         self.sync = Agent(memory.sync if isinstance(memory, AsyncMemory) else memory, model, **options)

@@ -36,10 +36,21 @@ WITHHELD = "I can't say anything about that."
 class Agent:
     """A chat model with a memory.
 
-    `model` is a hub name or folder, a `LocalModel`, an `OpenAIModel`, or any callable from OpenAI-style
-    messages to text. Each prompt holds up to `k` memories in `budget` characters, and up to `history`
-    messages of the session. KV caches are kept within `cache_bytes`. With `notes`, the model also keeps
-    bounded notes on each user, which come first in every prompt.
+    Args:
+        memory: Where it keeps what it is told.
+        model: A hub name or folder, a `LocalModel`, an `OpenAIModel`, or any callable from OpenAI-style messages to
+            text.
+        system: The system prompt.
+        agent_id: The id that this agent's records carry.
+        k: The most memories in a prompt.
+        budget: The most characters that those memories may take.
+        history: The most messages of the session in a prompt. The window moves by half, so most turns reuse the cache.
+        cache_bytes: The most RAM for KV caches. The least recently used go first.
+        notes: With a `Notes`, the model also keeps bounded notes on each user, which come first in every prompt.
+
+    Attributes:
+        memory: The `Memory` that it was given.
+        model: The chat model, loaded.
     """
 
     def __init__(
@@ -95,6 +106,11 @@ class Agent:
 
         If something that the model saw is forgotten while it writes, the answer is neither returned nor
         stored, and `ForgottenError` is raised. After any failure the same call can be repeated.
+
+        Args:
+            message: What the user says.
+            user_id: Whose memory.
+            session_id: The conversation. Messages with none form one session.
         """
         return self._chat(self.memory, message, (inputs.user(user_id), session_id))
 
@@ -108,12 +124,19 @@ class Agent:
         tuning: Tuning | None = None,
         shared: bool = False,
     ) -> Lesson:
-        """Tune the user's adapter on these records and question-answer pairs, or on all their facts.
+        """Tune the user's adapter on these records and question-answer pairs, or with neither on all their facts.
 
-        It keeps what it was taught before. `mode` says how it will forget: `exact`, the default for a new
-        adapter, trains it again without the data; `sbu` goes on from its present weights, and suppresses.
-        `edit` trains nothing: it writes each fact as an edit of its own, beside any adapter, and deletes it exactly.
-        With `shared`, they go into shards that answer every user, and stay this user's to forget.
+        The adapter keeps what it was taught before. Only a local model can be taught.
+
+        Args:
+            user_id: Whose adapter.
+            records: Stored records to teach, or their ids.
+            pairs: Each is `(question, answer)`, `(question, answer, sources)`, or a mapping with those names.
+            mode: How it will forget. `exact`, the default for a new adapter, trains it again without the data. `sbu`
+                goes on from its present weights, and suppresses. `edit` trains nothing: it writes each fact as an edit
+                of its own, beside any adapter, and deletes it exactly.
+            tuning: The adapter's shape and schedule. The default is what it has, or else `Tuning()`.
+            shared: Teach shards that answer every user. The data stays this user's to forget.
         """
         if self._local is None:
             raise InputError("Only a local model can be taught. Pass Agent a model's name or a LocalModel.")
@@ -121,26 +144,41 @@ class Agent:
         return teaching.teach(self.memory.engine, self._local, course, records, pairs)
 
     def notes(self, *, user_id: str) -> Record | None:
-        """Bring the user's notes up to date with all that they have said. `chat` does so for earlier sessions."""
+        """Bring the user's notes up to date with all that they have said. `chat` does so for earlier sessions.
+
+        Args:
+            user_id: Whose notes.
+        """
         if self._notes is None:
             raise InputError("This agent keeps no notes. Make it with Agent(..., notes=Notes()).")
         return self._notes.update(inputs.user(user_id))
 
     def forget(self, /, **arguments: Any) -> Any:
-        """`Memory.forget`, which reaches this agent's caches and uses its loaded model."""
+        """As `Memory.forget`. It reaches this agent's caches, and uses its loaded model."""
         return self.memory.forget(**arguments)
 
     def transaction(self, *, user_id: str, session_id: str | None = None) -> AgentBranch:
-        """A branch of one conversation. It commits when its `with` block ends, and aborts if the block raises."""
+        """A branch of one conversation. It commits when its `with` block ends, and aborts if the block raises.
+
+        Args:
+            user_id: Whose memory.
+            session_id: The conversation. Messages with none form one session.
+        """
         conversation = inputs.user(user_id), inputs.optional_name(session_id, "session_id")
         return AgentBranch(self.memory.engine, conversation, Hooks(self._chat, self._roll_back, self._settle))
 
     def rewind(self, to: str | Record, *, user_id: str) -> Receipt:
-        """`Memory.rewind`: go back to just before this message of `Memory.transcript`."""
+        """As `Memory.rewind`: go back to just before this message of `Memory.transcript`."""
         return self.memory.rewind(to, user_id=user_id)
 
     def edit(self, turn: str | Record, message: str, *, user_id: str) -> str:
-        """Rewind to before one of the user's messages, and send this in its place."""
+        """Rewind to before one of the user's messages, and send this in its place. Returns the new answer.
+
+        Args:
+            turn: The message to replace, or its id.
+            message: What the user says in its place.
+            user_id: Whose memory.
+        """
         inputs.text(message, "The message")
         old = self.memory.get(id_of(turn), user_id=user_id)
         if old is None or old.role != "user":
@@ -149,7 +187,12 @@ class Agent:
         return self.chat(message, user_id=user_id, session_id=old.session_id)
 
     def regenerate(self, *, user_id: str, session_id: str | None = None) -> str:
-        """Roll back whatever followed the user's last message, and answer it again."""
+        """Roll back whatever followed the user's last message, and answer it again.
+
+        Args:
+            user_id: Whose memory.
+            session_id: The conversation. Messages with none form one session.
+        """
         past = self.memory.transcript(user_id=user_id, session_id=session_id)
         last = max((i for i, record in enumerate(past) if record.role == "user"), default=None)
         if last is None:

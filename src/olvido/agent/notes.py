@@ -25,9 +25,11 @@ MAX_READ = 4000
 
 @dataclass(frozen=True, slots=True)
 class Notes:
-    """`policy` is a checkpoint of `olvido train-notes`; without one the agent's model writes as it is.
+    """Has an `Agent` keep short notes on each user, which its model rewrites after each session.
 
-    `budget` is in characters, and defaults to the one that the policy was trained with, or else 300.
+    Attributes:
+        policy: A checkpoint folder of `olvido train-notes`. Without one, the agent's model writes as it is.
+        budget: The most characters in the notes. The default is what the policy was trained with, or else 300.
     """
 
     policy: str | Path | None = None

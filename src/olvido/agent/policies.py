@@ -43,7 +43,12 @@ def token_limit(budget: int) -> int:
 
 
 def policy_of(model: ChatModel, adapter: Path | None = None) -> Policy:
-    """A `LocalModel` answers greedily, in batches, with `adapter` if one is given. Any other is asked concurrently."""
+    """A chat model as a `Policy`, a function from several prompts and a limit in tokens to their replies.
+
+    Args:
+        model: A `LocalModel` answers greedily, in batches. Any other chat model is asked concurrently.
+        adapter: A checkpoint folder of `olvido train-notes`, for a `LocalModel`.
+    """
     local: Any = model if hasattr(model, "greedy") else None
     if adapter and not local:
         raise InputError("A trained policy is an adapter, and needs its local base model.")

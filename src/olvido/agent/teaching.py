@@ -39,9 +39,14 @@ Pair: TypeAlias = Sequence[Any] | Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Lesson:
-    """What `teach` built. `sources` are the ids of all that it has been taught.
+    """What `teach` built.
 
-    Shared knowledge is in several adapters: `shards` lists them all, and `adapter_id` is the first.
+    Attributes:
+        adapter_id: The adapter's id. For shared knowledge it is the first shard's.
+        mode: How it will forget: `exact`, `sbu` or `edit`.
+        sources: The ids of all that it has been taught.
+        steps: How many training steps this call took.
+        shards: For shared knowledge, the ids of all the adapters that hold it.
     """
 
     adapter_id: str

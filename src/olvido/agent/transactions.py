@@ -25,7 +25,7 @@ class AgentBranch(Branch):
         self._conversation, self._hooks, self._chatted = conversation, hooks, False
 
     def chat(self, message: str) -> str:
-        """`Agent.chat`, in the session that the transaction was opened for."""
+        """As `Agent.chat`, in the session that the transaction was opened for."""
         self._chatted = True
         return self._hooks.chat(self, message, self._conversation)
 

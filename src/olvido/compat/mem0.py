@@ -57,7 +57,14 @@ def _conditions(filters: Mapping[str, Any] | None) -> dict[str, list[Any]]:
 
 
 class Memory:
-    """The store is `OLVIDO_STORE`, or the default folder. `olvido` is the `olvido.Memory` under it."""
+    """mem0's interface to the store that `OLVIDO_STORE` names, or else to `olvido-data`.
+
+    Args:
+        config: It must be None: a mem0 config raises `InputError`.
+
+    Attributes:
+        olvido: The `olvido.Memory` under it, for whatever mem0 has no call for.
+    """
 
     def __init__(self, config: Any = None) -> None:
         _refuse("Memory()", {"config": config})
@@ -65,10 +72,16 @@ class Memory:
 
     @classmethod
     def from_config(cls, config_dict: Mapping[str, Any]) -> Self:
+        """The same as `Memory()`.
+
+        Args:
+            config_dict: It may have a `version`. Any other setting raises `InputError`.
+        """
         _refuse("from_config", {name: value for name, value in config_dict.items() if name != "version"})
         return cls()
 
     def close(self) -> None:
+        """Close the store."""
         self.olvido.close()
 
     def _memories(self, user_id: str) -> list[Record]:
@@ -99,6 +112,17 @@ class Memory:
         infer: bool = True,
         **unsupported: Any,
     ) -> dict[str, Any]:
+        """Store messages. Returns the new memories under `results`. Give at least one of the three ids.
+
+        Args:
+            messages: A string, or OpenAI-style messages. System messages are left out.
+            user_id: Whose memory.
+            agent_id: The agent that they belong to.
+            run_id: The conversation, which Olvido calls a session.
+            metadata: JSON values of your own, to filter by.
+            infer: Whether each fact is a memory. With False, each whole message is one.
+            unsupported: Any other argument of mem0's. Setting one raises `InputError`.
+        """
         _refuse("add", unsupported)
         if not (user_id or agent_id or run_id):
             raise InputError("add needs at least one of user_id, agent_id and run_id.")
@@ -125,6 +149,15 @@ class Memory:
         threshold: float | None = None,
         **unsupported: Any,
     ) -> dict[str, Any]:
+        """The memories that best match, under `results`, each with a `score`.
+
+        Args:
+            query: A question, or any text.
+            top_k: How many to return, at most.
+            filters: The values that fields must have. It must name a `user_id`, an `agent_id` or a `run_id`.
+            threshold: The lowest score to return.
+            unsupported: Any other argument of mem0's. Setting one raises `InputError`.
+        """
         _refuse("search", unsupported)
         conditions, top_k = _conditions(filters), inputs.count(top_k, "top_k")
         ours = {_SCOPES.get(name, name): wanted for name, wanted in conditions.items() if name != "user_id"}
@@ -142,6 +175,13 @@ class Memory:
     def get_all(
         self, /, *, filters: Mapping[str, Any] | None = None, top_k: int = 20, **unsupported: Any
     ) -> dict[str, Any]:
+        """The current memories, under `results`.
+
+        Args:
+            filters: The values that fields must have. It must name a `user_id`, an `agent_id` or a `run_id`.
+            top_k: How many to return, at most.
+            unsupported: Any other argument of mem0's. Setting one raises `InputError`.
+        """
         _refuse("get_all", unsupported)
         return {"results": list(map(_item, self._matching(_conditions(filters))))[: inputs.count(top_k, "top_k")]}
 
@@ -156,6 +196,11 @@ class Memory:
         return versions[-1]
 
     def get(self, memory_id: str) -> dict[str, Any] | None:
+        """A memory, or None if it is gone or superseded.
+
+        Args:
+            memory_id: The id that `add` or `search` gave.
+        """
         versions = self._versions(memory_id)
         if not versions or versions[-1].superseded_at:
             return None
@@ -171,7 +216,15 @@ class Memory:
         text: str | None = None,
         **unsupported: Any,
     ) -> dict[str, str]:
-        """The old text stays as history, until the memory is deleted."""
+        """Change a memory. The old text stays as history, until the memory is deleted.
+
+        Args:
+            memory_id: The id that `add` or `search` gave.
+            data: The new text.
+            metadata: Values to add to its metadata, or to replace in it.
+            text: Another name for `data`.
+            unsupported: Any other argument of mem0's. Setting one raises `InputError`.
+        """
         _refuse("update", unsupported)
         old = self._current(memory_id)
         merged = {**old.metadata, **(metadata or {}), _WHOLE: True, _UPDATES: memory_id}
@@ -188,7 +241,11 @@ class Memory:
         return {"message": "Memory updated successfully!"}
 
     def history(self, memory_id: str) -> list[dict[str, Any]]:
-        """It is empty after a delete, which erases every version."""
+        """A memory's versions, oldest first. It is empty after a delete, which erases every version.
+
+        Args:
+            memory_id: The id that `add` or `search` gave.
+        """
         versions = self._versions(memory_id)
         return [
             {
@@ -205,6 +262,11 @@ class Memory:
         ]
 
     def delete(self, memory_id: str) -> dict[str, Any]:
+        """Erase a memory with its history. Unlike mem0's, the reply has `receipts`.
+
+        Args:
+            memory_id: The id that `add` or `search` gave.
+        """
         owner = self._current(memory_id).user_id
         receipt = self.olvido.forget(user_id=owner, ids=[record.id for record in self._versions(memory_id)])
         return {"message": "Memory deleted successfully!", "receipts": [receipt.to_dict()]}
@@ -212,7 +274,13 @@ class Memory:
     def delete_all(
         self, user_id: str | None = None, agent_id: str | None = None, run_id: str | None = None
     ) -> dict[str, Any]:
-        """The messages go too, and not only the memories that were found in them."""
+        """Erase the messages that have all the ids given, and the memories found in them. The reply has `receipts`.
+
+        Args:
+            user_id: Whose memory.
+            agent_id: The agent that they belong to.
+            run_id: The conversation.
+        """
         conditions = _conditions({"user_id": user_id, "agent_id": agent_id, "run_id": run_id})
         scopes = {ours: conditions[theirs][0] for theirs, ours in _SCOPES.items() if theirs in conditions}
         receipts = []
@@ -230,6 +298,12 @@ class Memory:
 
 
 class AsyncMemory(Threaded[Memory]):
+    """As `Memory`, with calls to be awaited.
+
+    Attributes:
+        sync: The ordinary object.
+    """
+
     def __init__(self, config: Any = None) -> None:
         self.sync = Memory(config)
 

@@ -194,4 +194,5 @@ class Plan:
     places: Mapping[str, int]
 
     def to_dict(self) -> dict[str, Any]:
+        """The plan as JSON values, without `request`."""
         return {name: value for name, value in asdict(self).items() if name != "request"}

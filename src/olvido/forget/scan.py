@@ -93,6 +93,7 @@ class Scan:
 
     @property
     def found(self) -> bool:
+        """Whether any piece of the text is in any file."""
         return bool(self.hits)
 
 

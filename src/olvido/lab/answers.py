@@ -32,10 +32,16 @@ class _Mention(NamedTuple):
 
 
 def judge(reply: str, current: str | None, stale: Sequence[str] = (), rivals: Sequence[str] = ()) -> Verdict:
-    """`current` is None if the fact was retracted, when the right reply is that it is not known.
+    """The verdict on a short answer: `correct`, `stale`, `hedged`, `wrong` or `abstained`.
 
-    `stale` are its earlier values and `rivals` any other values that it could have. A value is asserted unless it is
-    denied or called past. A reply that asserts the current value beside another, or as one of a list, has hedged.
+    A value is asserted unless it is denied or called past. A reply that asserts the current value beside another,
+    or as one of a list, has hedged.
+
+    Args:
+        reply: What the model answered.
+        current: The right value. None if the fact was retracted, when the right reply is that it is not known.
+        stale: The fact's earlier values.
+        rivals: Any other values that it could have.
     """
     reply = reply.replace("’", "'")
     said = [token for token in tokens(reply) if token not in _FILLERS]

@@ -26,6 +26,7 @@ class Threaded(Generic[Plain]):
         await self.close()
 
     async def close(self) -> None:
+        """Close the ordinary object. Leaving an `async with` block does so too."""
         closable: Any = self.sync
         await asyncio.to_thread(closable.close)
 
@@ -39,7 +40,13 @@ def threaded(method: Callable[Concatenate[Plain, P], R]) -> Callable[Concatenate
 
 
 class AsyncMemory(Threaded[Memory]):
-    """Takes the arguments of `Memory`, or one that is open."""
+    """As `Memory`, with calls to be awaited. `store` may also be a `Memory` that is open.
+
+    Each call runs on a worker thread. One that is cancelled still runs to its end.
+
+    Attributes:
+        sync: The ordinary `Memory`.
+    """
 
     def __init__(self, store: Any = None, **options: Any) -> None:
         self.sync = store if isinstance(store, Memory) and not options else Memory(store, **options)
@@ -71,11 +78,16 @@ class AsyncMemory(Threaded[Memory]):
     scan = threaded(Memory.scan)
 
     async def forget(self, **arguments: Any) -> Any:
-        """`Memory.forget`."""
+        """As `Memory.forget`."""
         return await asyncio.to_thread(lambda: self.sync.forget(**arguments))
 
     async def transaction(self, work: Callable[[Any], R], *, user_id: str) -> R:
-        """Run `work(branch)` in a transaction, which commits if it returns and aborts if it raises."""
+        """Run `work(branch)` in a transaction, which commits if it returns and aborts if it raises.
+
+        Args:
+            work: A plain function of a `Branch`. What it returns is returned.
+            user_id: Whose memory.
+        """
 
         def run() -> R:
             with self.sync.transaction(user_id=user_id) as branch:

@@ -48,11 +48,15 @@ class Savepoint:
 
 
 class Branch(Verbs):
-    """Has `add`, `derive`, `supersede`, `recall` and the other verbs of `Memory`, for one user.
+    """A transaction on one user's memory, with `add`, `derive`, `supersede`, `recall` and other verbs of `Memory`.
 
     Its reads see its own writes over the latest committed state. It takes no lock until it commits, when
     its writes are replayed in one transaction. A forget for its user ends it: the branch may hold what was
     forgotten, in words that the forget never saw.
+
+    Attributes:
+        user_id: Whose memory.
+        state: `open`, `committed` or `aborted`.
     """
 
     def __init__(self, engine: Engine, user_id: str) -> None:

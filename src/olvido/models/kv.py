@@ -72,8 +72,16 @@ class PrefixCache:
     cropping when every layer is a plain `DynamicLayer`, where that is exact, and otherwise from the latest
     snapshot or a new prefill. What is dropped is overwritten with zeros.
 
-    `make_cache` builds an empty transformers cache; by default the model makes its own.
-    Snapshots beyond `max_snapshot_bytes` are dropped, oldest first.
+    Args:
+        model: Any transformers causal language model.
+        make_cache: Builds an empty transformers cache. By default the model makes its own.
+        identity: Returns a value that changes whenever the weights do. The default looks at the model's parameters and
+            at which PEFT adapters are switched on.
+        max_snapshot_bytes: The most RAM for snapshots. The oldest are dropped first.
+
+    Attributes:
+        reused: How many tokens `feed` has taken from the cache, in total.
+        computed: How many tokens have been run through the model, in total.
     """
 
     def __init__(
@@ -109,6 +117,7 @@ class PrefixCache:
 
     @property
     def nbytes(self) -> int:
+        """How many bytes the cache and its snapshots take."""
         return _size(self._cache) + sum(_size(snapshot.cache) for snapshot in self._snapshots)
 
     def tensors(self) -> list[torch.Tensor]:
@@ -117,7 +126,11 @@ class PrefixCache:
 
     @torch.no_grad()
     def feed(self, tokens: Sequence[int]) -> torch.Tensor:
-        """The logits of the token that follows `tokens`."""
+        """The logits of the token that follows `tokens`.
+
+        Args:
+            tokens: The whole transcript, and not only what is new.
+        """
         if not len(tokens):
             raise InputError("feed needs at least one token.")
         weights = self._identity()
@@ -136,7 +149,13 @@ class PrefixCache:
     def generate(
         self, tokens: Sequence[int], max_new_tokens: int, pick: Callable[[torch.Tensor], int | None]
     ) -> list[int]:
-        """Continue `tokens`. `pick` chooses each token from its logits, or returns None to stop."""
+        """Continue a transcript. Returns the new tokens.
+
+        Args:
+            tokens: The whole transcript.
+            max_new_tokens: The most tokens to add.
+            pick: Chooses each token from its logits, or returns None to stop.
+        """
         new: list[int] = []
         while len(new) < max_new_tokens:
             token = pick(self._run(new[-1:]) if new else self.feed(tokens))
@@ -147,7 +166,11 @@ class PrefixCache:
 
     @torch.no_grad()
     def keep(self, tokens: Sequence[int]) -> None:
-        """Drop whatever is not a prefix of `tokens`. Runs no model: this is all that an abort costs."""
+        """Drop whatever is not a prefix of `tokens`. Runs no model: this is all that an abort costs.
+
+        Args:
+            tokens: The transcript to go back to.
+        """
         length = common_prefix(self._tokens, tokens)
         if length == len(self._tokens):
             return
@@ -178,6 +201,7 @@ class PrefixCache:
             _zero(self._snapshots.pop(0).cache)
 
     def wipe(self) -> None:
+        """Overwrite the cache and its snapshots with zeros, and empty it."""
         for cache in (self._cache, *(snapshot.cache for snapshot in self._snapshots)):
             _zero(cache)
         self._cache, self._tokens, self._snapshots = None, [], []

@@ -24,10 +24,23 @@ _WEIGHTS = "adapter_model.safetensors"
 
 
 class LocalModel:
-    """A causal language model, by hub name or folder, or already loaded and passed with its tokenizer.
+    """A causal language model in this process. Call it with OpenAI-style messages, and it returns the reply's text.
 
     An adapter is attached only for the length of one call, under a lock, so one user's weights never
     answer another and none stays in RAM after a forget.
+
+    Args:
+        model: A hub name, a folder with safetensors weights, or a transformers model that is loaded.
+        tokenizer: The tokenizer of a model that is loaded.
+        device: Where to load it, such as `cpu`. The default is CUDA if there is one.
+        max_new_tokens: The most tokens in a reply.
+        temperature: Above 0, replies are sampled. At 0 they are greedy.
+
+    Attributes:
+        model: The transformers model.
+        tokenizer: Its tokenizer.
+        name: Its hub name or folder.
+        window: How many tokens a prompt and its reply can have together.
     """
 
     def __init__(
@@ -63,28 +76,43 @@ class LocalModel:
         return self.reply(self.encode(messages))
 
     def encode(self, messages: Sequence[Message], *, open_reply: bool = True) -> list[int]:
-        """The prompt's tokens, ending where the assistant's reply begins unless `open_reply` is false."""
+        """A prompt's tokens.
+
+        Args:
+            messages: OpenAI-style messages.
+            open_reply: Whether to end where the assistant's reply begins.
+        """
         prompt = self.render(messages, open_reply=open_reply)
         return list(self.tokenizer.encode(prompt, add_special_tokens=not self.tokenizer.chat_template))
 
     def render(self, messages: Sequence[Message], *, open_reply: bool = True) -> str:
+        """As `LocalModel.encode`, but it gives the prompt as text."""
         plain = [{"role": m["role"], "content": self.as_text(m["content"])} for m in messages]
         if self.tokenizer.chat_template:
             return str(self.tokenizer.apply_chat_template(plain, tokenize=False, add_generation_prompt=open_reply))
         return "".join(f"{m['role'].title()}: {m['content']}\n" for m in plain) + ("Assistant:" if open_reply else "")
 
     def encode_reply(self, reply: str) -> list[int]:
-        """A reply's tokens as the model should produce them, with the token that ends it."""
+        """A reply's tokens as the model should produce them, with the token that ends it.
+
+        Args:
+            reply: The reply's text.
+        """
         text = self.as_text(reply) if self.tokenizer.chat_template else " " + self.as_text(reply)
         return [*self.tokenizer.encode(text, add_special_tokens=False), self.tokenizer.eos_token_id]
 
     def as_text(self, content: str) -> str:
-        """Break up control tokens, so that stored text cannot end its turn and start another."""
+        """Break up control tokens, so that stored text cannot end its turn and start another.
+
+        Args:
+            content: A message's text.
+        """
         for token in self._control:
             content = content.replace(token, f"{token[0]}\u200b{token[1:]}")
         return content
 
     def new_cache(self) -> PrefixCache:
+        """An empty KV cache for this model. It notices a change of weights or adapter."""
         return PrefixCache(self.model, identity=self._identity)
 
     def _identity(self) -> Hashable:
@@ -100,6 +128,14 @@ class LocalModel:
         adapter: Bundle | None = None,
         max_new_tokens: int | None = None,
     ) -> str:
+        """The text that the model writes after a prompt.
+
+        Args:
+            prompt: The tokens that `encode` gave.
+            cache: A cache to reuse and extend. Without one, nothing is kept.
+            adapter: The folder of an adapter to attach for this call.
+            max_new_tokens: A limit for this reply, in place of the model's own.
+        """
         room = self._room(len(prompt))
         working = cache or self.new_cache()
         with self.using(adapter):
@@ -132,12 +168,22 @@ class LocalModel:
         return None if token in self._ends else token
 
     def decode(self, tokens: Sequence[int]) -> str:
+        """A reply's text, without control tokens.
+
+        Args:
+            tokens: What the model generated.
+        """
         text = str(self.tokenizer.decode(tokens, skip_special_tokens=True))
         # A model with no chat template goes on to write the user's next turn.
         return (text if self.tokenizer.chat_template else text.split("\nUser:")[0]).strip()
 
     def greedy(self, prompts: Sequence[Sequence[int]], max_new_tokens: int) -> list[str]:
-        """Greedy replies to many prompts, from the weights as they stand."""
+        """Greedy replies to many prompts, from the weights as they stand.
+
+        Args:
+            prompts: The tokens of each.
+            max_new_tokens: The most tokens in a reply.
+        """
         return [self.decode(reply) for reply in self.generate(prompts, max_new_tokens)]
 
     def generate(
@@ -149,7 +195,15 @@ class LocalModel:
         stop: Collection[int] = (),
         watch: batch.Watcher | None = None,
     ) -> list[list[int]]:
-        """The tokens that follow each prompt, with the one that ends them: greedy, or drawn with `sampler`."""
+        """The tokens that follow each prompt, with the one that ends them.
+
+        Args:
+            prompts: The tokens of each.
+            limit: The most tokens in a reply.
+            sampler: The random numbers to sample with. Without it, replies are greedy.
+            stop: Further tokens that end a reply.
+            watch: Called before a pass of the model with the number of the prompt that each of its rows belongs to.
+        """
         longest, ends = max(map(len, prompts), default=0), {*self._ends, *stop}
         limit = min(limit, self._room(longest))
 
@@ -175,7 +229,11 @@ class LocalModel:
 
     @contextmanager
     def using(self, adapter: Bundle | None) -> Iterator[None]:
-        """Hold the model, with the adapter in this folder attached if one is given."""
+        """Hold the model's lock for a `with` block, with an adapter attached.
+
+        Args:
+            adapter: The adapter's folder, or None for the base model.
+        """
         with self.lock:
             if adapter is None:
                 yield
@@ -189,7 +247,12 @@ class LocalModel:
                 self.detach(attached)
 
     def attach(self, adapter: Bundle, *, trainable: bool = False) -> Any:
-        """Attach a stored adapter. The caller holds the lock and calls `detach`."""
+        """Attach a stored adapter, and return the PEFT model. The caller holds the lock and calls `detach`.
+
+        Args:
+            adapter: The adapter's folder.
+            trainable: Whether it is to be trained further.
+        """
         # Given a folder that is not there, PEFT would look for the name on the hub.
         if isinstance(adapter, Path) and (adapter / _WEIGHTS).is_file():
             return PeftModel.from_pretrained(self.model, str(adapter), is_trainable=trainable).eval()
@@ -201,6 +264,11 @@ class LocalModel:
         return attached.eval()
 
     def detach(self, attached: Any) -> None:
+        """Overwrite an adapter's weights with zeros, and take it off the model.
+
+        Args:
+            attached: What `attach` returned.
+        """
         for name, value in attached.named_parameters():
             if "lora_" in name:
                 value.data.zero_()

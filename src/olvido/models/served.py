@@ -19,10 +19,15 @@ def keep_prompts_out_of_logs() -> None:
 
 
 class OpenAIModel:
-    """A model behind `/v1/chat/completions`.
+    """A model behind `/v1/chat/completions`. Call it with OpenAI-style messages, and it returns the reply's text.
 
-    Time-outs, lost connections, 429 and 5xx replies, and empty replies are each tried `retries` more times.
-    `options` go into every request, for example `temperature=0`.
+    Args:
+        model: The model's name at that endpoint.
+        base_url: The endpoint, which usually ends in `/v1`. The default is `OPENAI_BASE_URL`, and then OpenAI's.
+        api_key: Its key. The default is `OPENAI_API_KEY`, which is never sent to another `base_url` than the default.
+        timeout: How many seconds to wait for a reply.
+        retries: How many more times to try after a time-out, a lost connection, a 429, a 5xx or an empty reply.
+        options: They go into every request, for example `temperature=0`.
     """
 
     def __init__(

@@ -23,6 +23,7 @@ class CachingServer(OpenAIModel, ABC):
 
     @property
     def address(self) -> str:
+        """The server's URL, without `/v1`."""
         return str(self._client.base_url).rstrip("/").removesuffix("/v1")
 
     def _control(self, method: str, path: str, fix: str) -> Any:
@@ -42,7 +43,10 @@ class CachingServer(OpenAIModel, ABC):
 
 
 class LlamaServer(CachingServer):
-    """llama.cpp's server. Start it with `--cache-ram 0 --cache-reuse 0 --no-context-shift --slot-save-path DIR`."""
+    """As `OpenAIModel`, for llama.cpp's server. A forget or an abort erases every slot of its cache.
+
+    Start it with `--cache-ram 0 --cache-reuse 0 --no-context-shift --slot-save-path DIR`.
+    """
 
     def purge(self) -> Finding:
         # The server is asked which slots it has: an id that is out of range wraps round to another slot.
@@ -61,10 +65,13 @@ class LlamaServer(CachingServer):
 
 
 class VLLM(CachingServer):
-    """vLLM. Requests carry a secret `cache_salt`, and changing it cuts off every block cached so far.
+    """As `OpenAIModel`, for vLLM.
 
-    A forget also resets the prefix cache, for all of the server's clients, which needs
-    `VLLM_SERVER_DEV_MODE=1`. Pass `reset=False` to rely on the salt alone.
+    Requests carry a secret `cache_salt`, and changing it cuts off every block cached so far.
+
+    Args:
+        reset: Whether a forget also resets the prefix cache, for all of the server's clients. That needs
+            `VLLM_SERVER_DEV_MODE=1`. With False it relies on the salt alone.
     """
 
     def __init__(self, model: str, *, reset: bool = True, **options: Any) -> None:

@@ -16,7 +16,13 @@ FORMAT = 1
 
 @dataclass(frozen=True, slots=True)
 class Verification:
-    """`pending` counts forgets that have not finished. They are no fault of the log."""
+    """What `Memory.verify` found.
+
+    Attributes:
+        entries: How many entries the log has.
+        problems: A sentence for each fault.
+        pending: How many forgets have not finished. They are no fault of the log.
+    """
 
     entries: int
     problems: tuple[str, ...]
@@ -24,6 +30,7 @@ class Verification:
 
     @property
     def ok(self) -> bool:
+        """Whether no fault was found."""
         return not self.problems
 
 

@@ -27,13 +27,19 @@ _FIELDS = {
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """What a forget did and checked in each place. It holds no text, query or user id."""
+    """What a forget did and checked in each place. It holds no text, query or user id.
+
+    Attributes:
+        entry: The signed entry of the audit log, as JSON values.
+        signature: The Ed25519 signature of that entry's canonical JSON, in hex.
+    """
 
     entry: Mapping[str, Any]
     signature: str
 
     @property
     def id(self) -> str:
+        """This receipt's own id."""
         return str(self.entry["id"])
 
     @property
@@ -53,6 +59,7 @@ class Receipt:
 
     @property
     def counts(self) -> Mapping[str, int]:
+        """What it affected, by name, such as `clauses`, `messages_erased`, `derived_erased` and `replies_kept`."""
         return dict(self.entry["counts"])
 
     @property
@@ -62,10 +69,15 @@ class Receipt:
 
     @property
     def places(self) -> Mapping[str, Finding]:
+        """What the check found in each place, by the place's name."""
         return {name: Finding(**finding) for name, finding in self.entry["places"].items()}
 
     def verify(self, public_key: str) -> bool:
-        """Whether the holder of this key signed it. Get the key apart from the receipt."""
+        """Whether the holder of this key signed it.
+
+        Args:
+            public_key: The store's key, as PEM. Get it apart from the receipt.
+        """
         key = read_public_key(public_key)
         try:
             return is_signed(canonical_json(self.entry), self.signature, key)
@@ -73,13 +85,20 @@ class Receipt:
             return False
 
     def to_dict(self) -> dict[str, Any]:
+        """The entry with its `signature`, as JSON values."""
         return {**self.entry, "signature": self.signature}
 
     def to_json(self) -> str:
+        """The receipt as JSON text, to keep or to hand over."""
         return json.dumps(self.to_dict(), indent=2)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Receipt":
+        """Read a receipt. This checks its shape, and `verify` its signature.
+
+        Args:
+            text: What `to_json` returned, or `olvido forget --json` printed.
+        """
         if len(text) > MAX_RECEIPT:
             raise InputError(f"That is not a receipt: the limit is {MAX_RECEIPT:,} bytes.")
         try:

@@ -10,7 +10,13 @@ from olvido.records import Record
 
 @dataclass(frozen=True, slots=True)
 class Links:
-    """What a record was made from, and what was made from it, each with its edge. `artifacts` counts by kind."""
+    """What a record was made from, and what was made from it. An edge's kind is `supports`, `blends` or `saw`.
+
+    Attributes:
+        sources: The kind of edge and the record, for each record that it was made from.
+        derived: The same, for each record that was made from it.
+        artifacts: How many other things were made from it, by kind, such as `cache` or `adapter`.
+    """
 
     sources: tuple[tuple[str, Record], ...]
     derived: tuple[tuple[str, Record], ...]

@@ -9,8 +9,14 @@ from olvido.errors import InputError
 class Tuning:
     """The shape of an adapter and how it is trained.
 
-    LoRA of this `rank` goes on the MLPs of the top `layers` blocks. Training ends when every answer token
-    has probability `confidence`, or after `max_epochs`. What a user shares is split among `shards` adapters.
+    Attributes:
+        rank: The rank of the LoRA matrices.
+        layers: How many of the model's top blocks get them, on their MLPs.
+        learning_rate: The optimiser's learning rate.
+        batch_size: How many rows a training step takes.
+        max_epochs: The most passes over the examples.
+        confidence: Training ends when every token of every answer has this probability.
+        shards: How many adapters the knowledge that a user shares is split among.
     """
 
     rank: int = 16

@@ -21,7 +21,12 @@ class CachedChatModel(BaseChatModel):
     """A local model with one cache for each graph thread, checked against the messages on every call.
 
     After time travel the cache is cut back to what the chosen checkpoint holds. If the last message is the
-    assistant's, the model continues it. Caches are kept within `cache_bytes`.
+    assistant's, the model continues it.
+
+    Args:
+        model: A hub name, a folder or a `LocalModel`.
+        cache_bytes: The most RAM for KV caches. The least recently used go first.
+        fields: Those of LangChain's `BaseChatModel`, such as `callbacks`.
     """
 
     _local: LocalModel = PrivateAttr()
@@ -38,6 +43,11 @@ class CachedChatModel(BaseChatModel):
         return "olvido"
 
     def prefix_cache(self, thread_id: str | None) -> PrefixCache:
+        """A thread's cache, which is empty at first.
+
+        Args:
+            thread_id: The graph thread, or None for calls outside any.
+        """
         if thread_id not in self._caches:
             self._caches[thread_id] = self._local.new_cache()
         self._caches.move_to_end(thread_id)
@@ -52,7 +62,11 @@ class CachedChatModel(BaseChatModel):
         return count
 
     def as_place(self, name: str = "chat_model") -> Place:
-        """For `Memory.register`, so that every forget wipes these caches."""
+        """For `Memory.register`, so that every forget wipes these caches.
+
+        Args:
+            name: The place's key in plans and receipts.
+        """
         return _Caches(name, self._caches, self.wipe)
 
     def _tokens(self, messages: Sequence[BaseMessage]) -> list[int]:

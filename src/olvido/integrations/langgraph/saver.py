@@ -41,7 +41,12 @@ def _place(config: RunnableConfig) -> tuple[str, str]:
 
 
 class OlvidoSaver(BaseCheckpointSaver[str]):
-    """A thread belongs to the `user_id` in the `configurable` of its first run, or else to the one given here."""
+    """A LangGraph checkpointer. A forget takes what it erases out of every checkpoint, past ones too.
+
+    Args:
+        memory: Where the checkpoints are kept.
+        user_id: Whom a thread belongs to, if the `configurable` of its first run has no `user_id`.
+    """
 
     def __init__(self, memory: Memory, *, user_id: str | None = None) -> None:
         if not isinstance(memory, Memory):
@@ -199,7 +204,11 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         return iter(sorted(found, key=lambda t: t.checkpoint["id"], reverse=True)[:limit])
 
     def delete_thread(self, thread_id: str) -> None:
-        """Its checkpoints leave the store's files. `forget(session_id=thread_id)` does the same, with a receipt."""
+        """Remove a thread from the store's files. `forget(session_id=thread_id)` does the same, with a receipt.
+
+        Args:
+            thread_id: The thread whose checkpoints go.
+        """
         with self.memory.engine.views.writing() as view_of:
             if (owner := self._owner({"configurable": {"thread_id": thread_id}})) is not None:
                 states = view_of(owner).lineage.of_kind("state")
@@ -207,7 +216,12 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         self.memory.engine.store.purge()
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        """With a random part, so that two branches of a thread never share a version."""
+        """A channel's next version. It has a random part, so that two branches of a thread never share one.
+
+        Args:
+            current: The present version, if there is one.
+            channel: LangGraph passes it, and it is not used.
+        """
         return f"{int(str(current or 0).partition('.')[0]) + 1:012}.{secrets.token_hex(6)}"
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:

@@ -76,9 +76,13 @@ def _meets(namespace: Namespace, condition: MatchCondition) -> bool:
 
 
 class OlvidoStore(BaseStore):
-    """`user_of` gives a namespace's user, by default its first part. Every field is indexed.
+    """LangGraph's `BaseStore`, in a memory. Every field is indexed.
 
     Overwriting an item supersedes it. Deleting one forgets all its versions, and what quotes them, with a receipt.
+
+    Args:
+        memory: Where the items are kept, as records.
+        user_of: Gives the user that a namespace belongs to. The default takes its first part.
     """
 
     supports_ttl = True

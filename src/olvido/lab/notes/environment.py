@@ -37,7 +37,14 @@ def reading_prompt(notes: str, question: str) -> list[Message]:
 
 @dataclass(slots=True, repr=False)
 class Game:
-    """One episode in play. Send `prompt()` to a model and give its reply to `step`, until it is `over`."""
+    """One episode in play. Send `prompt()` to a model and give its reply to `step`, until it is `over`.
+
+    Attributes:
+        episode: What is being played.
+        budget: The most characters in the notes. The rest is cut off.
+        notes: The notes as they stand.
+        replies: What the model has replied so far.
+    """
 
     episode: Episode
     budget: int
@@ -46,28 +53,38 @@ class Game:
 
     @property
     def writing(self) -> bool:
+        """Whether a session is still to be read, so that the next reply is taken as notes."""
         return len(self.replies) < len(self.episode.sessions)
 
     @property
     def over(self) -> bool:
+        """Whether the question has been answered."""
         return len(self.replies) > len(self.episode.sessions)
 
     def prompt(self) -> list[Message]:
+        """The messages for the next turn: the notes with a session, or at the end with the question."""
         if self.writing:
             return writing_prompt(self.notes, self.episode.sessions[len(self.replies)], self.budget)
         return reading_prompt(self.notes, self.episode.question)
 
     def step(self, reply: str) -> None:
+        """Play one turn.
+
+        Args:
+            reply: What the model wrote after `prompt()`.
+        """
         if self.writing:
             self.notes = bounded(reply, self.budget)
         self.replies.append(reply)
 
     @property
     def verdict(self) -> Verdict:
+        """Once it is over, what `judge` says of the answer."""
         return verdict_on(self.episode, self.replies[-1])
 
     @property
     def reward(self) -> float:
+        """Once it is over, the reward for that verdict."""
         return REWARDS[self.verdict]
 
 
@@ -76,7 +93,14 @@ def verdict_on(episode: Episode, reply: str) -> Verdict:
 
 
 def play(episodes: Sequence[Episode], writer: Policy, reader: Policy, budget: int) -> list[Game]:
-    """All the episodes at once, a turn at a time."""
+    """Play all the episodes at once, a turn at a time. Returns the finished games.
+
+    Args:
+        episodes: What to play.
+        writer: The policy that rewrites the notes. `policy_of` makes one of a chat model.
+        reader: The policy that answers the question from the notes.
+        budget: The most characters in the notes.
+    """
     games = [Game(episode, budget) for episode in episodes]
     while not all(game.over for game in games):
         writing = [game for game in games if game.writing]

@@ -14,10 +14,16 @@ from olvido.memory.files.formats.json_stream import json_items
 
 @dataclass(frozen=True, slots=True)
 class Episode:
-    """A session is what the user said in it. `answer` is None if the fact was retracted.
+    """Sessions in date order, and a question about the current value of one fact.
 
-    `stale` are the fact's earlier values, and `rivals` any others that it could have had. `evidence` numbers the
-    sessions that speak of it. `ideal` holds right notes after each session, for a warm start, if they are known.
+    Attributes:
+        sessions: What the user said in each.
+        question: What is asked after the last.
+        answer: The current value, or None if the fact was retracted.
+        stale: The fact's earlier values.
+        rivals: Any other values that it could have had.
+        evidence: The numbers of the sessions that speak of it, from 0.
+        ideal: Right notes after each session, for a warm start, if they are known.
     """
 
     sessions: tuple[str, ...]
@@ -30,7 +36,11 @@ class Episode:
 
 
 def read_longmemeval(path: Path) -> list[Episode]:
-    """The knowledge-update questions that have an answer. The data does not label stale values."""
+    """The knowledge-update questions that have an answer. The data does not label stale values.
+
+    Args:
+        path: A LongMemEval file. Only the user's turns are taken from it.
+    """
     episodes = []
     with opened(path, None) as file:
         for where, item in json_items(file):

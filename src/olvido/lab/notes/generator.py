@@ -11,10 +11,16 @@ from olvido.lab.notes.episodes import Episode
 
 @dataclass(frozen=True, slots=True)
 class Difficulty:
-    """`facts` are tracked, and one of them is asked for. The rest are probabilities.
+    """How long and how hard a generated episode is.
 
-    `distractors` is that a session gives a like fact about someone else. An update is a retraction, a reversion
-    to an earlier value, or a new value; a value is given implicitly, in other words, or plainly.
+    Attributes:
+        sessions: How many sessions it has. At least 2.
+        facts: How many facts change in it. One of them is asked for.
+        distractors: The probability that a session gives a like fact about someone else.
+        implicit: The probability that an update only implies its value.
+        reworded: The probability that an update is in other words than the first statement.
+        retractions: The probability that an update withdraws the fact, and gives no new value.
+        reversions: The probability that an update goes back to an earlier value, if there is one.
     """
 
     sessions: int = 3
@@ -33,7 +39,13 @@ class Difficulty:
 
 
 class Generator:
-    """`split` is train or test. Every history is longer than `budget` characters, so that it cannot be copied."""
+    """Makes episodes. The same arguments and calls give the same ones.
+
+    Args:
+        split: `train` or `test`. They share no sentence and no value.
+        seed: Seeds its random choices.
+        budget: The characters that notes may have. Every history is longer, so that it cannot be copied.
+    """
 
     def __init__(self, split: str, seed: int | str, budget: int) -> None:
         if split not in ("train", "test"):
@@ -46,10 +58,21 @@ class Generator:
         ]
 
     def episodes(self, count: int, difficulty: Difficulty) -> list[Episode]:
+        """New episodes.
+
+        Args:
+            count: How many.
+            difficulty: How long and how hard.
+        """
         return [self._episode(difficulty) for _ in range(count)]
 
     def asides(self, count: int, difficulty: Difficulty) -> list[str]:
-        """Sessions that change nothing about the user."""
+        """Sessions that change nothing about the user.
+
+        Args:
+            count: How many.
+            difficulty: Only its `distractors` counts.
+        """
         return [
             self._joined([self._small_talk(), *self._distractor(list(self._wordings), difficulty)])
             for _ in range(count)

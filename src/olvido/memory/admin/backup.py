@@ -24,7 +24,15 @@ ATTEMPTS = 5
 
 @dataclass(frozen=True, slots=True)
 class Backup:
-    """What `backup.json` holds. `entry` is the last entry of the log that the copy has."""
+    """What `Memory.backup` made, as its `backup.json` says.
+
+    Attributes:
+        store: The folder of the store that was copied.
+        journal: The folder of that store's journal, which a restore needs.
+        time: When the copy was made, in ISO 8601.
+        entry: The number of the last entry of the log that the copy has.
+        format: The version of the backup's format.
+    """
 
     store: str
     journal: str

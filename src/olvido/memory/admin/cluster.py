@@ -27,7 +27,13 @@ RETRIES = 3
 
 @dataclass(frozen=True, slots=True)
 class Ray:
-    """A cluster, and what each build gets of it. Builds with equal `threads` on equal machines are byte-identical."""
+    """A Ray cluster for `Memory.resume` to rebuild adapters on, and what each build gets of it.
+
+    Attributes:
+        address: The cluster's address, such as `ray-head:6379`.
+        threads: CPU threads for each build. Builds with equal threads on equal machines are byte-identical.
+        gpus: GPUs for each build. It may be a fraction.
+    """
 
     address: str
     threads: int = 1

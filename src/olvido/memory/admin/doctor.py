@@ -31,7 +31,14 @@ _FIX = "`olvido doctor --fix`"
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """`problem` is what was found, and is empty if all was well. It is `fixed` if a second look did not find it."""
+    """The outcome of one of the checks that `doctor` makes.
+
+    Attributes:
+        name: What was checked, such as `lineage` or `log`.
+        problem: What was found. It is empty if all was well.
+        fix: What to do about the problem.
+        fixed: Whether it was mended, so that a second look did not find it.
+    """
 
     name: str
     problem: str = ""
@@ -40,6 +47,7 @@ class Check:
 
     @property
     def ok(self) -> bool:
+        """Whether there was no problem, or it has been fixed."""
         return self.fixed or not self.problem
 
 
@@ -50,7 +58,14 @@ def doctor(
     keyring: Location | None = None,
     progress: Progress = no_progress,
 ) -> list[Check]:
-    """Examine a store, which may be in use. Its contents change only with `fix`."""
+    """Examine a store, which may be in use. Returns the outcome of each check.
+
+    Args:
+        store: A folder or a `postgresql://` URL. The default is `OLVIDO_STORE`, and then `olvido-data`.
+        fix: Mend what can be mended. Without it the store's contents do not change.
+        keyring: The keyring of a sealed store, as `Memory` takes it.
+        progress: Called with `(task, done, total)` as the work goes on.
+    """
     with closing(open_store(store, keyring, create=False)) as opened:
         checks: list[Check] = []
         for name, look, mend, advice in _Doctor(opened, progress).examinations():

@@ -18,6 +18,14 @@ _OWN_SETTINGS = ("keys", RING, KEYRING, journal.SETTING)
 
 @dataclass(frozen=True, slots=True)
 class Migrated:
+    """What `migrate` copied.
+
+    Attributes:
+        users: How many users.
+        records: How many records.
+        log_entries: How many entries the new store's log has, with the one for this migration.
+    """
+
     users: int
     records: int
     log_entries: int
@@ -26,7 +34,14 @@ class Migrated:
 def migrate(
     source: Location | None, target: Location, *, keyring: Location | None = None, progress: Progress = no_progress
 ) -> Migrated:
-    """All or nothing. `keyring` is the target's. The source is left as it is, and later forgets do not reach it."""
+    """Copy a store into a sealed one, all or nothing. The source stays as it is, and later forgets do not reach it.
+
+    Args:
+        source: The store to copy. None means `OLVIDO_STORE`, and then `olvido-data`.
+        target: The `postgresql://` URL of an empty database, or a new folder.
+        keyring: The target's keyring, as `Memory` takes it.
+        progress: Called with `(task, done, total)` as the work goes on.
+    """
     if isinstance(locate(target), Path):
         keyring = keyring or os.environ.get("OLVIDO_KEYRING") or default_keyring()
     # As its writer, so that nothing is added or forgotten while it is read.

@@ -26,9 +26,14 @@ from olvido.store.sqlite import SqliteStore
 
 @dataclass(frozen=True, slots=True)
 class Restored:
-    """`erasures` counts those made since the backup. `last_job` and `last_time` name the latest, if there is one.
+    """What `restore_backup` did.
 
-    `receipts` are for those that found something in the backup. `journal` is where the new store records its own.
+    Attributes:
+        erasures: How many erasures had been made since the backup.
+        last_job: The job id of the latest of them. Compare it with that of your latest receipt.
+        last_time: When that one was made, in ISO 8601.
+        receipts: One for each erasure that found something in the backup.
+        journal: The folder where the new store records its own erasures.
     """
 
     erasures: int
@@ -46,7 +51,15 @@ def restore_backup(
     keyring: Location | None = None,
     progress: Progress = no_progress,
 ) -> Restored:
-    """Make a store in a new folder. It cannot be opened until every later erasure has been applied."""
+    """Make a store from a backup. It cannot be opened until every later erasure has been applied.
+
+    Args:
+        backup: The folder that `Memory.backup` wrote.
+        store: A new or empty folder. The default is `OLVIDO_STORE`, and then `olvido-data`.
+        journal: The folder of the original store's journal, which lists the later erasures.
+        keyring: The keyring of a sealed store. While the original exists, it must be a copy of the original's.
+        progress: Called with `(task, done, total)` as the work goes on.
+    """
     source, target = Path(backup).expanduser(), locate(store)
     if not isinstance(target, Path):
         raise InputError("A backup is restored to a folder. `olvido migrate` then moves it to PostgreSQL.")

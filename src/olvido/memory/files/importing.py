@@ -33,7 +33,14 @@ BATCH = 32
 
 @dataclass(frozen=True, slots=True)
 class ImportReport:
-    """`skipped` counts messages by reason, such as `empty`, `already stored` or `forgotten`."""
+    """What `Memory.import_file` did.
+
+    Attributes:
+        added: How many records were stored.
+        skipped: How many messages were left out, by reason, such as `empty`, `already stored` or `forgotten`.
+        users: How many users the file's records belong to.
+        notices: What whoever imports the file should know, such as that a sheet was left out.
+    """
 
     added: int
     skipped: dict[str, int]

@@ -10,7 +10,14 @@ from olvido.errors import InputError
 
 @dataclass(frozen=True, slots=True)
 class ImportOptions:
-    """`format` is json, csv or text. `date_order` is dmy or mdy, for dates such as 01/02/2026."""
+    """Settles what a file leaves open. Whatever is None is told from the file.
+
+    Attributes:
+        format: `json`, `csv` or `text`. A zip file or a workbook needs none.
+        encoding: The name of the text's encoding, such as `cp1252`.
+        text_column: The heading of the column that has the text, in a table.
+        date_order: `dmy` or `mdy`, for dates such as 01/02/2026.
+    """
 
     format: str | None = None
     encoding: str | None = None
