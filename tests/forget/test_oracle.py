@@ -12,11 +12,15 @@ import pytest
 from helpers import current, everything, hashed, on_disk, reply
 from release import released
 
-from olvido import Memory, StoreError, doctor, inputs, restore_backup
+from olvido import Memory, Receipt, StoreError, doctor, inputs, restore_backup
 from olvido.forget import fingerprints
 from olvido.language.terms import canonical, terms
 
 DECOYS = ["I have gout.", "I keep llamas.", "My PIN is 1111."]
+
+
+def held(stored):
+    return [Receipt.from_json(json.dumps(receipt)) for receipt in stored.receipts]
 
 
 def keyed(secret, *parts):
@@ -73,7 +77,7 @@ def test_it_recovers_them_from_the_release_until_that_is_opened(tmp_path):
     assert len(facts) == 12
     assert attack(old.path, old.journal, released.GONE, facts + DECOYS[:2]) == facts
     with old.open() as memory:
-        assert memory.verify(old.receipts).ok
+        assert memory.verify(held(old)).ok
         assert not any(memory.screen(fact, user_id=released.GONE).withheld for fact in facts)
     assert attack(old.path, old.journal, released.GONE, facts) == []
     assert all(check.ok for check in doctor(old.path))
@@ -88,7 +92,7 @@ def test_a_restore_of_the_release_does_not_put_them_back(tmp_path, opened_first)
     restore_backup(files.backup, files.plain.path, journal=files.plain.journal)
     assert attack(files.plain.path, files.plain.journal, released.GONE, released.FACTS) == []
     with files.plain.open() as memory:
-        assert memory.verify(files.plain.receipts).ok
+        assert memory.verify(held(files.plain)).ok
 
 
 @pytest.mark.parametrize("kind", ["plain", "sealed"])

@@ -208,5 +208,6 @@ class Plan:
     similar_users: tuple[str, ...] = field(default=(), repr=False)
 
     def to_dict(self) -> dict[str, Any]:
+        """The plan as JSON values, without `request`."""
         fields = {name: value for name, value in asdict(self).items() if name != "request"}
         return {"outcome": self.outcome, "kept": self.kept, **fields}
