@@ -42,6 +42,7 @@ class Clause:
         start: Where it starts in the record's text, in characters.
         end: Where it ends there.
         superseded_at: When it stopped being true, or None if it is current.
+        restricted: Whether a forget matched it under a legal hold. Only an export has such a clause.
     """
 
     id: str
@@ -78,6 +79,7 @@ class Record:
         pinned: Whether it stays current whatever a reader makes of later messages.
         held: Whether it is under legal hold.
         score: How well it matches the query, if `recall` returned it. Higher is better.
+        restricted: Whether it shows something that a forget matched under a legal hold. Only an export does.
     """
 
     id: str

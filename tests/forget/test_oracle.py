@@ -13,8 +13,8 @@ from helpers import current, everything, hashed, on_disk, reply
 from release import released
 
 from olvido import Memory, Receipt, StoreError, doctor, inputs, restore_backup
-from olvido.forget import fingerprints
 from olvido.language.terms import canonical, terms
+from olvido.proof import fingerprints
 
 DECOYS = ["I have gout.", "I keep llamas.", "My PIN is 1111."]
 

@@ -84,7 +84,7 @@ def test_recall_and_history_know_the_current_value(opened, stored):
 def test_the_hold_holds_until_it_is_lifted(opened, stored):
     held = stored.ids["held"]
     assert opened.forget(user_id=KEEPER, ids=[held]).places["holds"].status == "retained"
-    assert opened.get(held).text == released.HELD
+    assert [record.text for record in opened.export(user_id=released.KEEPER) if record.id == held] == [released.HELD]
     opened.hold(held, user_id=KEEPER, on=False)
     opened.forget(user_id=KEEPER, ids=[held])
     assert opened.get(held) is None

@@ -11,7 +11,6 @@ from typing import NamedTuple, TypeAlias
 
 from olvido.errors import NoMatchError, PlanChangedError, StoreError
 from olvido.forget.borrowing import Borrowed, borrowed
-from olvido.forget.fingerprints import MIXED, RUNS
 from olvido.forget.job import Blocked, Jobs, into_escrow, job_lease
 from olvido.forget.place import Loss, Visit, WholePlace
 from olvido.forget.request import Order, Plan, Request
@@ -24,6 +23,7 @@ from olvido.lineage.views import View, Views
 from olvido.places import Erasure
 from olvido.proof import log
 from olvido.proof.annex import Portion, write_annex
+from olvido.proof.fingerprints import MIXED, RUNS
 from olvido.proof.receipt import Receipt, outcome_of
 from olvido.reasons import Kept, Outcome
 from olvido.recall.embedding import Embedding

@@ -10,8 +10,7 @@ from itertools import chain
 from typing import Any
 
 from olvido.errors import StoreError
-from olvido.forget import fingerprints, runs
-from olvido.forget.fingerprints import MIXED, RUNS, WordKey
+from olvido.forget import runs
 from olvido.forget.place import Loss, WholePlace
 from olvido.forget.walk import Reach
 from olvido.language import attribution
@@ -21,7 +20,8 @@ from olvido.language.marks import Mark, guarding, marks
 from olvido.language.terms import canonical, terms
 from olvido.lineage.views import View
 from olvido.places import Erasure, Finding
-from olvido.proof import log
+from olvido.proof import fingerprints, log
+from olvido.proof.fingerprints import MIXED, RUNS, WordKey
 from olvido.reasons import Selector
 from olvido.recall.present import joined
 from olvido.records import Screened
@@ -64,8 +64,12 @@ class Guard(WholePlace):
                 log.remember(self._store, "guard", {}, SETTING, "on" if self._enabled else "off")
         return changed
 
-    def blocks(self, view: View, text: str, told: Sequence[str] = ()) -> bool:
-        """Whether this restates an erased fact that the user has not since told afresh, in a record or in `told`."""
+    def blocks(self, view: View, text: str, told: Sequence[str] = (), *, old: bool = False, data: bool = False) -> bool:
+        """Whether this restates an erased fact that the user has not since told afresh, in a record or in `told`.
+
+        Text that may be `old`, as a thread's state is, also loses exact copies of whatever else went with the fact.
+        A tool's `data` from a conversation that had the fact loses whatever has its terms.
+        """
         periods = self._periods(view)
         if not (periods and self.enabled):
             return False
@@ -75,9 +79,10 @@ class Guard(WholePlace):
         for known in periods:
             hits = [mark for mark in possible if known("mark", *mark)]
             retold = [m for m in hits if any(_says(view.user_id, known, m, said) for said in _told(view, m, told))]
-            if any(_says(view.user_id, known, mark, text) for mark in hits if mark not in retold):
+            if any(data or _says(view.user_id, known, mark, text) for mark in hits if mark not in retold):
                 return True
-            if not retold and known("clause", canonical(text)) and not any(_told(view, tuple(found), told)):
+            copied = known("clause", canonical(text)) or (old and known("copy", canonical(text)))
+            if copied and not retold and not any(_told(view, tuple(found), told)):
                 return True
         return False
 
@@ -114,7 +119,7 @@ class Guard(WholePlace):
         leaves_any = request.selector not in (Selector.REWIND, Selector.EXPIRED, Selector.HOLD_LIFTED) and self.enabled
         bulk = request.selector in (Selector.SESSION, Selector.EVERYTHING)
         lasting = set(self._of_messages(reach, bulk=bulk)) if leaves_any else set()
-        words = set(_of_words(reach)) if leaves_any and not bulk else set()
+        words = set(_of_words(reach, loss)) if leaves_any and not bulk else set()
         # Format 1 hashed a message by itself, which can be guessed.
         guessable = {row for row in lasting if whole and row.period == MIXED}
         loss.change.fingerprints += sorted(lasting - guessable)
@@ -170,8 +175,8 @@ def _has(digest: WordKey, stored: set[bytes], *parts: str) -> bool:
     return digest(*parts) in stored
 
 
-def _of_words(reach: Reach) -> Iterator[tuple[str, ...]]:
-    """What to fingerprint: each claim, its marks with whom it was about, and the messages that lose anything."""
+def _of_words(reach: Reach, loss: Loss) -> Iterator[tuple[str, ...]]:
+    """What to fingerprint: each claim, its marks with whom it was about, and the clauses and messages that go too."""
     lineage, user_id = reach.view.lineage, reach.view.user_id
     for claim in map(unescaped, reach.claims):
         # "Noted." and "Thank you!" give nothing away, and must stay sayable.
@@ -181,6 +186,8 @@ def _of_words(reach: Reach) -> Iterator[tuple[str, ...]]:
         for mark in guarding(claim, reach.request.about, subjects):
             yield "mark", *mark
             yield from (("subject", *mark, subject) for subject in subjects)
+    others = {unescaped(match.text) for match in loss.matches}.difference(map(unescaped, reach.claims))
+    yield from (("copy", canonical(text)) for text in others if marks(text))
     for origin in filter(None, (lineage.record_of(lineage.clauses[id]).origin for id in reach.clauses)):
         yield "message", origin[: runs.SIZE].hex()
 

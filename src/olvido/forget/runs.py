@@ -9,8 +9,8 @@ A record's `origin` is a keyed hash of the message, which makes storing it repea
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from olvido.forget.fingerprints import MIXED, RUNS
 from olvido.lineage.graph import Lineage
+from olvido.proof.fingerprints import MIXED, RUNS
 from olvido.store.keys import Keys
 
 RUN = 120

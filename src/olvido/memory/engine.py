@@ -8,9 +8,8 @@ from typing import TypeVar
 
 from olvido import inputs
 from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, StoreError
-from olvido.forget import fingerprints, holds
+from olvido.forget import holds
 from olvido.forget.block import Forgetter, Lease
-from olvido.forget.fingerprints import CUTOFF
 from olvido.forget.guard import Guard
 from olvido.forget.job import Blocked, Jobs
 from olvido.forget.place import Visit
@@ -22,7 +21,8 @@ from olvido.language.readers.protocol import Reader
 from olvido.language.readers.rules import RuleReader
 from olvido.lineage.views import DEFAULT_CACHE_MB, View, Views
 from olvido.models.chat import ChatModel
-from olvido.proof import log
+from olvido.proof import fingerprints, log
+from olvido.proof.fingerprints import CUTOFF
 from olvido.proof.journal import Journal
 from olvido.proof.receipt import Receipt
 from olvido.reasons import Selector

@@ -33,6 +33,8 @@ class Receipt:
     Attributes:
         entry: The signed entry of the audit log, as JSON values.
         signature: The Ed25519 signature of that entry's canonical JSON, in hex.
+        similar_users: If there was no such user, those whose ids are close to the one given. Only the receipt that
+            `forget` returns has them: they are neither signed nor stored.
     """
 
     entry: Mapping[str, Any]

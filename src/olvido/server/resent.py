@@ -20,6 +20,7 @@ from olvido.store.rows import RecordRow
 from olvido.upkeep.writing import Entry
 
 _TEXTS = ("content", "text", "refusal", "arguments", "input", "reasoning", "reasoning_content")
+_TOOLS = ("tool", "function")
 _PROMPTS = ("system", "developer")
 Chat = list[dict[str, Any]]
 
@@ -71,11 +72,14 @@ class Conversation:
             if view.lineage.fingerprints and self._engine.guard.enabled:
                 lost, whole = self._lost(view, runs)
                 held = {canonical(clause.statement) for clause in view.lineage.clauses.values()} if lost else None
+                first_lost = min(lost, default=len(said))
                 for number, (role, _) in enumerate(said[: -1 if fresh else None]):
                     # A tool call and its result go with the message before them, if that went with its whole run.
                     n = bisect_right(places, number) - 1
                     gone = n in lost if places[n : n + 1] == [number] else n in whole and role not in _PROMPTS
-                    cleaned[number] = _cleaned(messages[number], partial(self._erase, view, held if gone else None))
+                    data = not said[number][1] or role in _TOOLS
+                    erase = partial(self._erase, view, held if gone else None, data and n >= first_lost)
+                    cleaned[number] = _cleaned(messages[number], erase)
             wanted = {entry.record.origin for entry in self._unstored(view, runs, fresh)}
             for draft in drafts:
                 if draft.entry.record.origin in wanted:
@@ -107,10 +111,10 @@ class Conversation:
                 entries.append(self._entry(runs, len(runs.hashes) - 1, "user", asked[-1], fresh=True))
         return entries
 
-    def _erase(self, view: View, held: set[str] | None, text: str) -> str:
+    def _erase(self, view: View, held: set[str] | None, data: bool, text: str) -> str:
         """Of a message that lost anything, only what memory still has `held` is passed on, however plain its words."""
-        blocks = self._engine.guard.blocks
-        rest = without_clauses(text, lambda c: (held is not None and canonical(c) not in held) or blocks(view, c))
+        blocks = partial(self._engine.guard.blocks, view, old=True, data=data)
+        rest = without_clauses(text, lambda c: (held is not None and canonical(c) not in held) or blocks(c))
         self.erased += rest.withheld
         return str(rest)
 

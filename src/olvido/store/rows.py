@@ -91,7 +91,7 @@ class Artifact(NamedTuple):
 
 
 class Fingerprint(NamedTuple):
-    """A keyed hash that the guard knows something erased by. `forget/fingerprints.py` explains the periods."""
+    """A keyed hash that the guard knows something erased by. `proof/fingerprints.py` explains the periods."""
 
     digest: bytes
     period: int

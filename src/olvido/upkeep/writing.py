@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from olvido.errors import ForgottenError, InputError
-from olvido.forget.fingerprints import RUNS
 from olvido.forget.guard import Guard
 from olvido.forget.runs import Runs, is_spoken
 from olvido.language.clauses import Piece, split
 from olvido.language.readers.protocol import Reader
 from olvido.lineage.views import View
+from olvido.proof.fingerprints import RUNS
 from olvido.recall.embedding import Embedding
 from olvido.recall.present import as_record
 from olvido.records import Added, Vectors, new_id

@@ -102,7 +102,9 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
             told = node.info["content"]
             told = [*told, *(text for text in sorted(clauses_in(said_afresh)) if guard.blocks(view, text, told))]
             node = node._replace(info=node.info | {"content": told})
-            if blocked := {t for t in clauses_in([s.info["content"] for s in states]) if guard.blocks(view, t, told)}:
+            if blocked := {
+                t for t in clauses_in([s.info["content"] for s in states]) if guard.blocks(view, t, told, old=True)
+            }:
                 states = [without_quotes(state, blocked) for state in states]
         # A task's ordinary writes are kept as they first came; an error or an interrupt replaces the last.
         new = [state for state in states if state.info.get("index", -1) < 0 or state.id not in view.lineage]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from olvido.errors import InputError, StoreError
-from olvido.forget.fingerprints import own_key
+from olvido.proof.fingerprints import own_key
 from olvido.proof.journal import Journal
 from olvido.store import schema
 from olvido.store.bundles import files_of

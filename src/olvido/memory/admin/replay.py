@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from olvido.forget import fingerprints
 from olvido.forget.block import Forgetter, Lease
-from olvido.forget.fingerprints import MIXED, RUNS
 from olvido.forget.holds import change_hold
 from olvido.forget.job import Blocked
 from olvido.forget.request import Order, Request
 from olvido.memory.engine import Engine
+from olvido.proof import fingerprints
 from olvido.proof.annex import Portion, read_annex
+from olvido.proof.fingerprints import MIXED, RUNS
 from olvido.proof.journal import Line
 from olvido.proof.receipt import Receipt
 from olvido.proof.signing import entry_hash

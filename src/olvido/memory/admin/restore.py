@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from olvido.errors import InputError, OlvidoError, StoreError
-from olvido.forget import fingerprints
 from olvido.forget.place import Visit
 from olvido.memory.admin import replay
 from olvido.memory.admin.backup import COPY, clear, read_manifest, require_empty
 from olvido.memory.engine import Engine
-from olvido.proof import log
+from olvido.proof import fingerprints, log
 from olvido.proof.journal import Journal, beside
 from olvido.proof.receipt import Receipt
 from olvido.records import Progress, no_progress

@@ -45,6 +45,7 @@ class ImportReport:
         skipped: How many messages were left out, by reason, such as `empty`, `already stored` or `forgotten`.
         users: How many users the file's records belong to.
         notices: What whoever imports the file should know, such as that a sheet was left out.
+        withheld: How many clauses the guard kept out, because they restate something forgotten.
     """
 
     added: int

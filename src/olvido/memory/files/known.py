@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 
-from olvido.forget.fingerprints import CUTOFF
 from olvido.forget.guard import Guard
 from olvido.forget.runs import NO_RUN, Runs, own_part, weight
 from olvido.lineage.views import View
 from olvido.memory.files.formats.rows import Row
+from olvido.proof.fingerprints import CUTOFF
 from olvido.reasons import Skip
 from olvido.store.keys import Keys
 

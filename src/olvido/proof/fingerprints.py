@@ -5,7 +5,7 @@ A fingerprint's `period` says what it is:
   above 0  Of words, under the user's own key as it is in that quarter of a year. Each quarter's key is the hash of the
            one before. So a backup's key opens what the journal gains later, and moving the stored key on ends the
            oldest quarter everywhere, in the log's annexes and the journal too.
-  RUNS     Of a run of messages, under the store's key: see `runs.py`.
+  RUNS     Of a run of messages, under the store's key: see `forget/runs.py`.
   MIXED    Written by format 1 of the store, under the store's key. Words and imported rows cannot be told apart.
   CUTOFF   No hash, but a time. It stands in for MIXED ones that were dropped: imports skip rows from before it.
 """
