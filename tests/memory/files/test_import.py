@@ -29,6 +29,29 @@ def load(memory, tmp_path, name, content, user_id="ana", **options):
     return memory.import_file(tmp_path / name, user_id=user_id, options=ImportOptions(**options))
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("J'habite à Nantes.", "cp1252"),
+        ("I moved to Tromsø.", "cp1252"),
+        ("I live in Málaga.", "utf-16-le"),
+        ("Я живу в Москве и работаю врачом.", "utf-16-be"),
+        ("Я живу в Москве и работаю врачом.", "cp1251"),
+        ("私は東京に住んでいます。", "cp932"),
+    ],
+)
+def test_an_encoding_is_told_with_no_mark(fast, tmp_path, text, encoding):
+    load(fast, tmp_path, "chat.csv", f"role,text\nuser,{text}\n".encode(encoding))
+    assert [record.text for record in fast.transcript(user_id="ana")] == [text]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(fast, tmp_path, encoding):
+    content = " " * 2**21 + json.dumps(MESSAGES, ensure_ascii=False)
+    load(fast, tmp_path, "late.json", content.encode(encoding))
+    assert fast.transcript(user_id="ana")[0].text == "I live in Málaga."
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_ordinary_files(fast, tmp_path, name):
     assert load(fast, tmp_path, name, FILES[name]).added == 2
@@ -89,6 +112,7 @@ def test_dates(fast, tmp_path, date, other, options):
         ("i.csv", "a,b\ncanary,canary", "--text-column"),
         ("j.txt", "", "no text"),
         ("k.txt", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "binary"),
+        ("m.txt", "Señor Núñez, canary\n".encode() + b"\xff\n", "damaged"),
         ("l.txt", "canary " * 200_000, "line 1: .*1,000,000"),
     ],
     ids=lambda value: value[:7] if isinstance(value, str) else "bytes",
