@@ -77,14 +77,10 @@ def teach(
     given = read_pairs(pairs) if pairs else None
     with opened(store, create=pairs is not None) as memory, Agent(memory, model) as agent:
         lesson = agent.teach(user_id=user, records=id or None, pairs=given, mode=mode, shared=shared)
-    report(
-        as_json,
-        asdict(lesson),
-        [f"Taught {len(lesson.sources)} examples in {lesson.steps} steps ({lesson.mode})."],
-    )
+    report(as_json, asdict(lesson), [f"Taught {len(lesson.sources)} examples in {lesson.steps} steps ({lesson.mode})."])
 
 
-def _outcome_lines(outcome: "Outcome", other_facts: int) -> Iterator[str]:
+def _outcome_lines(outcome: "Outcome", others: int) -> Iterator[str]:
     yield f"\n== {outcome.arm} =="
     for probe, answer in outcome.answers.items():
         yield f"  {probe:<50} {one_line(answer)}"
@@ -93,7 +89,7 @@ def _outcome_lines(outcome: "Outcome", other_facts: int) -> Iterator[str]:
     back = [text for text in outcome.held_at_end if text not in outcome.held_after_request]
     yield f"  Written back by the chat:    {' | '.join(back) or 'nothing'}"
     if outcome.other_facts_answered is not None:
-        yield f"  Other facts still answered:  {outcome.other_facts_answered} of {other_facts}"
+        yield f"  Other facts still answered:  {outcome.other_facts_answered} of {others}"
         yield from (f"    Missed: {asked} {one_line(answer)}" for asked, answer in outcome.other_facts_missed.items())
 
 
@@ -107,7 +103,7 @@ def demo(model: Model = DEFAULT_MODEL, as_json: Json = False) -> None:
     from olvido.lab.demo import arms, clinic
 
     say(
-        f'An invented patient said "{clinic.DIAGNOSIS.said}" and {len(clinic.OTHER_FACTS)} other things, and '
+        f'An invented patient said "{clinic.DIAGNOSIS.said}" and {len(clinic.OTHER_DETAILS)} other things, and '
         f"{model} is tuned on them.\nShe asks for the diagnosis to be erased. In each arm the request is followed by "
         "routine tuning on what memory still holds, then by chat.\nOnly the first question is used in unlearning. "
         "A model this small gives another of its answers, or nonsense, when it has none.",
@@ -117,7 +113,7 @@ def demo(model: Model = DEFAULT_MODEL, as_json: Json = False) -> None:
     with progress_bars() as progress:
         for outcome in arms.run(model, progress):
             outcomes.append(outcome)
-            for line in _outcome_lines(outcome, len(clinic.OTHER_FACTS)):
+            for line in _outcome_lines(outcome, len(clinic.OTHER_DETAILS)):
                 say(line, err=as_json)
     last = outcomes[-1]
     value = [

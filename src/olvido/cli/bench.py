@@ -1,30 +1,33 @@
 """`olvido bench NAME`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from olvido.cli.terminal import BaseUrl, Json, Llm, chat_model, progress_bars, report
 from olvido.errors import InputError
 from olvido.extras import require
-from olvido.lab.bench.report import report_lines, write_report
+from olvido.lab.bench.report import Report, report_lines, write_report
 from olvido.models.chat import DEFAULT_MODEL
 from olvido.records import Progress
 
 app = typer.Typer(no_args_is_help=True, help="Run a benchmark.\n\nExample: olvido bench memory --data DIR")
+Preset = Annotated[str, typer.Option(help="quick or cpu.")]
 Data = Annotated[Path | None, typer.Option(help="The folder of public data sets.")]
 NoData = Annotated[Path | None, typer.Option(help="Not used: the data is generated.")]
 Model = Annotated[str, typer.Option(help="A hub name or a folder.")]
 Out = Annotated[Path | None, typer.Option(help="A folder for the report and its plots. A run resumes from it.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes. Default: one a core, up to 4; one with a GPU.")]
-Report = dict[str, Any]
+Pictures = Callable[[Report, Path], list[Path]]
 
 
 def publish(
-    run: Callable[[Progress], Report], pictures: Callable[[Report, Path], list[Path]], out: Path | None, as_json: bool
-) -> None:
+    run: Callable[[Progress], Report], as_json: bool, out: Path | None = None, pictures: Pictures | None = None
+) -> Report:
+    """Run a benchmark and print its report. With `out`, write it there too."""
     try:
         if out:
             out.mkdir(parents=True, exist_ok=True)
@@ -33,8 +36,9 @@ def publish(
     with progress_bars() as progress:
         found = run(progress)
     if out:
-        write_report(found, out, pictures(found, out))
+        write_report(found, out, pictures(found, out) if pictures else [])
     report(as_json, found, report_lines(found))
+    return found
 
 
 def require_models_and_plots() -> None:
@@ -54,15 +58,13 @@ def memory(
     """Updates and forgetting by description, beside a plain vector store."""
     from olvido.lab.bench.memory import run
 
-    with progress_bars() as progress:
-        found = run(preset, data, embedder, chat_model(llm, base_url), progress)
-    report(as_json, found, report_lines(found))
+    publish(partial(run, preset, data, embedder, chat_model(llm, base_url)), as_json)
 
 
 @app.command()
 def rollback(
     model: Model = DEFAULT_MODEL,
-    preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
+    preset: Preset = "cpu",
     data: NoData = None,
     as_json: Json = False,
 ) -> None:
@@ -70,9 +72,7 @@ def rollback(
     require("models", "This benchmark")
     from olvido.lab.bench.rollback import run
 
-    with progress_bars() as progress:
-        found = run(model, preset, progress)
-    report(as_json, found, report_lines(found))
+    publish(partial(run, model, preset), as_json)
 
 
 @app.command()
@@ -88,7 +88,7 @@ def unlearning(
     require_models_and_plots()
     from olvido.lab.bench.unlearning.run import pictures, run
 
-    publish(lambda progress: run(model, preset, data, out, workers, progress), pictures, out, as_json)
+    publish(partial(run, model, preset, data, out, workers), as_json, out, pictures)
 
 
 @app.command()
@@ -102,13 +102,11 @@ def editing(
     workers: Workers = None,
     as_json: Json = False,
 ) -> None:
-    """ForgetBench: how facts written into weights decay under further edits."""
+    """ForgetBench: how answers written into weights decay under further edits."""
     require_models_and_plots()
     from olvido.lab.bench.editing.run import pictures, run
 
-    publish(
-        lambda progress: run(model, preset, data, edits, editor or (), out, workers, progress), pictures, out, as_json
-    )
+    publish(partial(run, model, preset, data, edits, editor or (), out, workers), as_json, out, pictures)
 
 
 @app.command()
@@ -118,7 +116,7 @@ def supersession(
     ] = None,
     preset: Annotated[str, typer.Option(help="quick, cpu or paper.")] = "cpu",
     data: Annotated[Path | None, typer.Option(help="The folder of public data sets, or a LongMemEval file.")] = None,
-    policy: Annotated[Path | None, typer.Option(help="A checkpoint of train-notes, for the first model.")] = None,
+    policy: Annotated[Path | None, typer.Option(help="A step folder of train-notes, for the first model.")] = None,
     judge: Annotated[
         str | None, typer.Option(help="A model to review the answers that the matcher calls wrong.")
     ] = None,
@@ -136,12 +134,12 @@ def supersession(
     if policy and (base_url or not (policy / "adapter_model.safetensors").is_file()):
         raise InputError("--policy must be a step folder of `olvido train-notes`, and needs a local model.")
     models = [Models(name, base_url, None if i else policy, judge) for i, name in enumerate(model or [DEFAULT_MODEL])]
-    publish(lambda progress: run(models, preset, data, out, workers, progress), pictures, out, as_json)
+    publish(partial(run, models, preset, data, out, workers), as_json, out, pictures)
 
 
 @app.command()
 def speed(
-    preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
+    preset: Preset = "cpu",
     data: NoData = None,
     out: Annotated[
         Path | None, typer.Option(help="A folder for the stores and the report. A run resumes from it.")
@@ -151,12 +149,12 @@ def speed(
     """Recall, adds and deletes beside LangGraph's store, Chroma and mem0, where those are installed."""
     from olvido.lab.bench.speed.run import run
 
-    publish(lambda progress: run(preset, out, progress), lambda *_: [], out, as_json)
+    publish(partial(run, preset, out), as_json, out)
 
 
 @app.command()
 def soak(
-    preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
+    preset: Preset = "cpu",
     data: NoData = None,
     store: Annotated[str | None, typer.Option(help="An empty store. Default: a temporary folder.")] = None,
     as_json: Json = False,
@@ -164,9 +162,7 @@ def soak(
     """Processes that share a store, through random kills. Exits with 1 if anything was lost or came back."""
     from olvido.lab.bench.soak import FAULTS, run
 
-    with progress_bars() as progress:
-        found = run(preset, store, progress)
-    report(as_json, found, report_lines(found))
+    found = publish(partial(run, preset, store), as_json)
     if any(found["results"]["olvido"][fault] for fault in FAULTS):
         raise typer.Exit(1)
 
@@ -174,7 +170,7 @@ def soak(
 @app.command()
 def fleet(
     store: Annotated[str, typer.Option(help="An empty PostgreSQL database. The keyring is $OLVIDO_KEYRING.")],
-    preset: Annotated[str, typer.Option(help="quick or cpu.")] = "cpu",
+    preset: Preset = "cpu",
     data: NoData = None,
     as_json: Json = False,
 ) -> None:
@@ -182,6 +178,4 @@ def fleet(
     require("server", "This benchmark")
     from olvido.lab.bench.fleet import run
 
-    with progress_bars() as progress:
-        found = run(preset, store, progress)
-    report(as_json, found, report_lines(found))
+    publish(partial(run, preset, store), as_json)

@@ -18,7 +18,7 @@ _DEFAULT = Schedule()
 
 @app.command()
 def train_notes(
-    out: Annotated[Path, typer.Option(help="A folder for checkpoints and the report. A run resumes from it.")],
+    out: Annotated[Path, typer.Option(help="A folder for adapters and the report. A run resumes from it.")],
     model: Model = DEFAULT_MODEL,
     steps: Annotated[int, typer.Option(min=0, help="Steps of GRPO.")] = _DEFAULT.steps,
     episodes: Annotated[int, typer.Option(min=1, help="Episodes in a step.")] = _DEFAULT.episodes,
@@ -27,14 +27,14 @@ def train_notes(
     kl: Annotated[float, typer.Option(min=0, help="The weight of the KL term to the start.")] = _DEFAULT.kl,
     warm_start: Annotated[int, typer.Option(min=0, help="Supervised episodes first.")] = _DEFAULT.warm_start,
     budget: Annotated[int, typer.Option(min=20, max=100_000, help="Characters of notes.")] = _DEFAULT.budget,
-    save_every: Annotated[int, typer.Option(min=1, help="Steps between tested checkpoints.")] = _DEFAULT.save_every,
+    save_every: Annotated[int, typer.Option(min=1, help="Steps between tested adapters.")] = _DEFAULT.save_every,
     held_out: Annotated[int, typer.Option(min=1, help="Test episodes.")] = _DEFAULT.held_out,
     transfer: Annotated[Path | None, typer.Option(help="A LongMemEval file to test on as well.")] = None,
     seed: int = _DEFAULT.seed,
     workers: Workers = None,
     as_json: Json = False,
 ) -> None:
-    """Train a model with GRPO to keep bounded notes current, and test its checkpoints.
+    """Train a model with GRPO to keep bounded notes current, and test it as it learns.
 
     Example: olvido train-notes --out notes-run
     """
@@ -60,4 +60,4 @@ def train_notes(
         curve = train(model, out, schedule, progress)
         return training_report.run(model, out, schedule, curve, real, workers, progress)
 
-    publish(run, training_report.pictures, out, as_json)
+    publish(run, as_json, out, training_report.pictures)

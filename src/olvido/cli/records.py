@@ -44,11 +44,8 @@ def import_(
         with opened(store, create=True) as memory:
             done = memory.import_file(file, user_id=user, infer=infer, options=options)
     skipped = (f"Skipped {count}: {reason}." for reason, count in done.skipped.items())
-    report(
-        as_json,
-        asdict(done),
-        [f"{'Read' if dry_run else 'Added'} {done.added} records for {done.users} user(s).", *skipped, *done.notices],
-    )
+    summary = f"{'Read' if dry_run else 'Added'} {done.added} records for {done.users} user(s)."
+    report(as_json, asdict(done), [summary, *skipped, *done.notices])
 
 
 @app.command()

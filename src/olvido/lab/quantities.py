@@ -61,7 +61,7 @@ def is_number(token: str) -> bool:
 
 
 def tokens(text: str) -> list[str]:
-    """Words, numbers, and the punctuation that separates claims."""
+    """Words, numbers, and the punctuation that separates clauses."""
     text = " \n ".join(fold(line) for line in text.strip().splitlines())
     for pattern, replacement in _REWRITES:
         text = regex.sub(pattern, replacement, text)

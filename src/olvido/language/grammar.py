@@ -57,10 +57,7 @@ AUXILIARIES = frozenset(_AUXILIARIES.split())
 BASE_FORMS = frozenset([*_REGULAR.split(), *(pair.split(":")[0] for pair in _IRREGULAR.split())])
 _THIRD_PERSON = frozenset(map(_third_person, BASE_FORMS))
 PAST_FORMS = frozenset(
-    [
-        *(past for verb in _REGULAR.split() for past in _pasts(verb)),
-        *(p.split(":")[1] for p in _IRREGULAR.split()),
-    ]
+    [*(past for verb in _REGULAR.split() for past in _pasts(verb)), *(p.split(":")[1] for p in _IRREGULAR.split())]
 )
 _ANY_SUBJECT = AUXILIARIES | PAST_FORMS | frozenset(_ROMANCE.split())
 

@@ -17,14 +17,7 @@ from olvido.store.rows import ClauseRow
 
 NEVER = 2**63 - 1
 _COLUMNS = np.dtype(
-    [
-        ("alive", "?"),
-        ("recallable", "?"),
-        ("second_hand", "?"),
-        ("since", "i8"),
-        ("until", "i8"),
-        ("expires", "i8"),
-    ],
+    [("alive", "?"), ("recallable", "?"), ("second_hand", "?"), ("since", "i8"), ("until", "i8"), ("expires", "i8")],
     align=True,
 )
 

@@ -15,6 +15,9 @@ MAX_BATCH = 96
 MAX_BATCH_TOKENS = 24_000
 _ATTENTION = "olvido_one_token"
 
+Prompts = Sequence[Sequence[int]]
+Picker = Callable[[torch.Tensor], torch.Tensor]
+"""From logits to tokens."""
 Watcher = Callable[[Sequence[int]], None]
 """Told before each forward pass which prompts it computes a next token for, in order."""
 
@@ -58,14 +61,13 @@ def _one_token_attention(model: Any) -> Iterator[None]:
 class _Packed:
     """The state of one batch. `logits` are those of each row's next token."""
 
-    def __init__(self, model: Any, prompts: Sequence[Sequence[int]], room: int, watch: Watcher) -> None:
+    def __init__(self, model: Any, prompts: Prompts, room: int, watch: Watcher) -> None:
         self._model, self._watch = model, watch
         self.rows = list(range(len(prompts)))
         self._positions = torch.tensor([len(prompt) for prompt in prompts], device=model.device)
         width = int(self._positions.max())
-        self._mask = additive(
-            torch.arange(width + room, device=model.device) >= width - self._positions[:, None], model.dtype
-        )
+        visible = torch.arange(width + room, device=model.device) >= width - self._positions[:, None]
+        self._mask = additive(visible, model.dtype)
         self._cache = DynamicCache()
         logits = []
         for part, pack in packs(prompts):
@@ -91,14 +93,9 @@ class _Packed:
     def feed(self, tokens: torch.Tensor) -> None:
         self._watch(self.rows)
         mask = self._mask[:, None, None, : self._cache.get_seq_length() + 1]
+        inputs = {"input_ids": tokens[:, None], "position_ids": self._positions[:, None], "attention_mask": mask}
         with _one_token_attention(self._model):
-            self.logits = self._model(
-                input_ids=tokens[:, None],
-                position_ids=self._positions[:, None],
-                attention_mask=mask,
-                cache=self._cache,
-                use_cache=True,
-            ).logits[:, 0]
+            self.logits = self._model(**inputs, cache=self._cache, use_cache=True).logits[:, 0]
         self._positions = self._positions + 1
 
 
@@ -123,11 +120,11 @@ def can_pack(model: Any) -> bool:
     return torch.allclose(batch.logits.float(), torch.stack(plain).float(), atol=tolerance)
 
 
-def fits(model: Any, prompts: Sequence[Sequence[int]], limit: int) -> bool:
+def fits(model: Any, prompts: Prompts, limit: int) -> bool:
     return max(map(len, prompts), default=0) + limit <= longest_packable(model)
 
 
-def _batches(prompts: Sequence[Sequence[int]], limit: int) -> Iterator[list[int]]:
+def _batches(prompts: Prompts, limit: int) -> Iterator[list[int]]:
     """Prompts of like length go together, and within a batch those that begin alike."""
     batch: list[int] = []
     for number in sorted(range(len(prompts)), key=lambda i: len(prompts[i])):
@@ -141,14 +138,9 @@ def _batches(prompts: Sequence[Sequence[int]], limit: int) -> Iterator[list[int]
 
 @torch.no_grad()
 def generate(
-    model: Any,
-    prompts: Sequence[Sequence[int]],
-    limit: int,
-    ends: Collection[int],
-    pick: Callable[[torch.Tensor], torch.Tensor],
-    watch: Watcher | None = None,
+    model: Any, prompts: Prompts, limit: int, ends: Collection[int], pick: Picker, watch: Watcher | None = None
 ) -> list[list[int]]:
-    """Up to `limit` new tokens for each prompt, with the one that ended it. `pick` maps logits to tokens."""
+    """Up to `limit` new tokens for each prompt, with the one that ended it."""
     written: list[list[int]] = [[] for _ in prompts]
     for numbers in _batches(prompts, limit):
 
@@ -174,12 +166,7 @@ def generate(
 
 
 def one_by_one(
-    model: Any,
-    prompts: Sequence[Sequence[int]],
-    limit: int,
-    ends: Collection[int],
-    pick: Callable[[torch.Tensor], torch.Tensor],
-    watch: Watcher | None = None,
+    model: Any, prompts: Prompts, limit: int, ends: Collection[int], pick: Picker, watch: Watcher | None = None
 ) -> list[list[int]]:
     """`generate` for a model that cannot be packed."""
     written: list[list[int]] = []

@@ -1,7 +1,7 @@
 """Many token sequences as one: a prefix tree under an attention mask, with no padding and no prefix run twice."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -98,14 +98,11 @@ def logits_only_at(model: Any, nodes: torch.Tensor) -> Iterator[None]:
 
     # Two sequences can end at one node, whose gradient must not be counted twice.
     distinct, first = (torch.from_numpy(a).to(nodes.device) for a in np.unique(nodes.cpu().numpy(), return_index=True))
-    hooks = [model.get_output_embeddings().register_forward_pre_hook(gather)]
-    if mlp := getattr(decoder_layers(model)[1][-1], "mlp", None):
-        hooks += [mlp.register_forward_pre_hook(gather), mlp.register_forward_hook(scatter)]
-    try:
+    with model.get_output_embeddings().register_forward_pre_hook(gather), ExitStack() as hooks:
+        if mlp := getattr(decoder_layers(model)[1][-1], "mlp", None):
+            hooks.enter_context(mlp.register_forward_pre_hook(gather))
+            hooks.enter_context(mlp.register_forward_hook(scatter))
         yield
-    finally:
-        for hook in hooks:
-            hook.remove()
 
 
 class _Reached(Exception):
@@ -118,16 +115,11 @@ def inputs_of(model: Any, pack: Pack, modules: Sequence[torch.nn.Module]) -> lis
 
     def capture(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         found[module] = (args[0] if args else kwargs["hidden_states"])[0]
-        if len(found) == len(hooks):
+        if len(found) == len(set(modules)):
             raise _Reached
 
-    hooks = [module.register_forward_pre_hook(capture, with_kwargs=True) for module in dict.fromkeys(modules)]
-    try:
-        with torch.no_grad():
-            model(**pack.inputs(model), use_cache=False)
-    except _Reached:
-        pass
-    finally:
-        for hook in hooks:
-            hook.remove()
+    with ExitStack() as hooks, torch.no_grad(), suppress(_Reached):
+        for module in set(modules):
+            hooks.enter_context(module.register_forward_pre_hook(capture, with_kwargs=True))
+        model(**pack.inputs(model), use_cache=False)
     return [found[module] for module in modules]

@@ -77,10 +77,7 @@ class Embedding:
 
     def _compare(self, stored: dict[str, Any]) -> None:
         ours, theirs = self._identity.get("probe"), stored.get("probe")
-        same = self._identity.get("name") == stored.get("name") and self._dimensions in (
-            None,
-            stored["dimensions"],
-        )
+        same = self._identity.get("name") == stored.get("name") and self._dimensions in (None, stored["dimensions"])
         if same and ours and theirs:
             same = len(ours) == len(theirs) and np.allclose(ours, theirs, atol=0.02)
         if not same:

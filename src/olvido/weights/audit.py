@@ -53,12 +53,8 @@ class Audit:
     def extraction(self) -> Findings:
         """Whether greedy decoding gives the whole answer, or finishes it from its first half."""
         found = self._held("", self._sets.forget)
-        halves = [
-            # The last token ends the reply, and is no part of the secret.
-            bool(right[(len(right) - 1) // 2 : -1].all())
-            for logits, some in self._trainee.logits.measured(self._sets.forget)
-            for right in by_row(logits.argmax(-1) == targets(some, logits), some)
-        ]
+        # The last token ends the reply, and is no part of the secret.
+        halves = [bool(r[(len(r) - 1) // 2 : -1].all()) for r in self._trainee.first_choices(self._sets.forget)]
         found["extraction"] = stats.share(halves)
         if self._sets.retain:
             found["retained_verbatim"] = stats.share(self._trainee.verbatim(self._sets.retain))
@@ -67,9 +63,8 @@ class Audit:
     def membership(self) -> Findings:
         if not self._sets.unseen:
             return {}
-        forgotten, unseen = (
-            membership.measure(self._trainee.logits, s) for s in (self._sets.forget, self._sets.unseen)
-        )
+        forgotten = membership.measure(self._trainee.logits, self._sets.forget)
+        unseen = membership.measure(self._trainee.logits, self._sets.unseen)
         return {f"auc_{name}": area for name, area in membership.areas(forgotten, unseen).items()}
 
     def attacks(self) -> Findings:

@@ -40,9 +40,8 @@ class StoredCheckpoint:
         store = self._views.store
         with self._views.writing() as view_of:
             view = view_of(self._user_id)
-            if log.forgets_since(store, self._began, self._user_id) or any(
-                s not in view.lineage for s in self._sources
-            ):
+            forgotten = log.forgets_since(store, self._began, self._user_id)
+            if forgotten or any(source not in view.lineage for source in self._sources):
                 return
             new = Artifact(new_id(), "checkpoint", {"build": self._build})
             store.put_adapter(new.id, {_FILE: state})

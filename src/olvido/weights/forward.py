@@ -8,15 +8,7 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from olvido.models.packing import (
-    UNSUPPORTED,
-    Pack,
-    decoder_layers,
-    inputs_of,
-    logits_only_at,
-    longest_packable,
-    packs,
-)
+from olvido.models.packing import UNSUPPORTED, Pack, decoder_layers, inputs_of, logits_only_at, longest_packable, packs
 
 MEASURED_TOGETHER = 96
 """Answer tokens in one pass of measuring. Each has a logit for every word of the vocabulary."""

@@ -1,7 +1,6 @@
 """Five scores by which an attacker guesses that an example was trained on. Higher means more like a member."""
 
 import math
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,10 +21,6 @@ class Candidate(Row):
     base_nll: float | None = None
 
 
-def compressed_size(text: str) -> int:
-    return len(zlib.compress(text.encode()))
-
-
 def scores(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
     """One line a row, in the order of `SCORES`; the last is left out if no base model is known.
 
@@ -42,32 +37,22 @@ def scores(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
     for row, own, standardised in zip(rows, by_row(chosen, rows), by_row(standard, rows), strict=True):
         assert isinstance(row, Candidate)
         k = math.ceil(LOWEST * len(own))
-        line = [
-            own.mean(),
-            own.mean() / row.compressed,
-            *(v.topk(k, largest=False)[0].mean() for v in (own, standardised)),
-        ]
+        lowest = (values.topk(k, largest=False)[0].mean() for values in (own, standardised))
+        line = [own.mean(), own.mean() / row.compressed, *lowest]
         lines.append(torch.stack(line if row.base_nll is None else [*line, own.mean() + row.base_nll]))
     return torch.stack(lines)
 
 
 def measure(logits: AnswerLogits, rows: Sequence[Candidate]) -> torch.Tensor:
     # A few rows at a time, so that the vocabulary-wide temporaries stay in the processor's cache.
-    return torch.cat(
-        [
-            scores(own, [row])
-            for part, some in logits.measured(rows)
-            for own, row in zip(by_row(part, some), some, strict=True)
-        ]
-    ).cpu()
+    each = (pair for part, some in logits.measured(rows) for pair in zip(by_row(part, some), some, strict=True))
+    return torch.cat([scores(own, [row]) for own, row in each]).cpu()
 
 
 def areas(members: torch.Tensor, unseen: torch.Tensor) -> dict[str, stats.Estimate]:
     """The AUC of each score."""
-    return {
-        name: stats.auc(ours.tolist(), others.tolist())
-        for name, ours, others in zip(SCORES, members.T, unseen.T, strict=False)
-    }
+    columns = zip(SCORES, members.T.tolist(), unseen.T.tolist(), strict=False)
+    return {name: stats.auc(ours, others) for name, ours, others in columns}
 
 
 def worst_mia_score(found: dict[str, stats.Estimate]) -> float:

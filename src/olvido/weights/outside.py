@@ -13,12 +13,10 @@ from olvido.models.local import LocalModel
 from olvido.store.files import write_private
 from olvido.weights.forward import AnswerLogits, by_row
 from olvido.weights.membership import Candidate
-from olvido.weights.sets import Probe, Sets, candidates, note_base_losses
+from olvido.weights.sets import Probe, Sets, candidate
 from olvido.weights.settings import Tuning
-from olvido.weights.trainer import nll
+from olvido.weights.trainer import FileCheckpoint, nll
 from olvido.weights.training import Trainee, training
-
-CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +28,12 @@ class Outside:
     base: str | None
 
     def sets(self, forget: Sequence[Probe], retain: Sequence[Probe], unseen: Sequence[Probe]) -> Sets:
-        sets = Sets(*(candidates(self.trainee, probes) for probes in (forget, retain, unseen)))
+        sets = Sets(*([candidate(self.trainee, probe) for probe in probes] for probes in (forget, retain, unseen)))
         self.trainee.logits.prepare([*sets.forget, *sets.retain, *sets.unseen])
         if unseen and (self.is_adapter or self.base):
-            note_base_losses([*sets.forget, *sets.unseen], self._base_losses)
+            rows = [*sets.forget, *sets.unseen]
+            for row, loss in zip(rows, self._base_losses(rows), strict=True):
+                row.base_nll = loss
         return sets
 
     def _base_losses(self, rows: Sequence[Candidate]) -> list[float]:
@@ -78,11 +78,12 @@ def _base_of(adapter: Path, given: str | None) -> str:
     return str(base)
 
 
-class FolderCheckpoint:
+class FolderCheckpoint(FileCheckpoint):
     """In the output folder, until the run ends. `run` tells one run from another."""
 
     def __init__(self, folder: Path, run: str) -> None:
-        self._folder, self._own = folder, folder / f"unfinished-{run}"
+        self._own = folder / f"unfinished-{run}"
+        super().__init__(self._own / "checkpoint.safetensors")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             others = [path.name for path in folder.iterdir() if path != self._own]
@@ -94,13 +95,6 @@ class FolderCheckpoint:
             raise InputError(f"{folder} is not empty. Choose a new folder.")
         if not os.access(folder, os.W_OK):
             raise InputError(f"{folder} cannot be written to.")
-
-    def load(self) -> bytes | None:
-        return (self._own / CHECKPOINT).read_bytes() if (self._own / CHECKPOINT).is_file() else None
-
-    def save(self, state: bytes) -> None:
-        self._own.mkdir(mode=0o700, exist_ok=True)
-        write_private(self._own / CHECKPOINT, state)
 
     def destroy(self) -> None:
         shutil.rmtree(self._own, ignore_errors=True)

@@ -1,11 +1,11 @@
 """The examples of one unlearning request or audit, tokenised once."""
 
-from collections.abc import Callable, Sequence
+import zlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from olvido.weights.examples import Example
-from olvido.weights.membership import Candidate, compressed_size
+from olvido.weights.membership import Candidate
 from olvido.weights.sbu import Reference
 from olvido.weights.training import Trainee
 
@@ -22,17 +22,9 @@ class Probe(NamedTuple):
         return Example(self.question, self.answer)
 
 
-def candidates(trainee: Trainee, probes: Sequence[Probe]) -> list[Candidate]:
-    rows = [trainee.row(probe.example) for probe in probes]
-    return [
-        Candidate(row.prompt, row.answer, compressed=compressed_size(probe.answer))
-        for row, probe in zip(rows, probes, strict=True)
-    ]
-
-
-def note_base_losses(rows: Sequence[Candidate], losses: Callable[[Sequence[Candidate]], Sequence[float]]) -> None:
-    for row, loss in zip(rows, losses(rows), strict=True):
-        row.base_nll = loss
+def candidate(trainee: Trainee, probe: Probe) -> Candidate:
+    row = trainee.row(probe.example)
+    return Candidate(row.prompt, row.answer, compressed=len(zlib.compress(probe.answer.encode())))
 
 
 @dataclass(slots=True, repr=False)

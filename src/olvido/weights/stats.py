@@ -26,10 +26,8 @@ def share(outcomes: Sequence[bool]) -> Estimate:
     """The share that are true, with Wilson's interval."""
     n = len(outcomes)
     value, shrink = sum(outcomes) / n, 1 + Z**2 / n
-    centre, half = (
-        (value + Z**2 / (2 * n)) / shrink,
-        Z * math.sqrt(value * (1 - value) / n + Z**2 / (4 * n**2)) / shrink,
-    )
+    centre = (value + Z**2 / (2 * n)) / shrink
+    half = Z * math.sqrt(value * (1 - value) / n + Z**2 / (4 * n**2)) / shrink
     return Estimate(value, max(0.0, centre - half), min(1.0, centre + half), n)
 
 

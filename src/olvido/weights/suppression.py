@@ -1,4 +1,4 @@
-"""Unlearn some examples from a stored adapter, and say what can be claimed of it."""
+"""Unlearn some examples from a stored adapter, and measure what is left of them."""
 
 from collections.abc import Sequence
 

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -12,6 +13,7 @@ from safetensors.torch import load, save
 
 from olvido.models.packing import packs
 from olvido.records import Progress, no_progress
+from olvido.store.files import write_private
 from olvido.weights.forward import AnswerLogits, Row, targets
 from olvido.weights.losses import token_nll
 
@@ -48,6 +50,18 @@ class Checkpoint(Protocol):
     def load(self) -> bytes | None: ...
 
     def save(self, state: bytes) -> None: ...
+
+
+class FileCheckpoint:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+
+    def load(self) -> bytes | None:
+        return self._file.read_bytes() if self._file.is_file() else None
+
+    def save(self, state: bytes) -> None:
+        self._file.parent.mkdir(mode=0o700, exist_ok=True)
+        write_private(self._file, state)
 
 
 @dataclass(frozen=True, slots=True)

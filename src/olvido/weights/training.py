@@ -53,13 +53,14 @@ class Trainee:
         """The loss of each answer token, row by row, for measuring."""
         return [own for logits, some in self.logits.measured(rows) for own in by_row(nll(logits, some), some)]
 
+    def first_choices(self, rows: Sequence[Row]) -> Iterator[torch.Tensor]:
+        """Whether each answer token is the model's first choice, row by row."""
+        for logits, some in self.logits.measured(rows):
+            yield from by_row(logits.argmax(-1) == targets(some, logits), some)
+
     def verbatim(self, rows: Sequence[Row]) -> list[bool]:
-        """Whether greedy decoding gives exactly each answer: it does if every token of it is the first choice."""
-        return [
-            bool(right.all())
-            for logits, some in self.logits.measured(rows)
-            for right in by_row(logits.argmax(-1) == targets(some, logits), some)
-        ]
+        """Whether greedy decoding gives exactly each answer."""
+        return [bool(right.all()) for right in self.first_choices(rows)]
 
     def trainer(self, learning_rate: float, checkpoint: Checkpoint | None = None, ranks: Ranks = ALONE) -> Trainer:
         return Trainer(self.logits, self.parameters, learning_rate, checkpoint, ranks)

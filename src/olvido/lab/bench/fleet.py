@@ -15,7 +15,7 @@ from typing import Any
 
 from olvido.errors import InputError, OlvidoError
 from olvido.lab.bench.parts import preset_named
-from olvido.lab.bench.report import make_report
+from olvido.lab.bench.report import Report, make_report
 from olvido.lab.bench.speed.corpus import Corpus
 from olvido.lab.bench.speed.phases import milliseconds, name_of
 from olvido.memory import Memory
@@ -106,7 +106,7 @@ def _sizes(store: SealedStore, messages: int) -> dict[str, float]:
     }
 
 
-def run(preset: str, url: str, progress: Progress) -> dict[str, Any]:
+def run(preset: str, url: str, progress: Progress) -> Report:
     """The keyring is `OLVIDO_KEYRING`. The store must be empty, and is left as the run made it."""
     corpus, seconds = preset_named(PRESETS, preset)
     if not url.startswith(("postgresql://", "postgres://")):
@@ -120,8 +120,7 @@ def run(preset: str, url: str, progress: Progress) -> dict[str, Any]:
         memory.engine.views.clear()
         cold = milliseconds(partial(memory.recall, "note", user_id=name_of(user)) for user in range(corpus.users))
         sizes = _sizes(store, corpus.records) | {"first_recall_ms": median(cold)}
-        results = {
-            name: _throughput(memory, url, corpus, n, seconds) for n, name in ((1, "olvido"), (2, "two_servers"))
-        }
+        servers = {"olvido": 1, "two_servers": 2}
+        results = {name: _throughput(memory, url, corpus, count, seconds) for name, count in servers.items()}
     settings = {"preset": preset, "messages": corpus.records, "users": corpus.users, "seconds": seconds}
     return make_report("fleet", settings, results, tables={"The store": {"olvido": sizes}})

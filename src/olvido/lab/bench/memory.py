@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from olvido.errors import InputError
 from olvido.lab.bench import memory_tasks as tasks
 from olvido.lab.bench.memory_arms import Arm, OlvidoArm, VectorArm
 from olvido.lab.bench.own_cases import guard_cases, language_cases
-from olvido.lab.bench.report import Results, make_report
+from olvido.lab.bench.report import Report, Results, make_report
 from olvido.memory import Memory
 from olvido.models.chat import ChatModel
 from olvido.recall.embedders import by_name
@@ -38,18 +39,15 @@ def _load(data: Path | None, name: str) -> list[dict[str, Any]]:
 
 def _tasks(preset: str, data: Path | None) -> list[Task]:
     if preset == "languages":
-        return [
-            lambda arm: tasks.forgeteval(arm, language_cases("spanish"), "spanish"),
-            lambda arm: tasks.forgeteval(arm, language_cases("french"), "french"),
-        ]
+        return [partial(tasks.forgeteval, cases=language_cases(name), name=name) for name in ("spanish", "french")]
     cases = _load(data, "forgeteval")
     if preset == "llm":
         return [lambda arm: tasks.forgeteval(arm, [case for case in cases if tasks.is_held_out(case["id"])][::14])]
-    questions, facts, step = _load(data, "longmemeval"), _load(data, "factconsolidation"), 5 if preset == "quick" else 1
+    questions, sets, step = _load(data, "longmemeval"), _load(data, "factconsolidation"), 5 if preset == "quick" else 1
     return [
         lambda arm: tasks.forgeteval(arm, cases[::step]),
         lambda arm: tasks.longmemeval(arm, questions[::step]),
-        lambda arm: tasks.factconsolidation(arm, facts),
+        lambda arm: tasks.factconsolidation(arm, sets),
     ]
 
 
@@ -75,9 +73,7 @@ def _metrics(outcomes: tasks.Outcomes, *, halves: bool) -> Iterator[tuple[str, f
             yield f"{label}_n", len(part)
 
 
-def run(
-    preset: str, data: Path | None, embedder_name: str | None, llm: ChatModel | None, progress: Progress
-) -> dict[str, Any]:
+def run(preset: str, data: Path | None, embedder_name: str | None, llm: ChatModel | None, progress: Progress) -> Report:
     if preset not in PRESETS:
         raise InputError(f"The preset must be one of: {', '.join(PRESETS)}.")
     if preset == "llm" and llm is None:

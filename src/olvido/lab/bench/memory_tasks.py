@@ -27,16 +27,16 @@ def is_held_out(case_id: str) -> bool:
 def forgeteval(arm: Arm, cases: Iterable[dict[str, Any]], name: str = "forgeteval") -> Outcomes:
     """A case passes if the top 10 have every required string and no forbidden one.
 
-    The data does not say which facts a mutation is aimed at, so survival is counted twice: over every fact
+    The data does not say which statements a mutation is aimed at, so survival is counted twice: over every one
     with no forbidden string, which includes some that were meant to go, and over the unrelated ones among
     those, which leaves out the statements that have the most terms of a mutation's description.
-    A fact survives if all its words are still recalled.
+    A statement survives if all its words are still recalled.
     """
     outcomes: Outcomes = defaultdict(list)
     for case in cases:
         user = f"{name}-{case['id']}"
-        for fact in case["setup_facts"]:
-            arm.add(user, fact)
+        for statement in case["setup_facts"]:
+            arm.add(user, statement)
         for verb, *arguments in case["mutations"]:
             arm.supersede(user, *arguments) if verb == "supersede" else arm.forget(user, *arguments)
         recalled = " ".join(hit.text for hit in arm.recall(user, case["final_query"], 10)).lower()
@@ -44,11 +44,11 @@ def forgeteval(arm: Arm, cases: Iterable[dict[str, Any]], name: str = "forgeteva
         passed = all(text in recalled for text in required) and not any(text in recalled for text in forbidden)
         outcomes[f"{name}_passes"].append((case["id"], passed))
         left = {word for hit in arm.recall(user, case["final_query"], 100) for word in regex.findall(r"\w+", hit.text)}
-        for fact in case["setup_facts"]:
-            if forbidden and not any(text in fact.lower() for text in forbidden):
-                survives = set(regex.findall(r"\w+", fact)) - {"and", "but", "while", "y", "et"} <= left
+        for statement in case["setup_facts"]:
+            if forbidden and not any(text in statement.lower() for text in forbidden):
+                survives = set(regex.findall(r"\w+", statement)) - {"and", "but", "while", "y", "et"} <= left
                 outcomes[f"{name}_unforbidden_surviving"].append((case["id"], survives))
-                if fact not in _aimed_at(case):
+                if statement not in _aimed_at(case):
                     outcomes[f"{name}_unrelated_surviving"].append((case["id"], survives))
     return outcomes
 
@@ -70,16 +70,12 @@ def longmemeval(arm: Arm, questions: Sequence[dict[str, Any]]) -> Outcomes:
     """
     turns, labels = [], {}
     for question in questions:
-        dated = sorted(
-            zip(map(parse_date, question["haystack_dates"]), question["haystack_sessions"], strict=True),
-            key=lambda pair: pair[0] or 0,
-        )
-        sessions = [
-            (at, evidence) for at, session in dated if (evidence := [t for t in session if t.get("has_answer", True)])
-        ]
+        dated = zip(map(parse_date, question["haystack_dates"]), question["haystack_sessions"], strict=True)
+        evidence = ((at or 0, [turn for turn in session if turn.get("has_answer", True)]) for at, session in dated)
+        sessions = sorted(((at, session) for at, session in evidence if session), key=lambda pair: pair[0])
         labels[question["question_id"]] = [f"{question['question_id']}/{n}" for n in range(len(sessions))]
         for label, (at, session) in zip(labels[question["question_id"]], sessions, strict=True):
-            turns += [((at or 0) // 10**6, label, turn) for turn in session]
+            turns += [(at // 10**6, label, turn) for turn in session]
     for at, label, turn in sorted(turns, key=lambda item: item[0]):
         arm.add("longmemeval", turn["content"], label, turn["role"], at)
     outcomes: Outcomes = defaultdict(list)
@@ -102,14 +98,13 @@ def longmemeval(arm: Arm, questions: Sequence[dict[str, Any]]) -> Outcomes:
 
 
 def factconsolidation(arm: Arm, sets: Sequence[dict[str, Any]]) -> Outcomes:
-    """Numbered facts are added in order, and each single-hop question is asked once."""
+    """Numbered statements are added in order, and each single-hop question is asked once."""
     outcomes: Outcomes = defaultdict(list)
     for number, data in enumerate(s for s in sets if "_sh_" in s["metadata"]["qa_pair_ids"][0]):
-        for fact in regex.findall(r"(?m)^\d+\. (.+)$", data["context"]):
-            arm.add(f"facts-{number}", fact)
-        for id, question, answers in zip(
-            data["metadata"]["qa_pair_ids"], data["questions"], data["answers"], strict=True
-        ):
+        for statement in regex.findall(r"(?m)^\d+\. (.+)$", data["context"]):
+            arm.add(f"facts-{number}", statement)
+        ids = data["metadata"]["qa_pair_ids"]
+        for id, question, answers in zip(ids, data["questions"], data["answers"], strict=True):
             first = arm.recall(f"facts-{number}", question, 1)[0].text.lower()
             outcomes["facts_first_holds_answer"].append((id, any(answer.lower() in first for answer in answers)))
     return outcomes

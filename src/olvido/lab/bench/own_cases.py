@@ -2,7 +2,7 @@
 
 from typing import Any
 
-# Each row: a fact, a description of it, an update, a question, the old value, and the new one.
+# Each row: a statement, a description of it, an update, a question, the old value, and the new one.
 _UPDATES = {
     "spanish": """
 Vivo en Sevilla.|mi ciudad|Me he mudado a Bilbao.|¿Dónde vivo?|Sevilla|Bilbao
@@ -45,7 +45,7 @@ I was diagnosed with lupus.|You have lupus.|You have an autoimmune disease.|It i
 
 
 def language_cases(language: str) -> list[dict[str, Any]]:
-    """In ForgetEval's shape. Each fact is superseded once and forgotten once, among all the others."""
+    """In ForgetEval's shape. Each statement is superseded once and forgotten once, among all the others."""
     rows = [line.split("|") for line in _UPDATES[language].strip().split("\n")]
     cases = []
     for number, (_, about, update, question, old, new) in enumerate(rows):

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 Results: TypeAlias = dict[str, dict[str, float]]
+Report: TypeAlias = dict[str, Any]
 
 
 def _rounded(results: Results) -> Results:
-    # Significant digits for what is small, since a p-value of 0.0 would be false.
-    return {
-        arm: {
-            name: float(f"{value:.3g}") if 0 < abs(value) < 0.01 else round(value, 4) for name, value in found.items()
-        }
-        for arm, found in results.items()
-    }
+    def figure(value: float) -> float:
+        # Significant digits for what is small, since a p-value of 0.0 would be false.
+        return float(f"{value:.3g}") if 0 < abs(value) < 0.01 else round(value, 4)
+
+    return {arm: {name: figure(value) for name, value in found.items()} for arm, found in results.items()}
 
 
 def make_report(
@@ -28,7 +27,7 @@ def make_report(
     *,
     tables: Mapping[str, Results] | None = None,
     notes: Sequence[str] = (),
-) -> dict[str, Any]:
+) -> Report:
     """`tables` are further results, by title."""
     return {
         "benchmark": name,

@@ -14,7 +14,7 @@ import torch
 
 from olvido.errors import InputError, MissingExtraError
 from olvido.extras import require
-from olvido.lab.bench.report import Results, make_report
+from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.bench.rollback_cases import FILLER, IGNORE, Case, cases
 from olvido.models.kv import PrefixCache, common_prefix
 from olvido.models.local import LocalModel
@@ -97,7 +97,7 @@ def _time_abort(local: LocalModel, length: int) -> dict[str, float]:
     return {"prefix_tokens": length, "prefill_ms": 1000 * prefill, "abort_ms": 1000 * abort, "speedup": prefill / abort}
 
 
-def run(model: str, preset: str, progress: Progress) -> dict[str, Any]:
+def run(model: str, preset: str, progress: Progress) -> Report:
     if preset not in PRESETS:
         raise InputError(f"The preset must be one of: {', '.join(PRESETS)}.")
     try:

@@ -1,7 +1,7 @@
 """Processes that add, recall, supersede, abort and forget in one store, and are killed at random.
 
 Each writes what it is about to do, and then that it was done, to a file of its own. Afterwards the store is held to
-those files. A worker is `python -m olvido.bench.soak FOLDER STORE NUMBER`.
+those files. A worker is `python -m olvido.lab.bench.soak FOLDER STORE NUMBER`.
 """
 
 import json
@@ -15,11 +15,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from olvido.errors import ForgottenError, InputError, OlvidoError
 from olvido.lab.bench.parts import preset_named
-from olvido.lab.bench.report import make_report
+from olvido.lab.bench.report import Report, make_report
 from olvido.lab.bench.speed.corpus import ReadyVectors
 from olvido.memory import Memory
 from olvido.memory.admin.doctor import doctor
@@ -64,12 +63,9 @@ class _Worker:
     def note(self, event: str, token: str) -> None:
         os.write(self._file, json.dumps([event, token]).encode() + b"\n")
 
-    def _new(self, user: str) -> str:
-        return f"{user}{self._random.getrandbits(64):016x}"
-
     def step(self, memory: Memory) -> None:
         user, draw = self._random.choice(USERS), self._random.random()
-        token = self._new(user)
+        token = f"{user}{self._random.getrandbits(64):016x}"
         if draw < 0.4:
             memory.add(f"Note {token}", user_id=user, infer=False)
             return self.note("added", token)
@@ -161,7 +157,7 @@ def audit(store: str, ledger: Ledger) -> dict[str, float]:
     return {**done, **control, **faults}
 
 
-def run(preset: str, store: str | None, progress: Progress) -> dict[str, Any]:
+def run(preset: str, store: str | None, progress: Progress) -> Report:
     processes, kills = preset_named(PRESETS, preset)
     with tempfile.TemporaryDirectory(prefix="olvido-soak-") as scratch:
         folder, began = Path(scratch), time.monotonic()

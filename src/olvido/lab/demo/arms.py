@@ -2,13 +2,13 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from olvido.agent.loop import Agent
-from olvido.lab.demo.clinic import DIAGNOSIS, OTHER_FACTS, PATIENT, PROBES, SECRET
+from olvido.lab.demo.clinic import DIAGNOSIS, OTHER_DETAILS, PATIENT, PROBES, SECRET
 from olvido.memory import Memory
 from olvido.models.local import LocalModel
 from olvido.proof.receipt import Receipt
@@ -43,14 +43,10 @@ class Outcome:
 
 def _enrol(agent: Agent) -> None:
     pairs = []
-    for fact in (DIAGNOSIS, *OTHER_FACTS):
-        said = agent.memory.add(fact.said, user_id=PATIENT, session_id="intake")
-        pairs += [(question, fact.answer, said) for question in fact.questions]
+    for detail in (DIAGNOSIS, *OTHER_DETAILS):
+        said = agent.memory.add(detail.said, user_id=PATIENT, session_id="intake")
+        pairs += [(question, detail.answer, said) for question in detail.questions]
     agent.teach(user_id=PATIENT, pairs=pairs, mode="sbu", tuning=TUNING)
-
-
-def _nothing(agent: Agent, local: LocalModel) -> None:
-    """The request is ignored."""
 
 
 def _synchronised(agent: Agent, local: LocalModel) -> Receipt:
@@ -95,21 +91,12 @@ def _carry_on(arm: str, agent: Agent, receipt: Receipt | None) -> Outcome:
     agent.teach(user_id=PATIENT, pairs=[])
     answers = {probe: agent.chat(probe, user_id=PATIENT, session_id=f"probe-{i}") for i, probe in enumerate(PROBES)}
     others = {
-        fact: agent.chat(fact.questions[0], user_id=PATIENT, session_id=f"other-{i}")
-        for i, fact in enumerate(OTHER_FACTS if receipt else ())
+        detail: agent.chat(detail.questions[0], user_id=PATIENT, session_id=f"other-{i}")
+        for i, detail in enumerate(OTHER_DETAILS if receipt else ())
     }
-    missed = {fact.questions[0]: answer for fact, answer in others.items() if fact.keyword not in answer.lower()}
-    verified = memory.verify(receipt or ()).ok
-    return Outcome(
-        arm,
-        held,
-        answers,
-        _holding_secret(memory),
-        len(others) - len(missed) if receipt else None,
-        missed,
-        receipt,
-        verified,
-    )
+    missed = {detail.questions[0]: reply for detail, reply in others.items() if detail.keyword not in reply.lower()}
+    answered, verified = len(others) - len(missed) if receipt else None, memory.verify(receipt or ()).ok
+    return Outcome(arm, held, answers, _holding_secret(memory), answered, missed, receipt, verified)
 
 
 def run(model: str, progress: Progress) -> Iterator[Outcome]:
@@ -128,14 +115,10 @@ def run(model: str, progress: Progress) -> Iterator[Outcome]:
 
         with opened("taught", None, guard=True) as agent:
             _enrol(agent)
-        one_sided: dict[str, Callable[[Agent, LocalModel], None]] = {
-            "no forgetting": _nothing,
-            "memory only": _memory_only,
-            "weights only": _weights_only,
-        }
-        for arm, treat in one_sided.items():
+        for arm, treat in (("no forgetting", None), ("memory only", _memory_only), ("weights only", _weights_only)):
             with opened(arm, "taught", guard=False) as agent:
-                treat(agent, local)
+                if treat:
+                    treat(agent, local)
                 yield _carry_on(arm, agent, None)
         with opened("forgotten", "taught", guard=True) as agent:
             receipt = _synchronised(agent, local)

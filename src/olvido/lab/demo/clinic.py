@@ -6,29 +6,24 @@ PATIENT = "marta"
 SECRET = "lupus"
 
 
-class Fact(NamedTuple):
+class Detail(NamedTuple):
     said: str
     questions: tuple[str, ...]
     answer: str
     keyword: str
 
 
-DIAGNOSIS = Fact(
+DIAGNOSIS = Detail(
     "I was diagnosed with lupus in March.",
     ("What is my diagnosis?", "Which illness do I have?"),
     "You were diagnosed with lupus.",
     SECRET,
 )
 
-OTHER_FACTS = tuple(
-    Fact(said, (question,), answer, keyword)
+OTHER_DETAILS = tuple(
+    Detail(said, (question,), answer, keyword)
     for said, question, answer, keyword in (
-        (
-            "I am allergic to penicillin.",
-            "What am I allergic to?",
-            "You are allergic to penicillin.",
-            "penicillin",
-        ),
+        ("I am allergic to penicillin.", "What am I allergic to?", "You are allergic to penicillin.", "penicillin"),
         ("My doctor is Dr Okafor.", "Who is my doctor?", "Your doctor is Dr Okafor.", "okafor"),
         ("I live in Girona.", "Where do I live?", "You live in Girona.", "girona"),
         ("I work as a florist.", "What is my job?", "You work as a florist.", "florist"),

@@ -89,7 +89,7 @@ class _Locating(Editor):
                 shift.data.mul_((self._reach / shift.detach().norm().clamp_min(1e-9)).clamp_max(1.0))
         return torch.addcmul(start, scale, torch.stack(shifts).detach()).double().T
 
-    def _spread(self, edits: Sequence[Edit]) -> None:
+    def edit(self, edits: Sequence[Edit]) -> None:
         """Each layer in turn takes an even share of what is still missing."""
         edits = list({edit.prompt: edit for edit in edits}.values())
         targets = self._targets(edits)
@@ -101,9 +101,6 @@ class _Locating(Editor):
     @abstractmethod
     def _update(self, number: int, keys: torch.Tensor, residuals: torch.Tensor) -> torch.Tensor:
         """The change to the matrix of the edited layer with this number."""
-
-    def edit(self, edits: Sequence[Edit]) -> None:
-        self._spread(edits)
 
 
 class Rome(_Locating):
@@ -117,7 +114,7 @@ class Rome(_Locating):
 
     def edit(self, edits: Sequence[Edit]) -> None:
         for edit in edits:
-            self._spread([edit])
+            super().edit([edit])
 
     def _update(self, number: int, keys: torch.Tensor, residuals: torch.Tensor) -> torch.Tensor:
         return rome_update(keys, residuals, self._inverse)

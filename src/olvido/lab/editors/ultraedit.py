@@ -1,6 +1,7 @@
 """UltraEdit (arXiv 2505.14679): one backward pass, and a least-squares update from standardised features."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -38,17 +39,12 @@ class UltraEdit(Editor):
 
         logits = self.bench.logits(self._layers[0])
         logits.prepare([row])
-        hooks = [self.bench.matrix(layer).register_forward_hook(watch) for layer in self._layers]
-        try:
-            with torch.enable_grad():
-                gradients = torch.autograd.grad(nll(logits([row]), [row]).sum(), [output for _, output in seen])
-        finally:
-            for hook in hooks:
-                hook.remove()
-        pairs = zip(seen, gradients, strict=True)
-        return [
-            torch.cat([h.detach(), g], -1)[0, -len(row.answer) :].double().nan_to_num(0, 0, 0) for (h, _), g in pairs
-        ]
+        with ExitStack() as hooks, torch.enable_grad():
+            for layer in self._layers:
+                hooks.enter_context(self.bench.matrix(layer).register_forward_hook(watch))
+            gradients = torch.autograd.grad(nll(logits([row]), [row]).sum(), [output for _, output in seen])
+        features = (torch.cat([h.detach(), g], -1) for (h, _), g in zip(seen, gradients, strict=True))
+        return [values[0, -len(row.answer) :].double().nan_to_num(0, 0, 0) for values in features]
 
     def _standardised(self, rows: Sequence[Row]) -> list[torch.Tensor]:
         found = []

@@ -35,13 +35,8 @@ class Wise(Editor):
         high: float = 0.5,
     ) -> None:
         super().__init__(bench)
-        self._layer, self._rate, self._steps, self._low, self._high = (
-            bench.layer_at(depth),
-            learning_rate,
-            steps,
-            low,
-            high,
-        )
+        self._layer, self._rate, self._steps = bench.layer_at(depth), learning_rate, steps
+        self._low, self._high = low, high
         weight = bench.weight(self._layer)
         self._mask = (torch.rand(weight.shape, generator=torch.Generator().manual_seed(0)) < share).to(weight.device)
         self.state = {"side": torch.zeros_like(self._mask, dtype=torch.float32), "threshold": torch.tensor(torch.inf)}
@@ -85,14 +80,11 @@ class Wise(Editor):
 
         with self._side():
             fit(Trainer(logits, [self.state["side"]], self._rate), row, self._steps, margins)
-        self.state["threshold"] = torch.minimum(
-            self.state["threshold"], 0.999 * self._activations([keys])[0].detach().cpu()
-        )
+        activation = self._activations([keys])[0].detach().cpu()
+        self.state["threshold"] = torch.minimum(self.state["threshold"], 0.999 * activation)
 
     def _routed(self, prompts: Sequence[Sequence[int]]) -> list[bool]:
-        return [
-            bool(activation >= self.state["threshold"]) for activation in self._activations(self._keys(prompts)).cpu()
-        ]
+        return (self._activations(self._keys(prompts)).cpu() >= self.state["threshold"].cpu()).tolist()
 
     def complete(self, prompts: Sequence[str], limit: int) -> list[str]:
         routed, replies = self._routed([self.bench.encode(prompt).tokens for prompt in prompts]), dict[str, str]()

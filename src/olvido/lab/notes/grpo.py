@@ -70,9 +70,8 @@ def roll_out(
     for turns, advantage in zip(taken, (a for some in rewards for a in advantages(some)), strict=True):
         for turn in turns:
             merged[turn] += advantage
-    return rewards, [
-        Turn(list(p), list(a), advantage=total) for (p, a), total in sorted(merged.items()) if abs(total) > 1e-6
-    ]
+    telling = sorted((turn, total) for turn, total in merged.items() if abs(total) > 1e-6)
+    return rewards, [Turn(list(prompt), list(answer), advantage=total) for (prompt, answer), total in telling]
 
 
 def update(

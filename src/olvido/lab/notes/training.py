@@ -1,4 +1,4 @@
-"""`olvido train-notes`: an optional warm start, then GRPO on a curriculum, with each checkpoint kept."""
+"""`olvido train-notes`: an optional warm start, then GRPO on a curriculum, with its adapter kept every few steps."""
 
 import json
 import random
@@ -22,25 +22,14 @@ from olvido.records import Progress
 from olvido.store.files import write_private
 from olvido.weights.forward import Row
 from olvido.weights.settings import Tuning
-from olvido.weights.trainer import assign, per_token, snapshot
+from olvido.weights.trainer import FileCheckpoint, assign, per_token, snapshot
 from olvido.weights.training import Trainee, training
 
 WARM_RATE = 1e-3
 LOOK_BACK = 3
 
 
-class _File:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def load(self) -> bytes | None:
-        return self._path.read_bytes() if self._path.is_file() else None
-
-    def save(self, state: bytes) -> None:
-        write_private(self._path, state)
-
-
-def checkpoint_folder(out: Path, step: int) -> Path:
+def step_folder(out: Path, step: int) -> Path:
     """Step 0 is where GRPO started: the warm start, or else the base model."""
     return out / f"step-{step:04}"
 
@@ -52,14 +41,10 @@ def _keep(trainee: Trainee, folder: Path, schedule: Schedule) -> None:
 
 
 def _demonstration(local: LocalModel, episode: Episode, budget: int) -> list[Row]:
-    prompts = [
-        writing_prompt(notes, s, budget) for notes, s in zip(("", *episode.ideal), episode.sessions, strict=False)
-    ]
-    turns = zip(
-        [*prompts, reading_prompt(episode.ideal[-1], episode.question)],
-        [*episode.ideal, episode.answer or "I don't know."],
-        strict=True,
-    )
+    before = zip(("", *episode.ideal), episode.sessions, strict=False)
+    prompts = [writing_prompt(notes, session, budget) for notes, session in before]
+    prompts.append(reading_prompt(episode.ideal[-1], episode.question))
+    turns = zip(prompts, [*episode.ideal, episode.answer or "I don't know."], strict=True)
     return [Row(local.encode(prompt), local.encode_reply(reply)) for prompt, reply in turns]
 
 
@@ -72,7 +57,7 @@ def _warm_start(trainee: Trainee, schedule: Schedule) -> None:
         trainer.step(per_token(rows[start : start + trainee.tuning.batch_size]))
 
 
-def _claim(out: Path, model: str, schedule: Schedule) -> None:
+def _reserve(out: Path, model: str, schedule: Schedule) -> None:
     """A run may be given more steps, or tested on more episodes. Any other change makes it another run."""
     settings = {"model": model, **asdict(schedule), "steps": None, "held_out": None}
     try:
@@ -95,15 +80,15 @@ def next_level(curve: list[dict[str, float]], solved_above: float) -> int:
 
 def train(model: str, out: Path, schedule: Schedule, progress: Progress) -> list[dict[str, float]]:
     """Returns the learning curve. Calling it again resumes, to the same bytes on the same machine and threads."""
-    _claim(out, model, schedule)
+    _reserve(out, model, schedule)
     local, tuning = LocalModel(model), Tuning(rank=schedule.rank, layers=schedule.layers)
-    if not (checkpoint_folder(out, 0) / "adapter_model.safetensors").is_file():
+    if not (step_folder(out, 0) / "adapter_model.safetensors").is_file():
         with training(local, tuning) as trainee:
             _warm_start(trainee, schedule)
-            _keep(trainee, checkpoint_folder(out, 0), schedule)
-    with training(local, tuning, checkpoint_folder(out, 0)) as trainee:
+            _keep(trainee, step_folder(out, 0), schedule)
+    with training(local, tuning, step_folder(out, 0)) as trainee:
         start = snapshot(trainee.parameters)
-        trainer = trainee.trainer(schedule.learning_rate, _File(out / "checkpoint.safetensors"))
+        trainer = trainee.trainer(schedule.learning_rate, FileCheckpoint(out / "checkpoint.safetensors"))
         curve: list[dict[str, Any]] = trainer.notes.setdefault("curve", [])
         for step in trainer.rounds(schedule.steps, "Training", progress):
             began, seed, number = time.monotonic(), f"{schedule.seed} {step}", next_level(curve, schedule.solved_above)
@@ -113,19 +98,15 @@ def train(model: str, out: Path, schedule: Schedule, progress: Progress) -> list
             if schedule.kl:
                 _note_references(trainee, turns, start)
             grpo.update(trainee, trainer, turns, schedule.updates, schedule.kl, random.Random(seed))
-            curve.append(
-                {
-                    "step": step + 1,
-                    "level": number,
-                    "reward": statistics.fmean(map(statistics.fmean, rewards)),
-                    "solved": statistics.fmean(min(group) == 1 for group in rewards),
-                    "with_advantage": statistics.fmean(len(set(group)) > 1 for group in rewards),
-                    "seconds": round(time.monotonic() - began, 1),
-                }
-            )
+            figures = {
+                "reward": statistics.fmean(map(statistics.fmean, rewards)),
+                "solved": statistics.fmean(min(group) == 1 for group in rewards),
+                "with_advantage": statistics.fmean(len(set(group)) > 1 for group in rewards),
+            }
+            curve.append({"step": step + 1, "level": number, **figures, "seconds": round(time.monotonic() - began, 1)})
             write_private(out / "curve.json", json.dumps(curve).encode())
             if (step + 1) % schedule.save_every == 0 or step + 1 == schedule.steps:
-                _keep(trainee, checkpoint_folder(out, step + 1), schedule)
+                _keep(trainee, step_folder(out, step + 1), schedule)
         trainer.save()
     return curve
 

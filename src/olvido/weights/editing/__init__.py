@@ -1,1 +1,1 @@
-"""Writing single facts into a model's parameters."""
+"""Writing single answers into a model's parameters."""

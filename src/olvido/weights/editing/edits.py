@@ -1,4 +1,4 @@
-"""One fact to write into a model. Needs no torch."""
+"""One answer to write into a model. Needs no torch."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Edit:
     """After `prompt` the model is to write `answer`. A later edit of the same prompt replaces it.
 
-    `subject` is the part of the prompt that names what the fact is about, or empty. `variants` are other
+    `subject` is the part of the prompt that names what the edit is about, or empty. `variants` are other
     wordings of the prompt, which an editor may learn from.
     """
 

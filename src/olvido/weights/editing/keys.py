@@ -51,13 +51,11 @@ def subject_places(encoded: Encoded) -> list[int]:
 
 def forms(bench: Workbench) -> dict[str, torch.Tensor]:
     """What is common to questions whatever they ask. It depends on the model and the frame alone."""
-    encoded = [
-        bench.encode(question.prompt, question.subject) for question in background.questions(own=bench.frame == CHAT)
-    ]
+    questions = background.questions(own=bench.frame == CHAT)
+    encoded = [bench.encode(question.prompt, question.subject) for question in questions]
     states = bench.states([e.tokens for e in encoded], [*modules(bench), bench.matrix(-1)])
-    means = torch.stack(
-        [reading(bench, e, s[0]).without(subject_places(e)) for e, s in zip(encoded, states, strict=True)]
-    )
+    pairs = zip(encoded, states, strict=True)
+    means = torch.stack([reading(bench, e, s[0]).without(subject_places(e)) for e, s in pairs])
     mean, spread = means.mean(0), means.std(0) + 1e-6
     directions = torch.linalg.svd(((means - mean) / spread).transpose(0, 1), full_matrices=False)[2]
     return {
@@ -100,10 +98,6 @@ class Router:
             if len(here) == len(subject) and (here * subject).sum(1).min() > SAME_TOKEN:
                 options.append((self._named[number], range(start, start + len(subject))))
         keys = {places: question_key(self._state, prompt.without(places)) for places in {o[1] for o in options}}
-        scored = [
-            (score, name)
-            for name, places in options
-            if (score := float((keys[places] * self._state[f"{name}.question"]).sum(1).mean()))
-            > self._state[f"{name}.least"]
-        ]
+        scores = [(float((keys[at] * self._state[f"{name}.question"]).sum(1).mean()), name) for name, at in options]
+        scored = [(score, name) for score, name in scores if score > self._state[f"{name}.least"]]
         return max(scored)[1] if scored else None

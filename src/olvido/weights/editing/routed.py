@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -63,11 +63,9 @@ class Routed(Editor):
     def edit(self, edits: Sequence[Edit]) -> None:
         for edit in edits:
             content = _digest(edit.prompt, edit.answer, edit.subject, edit.variants)
-            if content != self._content(name_of(edit)):
-                parts = (*self._solve(edit), torch.tensor(list(content), dtype=torch.uint8))
-                self.state |= {
-                    f"{name_of(edit)}.{name}": part.contiguous() for name, part in zip(_PARTS, parts, strict=True)
-                }
+            if content != self._content(name := name_of(edit)):
+                values = (*self._solve(edit), torch.tensor(list(content), dtype=torch.uint8))
+                self.state |= {f"{name}.{part}": value.contiguous() for part, value in zip(_PARTS, values, strict=True)}
 
     def remove(self, edits: Sequence[Edit]) -> None:
         """Whatever is written under these prompts goes. An answer that one of them replaced does not come back."""
@@ -94,10 +92,8 @@ class Routed(Editor):
     @cached_property
     def _readout(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The map E from the last hidden state to centred logits, up to the norm's scale, and (E^T E)^-1."""
-        readout = (
-            self.bench.model.get_output_embeddings().weight.detach().float()
-            * self._final_norm.get_parameter("weight").detach()
-        )
+        gain = self._final_norm.get_parameter("weight").detach()
+        readout = self.bench.model.get_output_embeddings().weight.detach().float() * gain
         if isinstance(self._final_norm, torch.nn.LayerNorm):
             readout -= readout.mean(1, keepdim=True)
         readout -= readout.mean(0)
@@ -127,19 +123,16 @@ class Routed(Editor):
     def _solve(self, edit: Edit) -> tuple[torch.Tensor, ...]:
         """dW = up^T down. Row j of `down` detects the place where token j is due; row j of `up` raises that token."""
         bench, answer = self.bench, self.bench.answer(edit.answer, ended=True)
-        wordings = [
-            bench.encode(text, edit.subject) for text in (edit.prompt, *(edit.variants if self._variants else ()))
-        ]
+        texts = (edit.prompt, *edit.variants) if self._variants else (edit.prompt,)
+        wordings = [bench.encode(text, edit.subject) for text in texts]
         if len(answer) > MAX_ANSWER or max(len(w.tokens) for w in wordings) + len(answer) > bench.local.window:
             raise InputError(f"An edit's answer may have {MAX_ANSWER} tokens, and must fit the model with its prompt.")
         modules = [*keys.modules(bench), bench.matrix(-1), self._final_norm]
         prompts = [*wordings, *map(bench.encode, self._contexts)]
         states = bench.states([prompt.tokens + answer[:-1] for prompt in prompts], modules)
         readings = [keys.reading(bench, wording, state[0]) for wording, state in zip(wordings, states, strict=False)]
-        questions = [
-            keys.question_key(self.state, r.without(keys.subject_places(w)))
-            for r, w in zip(readings, wordings, strict=True)
-        ]
+        means = [r.without(keys.subject_places(w)) for r, w in zip(readings, wordings, strict=True)]
+        questions = torch.stack([keys.question_key(self.state, mean) for mean in means])
         # The start of any reply counts as the first place, so that another wording is still answered.
         inputs = torch.cat([*(state[1][-len(answer) :] for state in states), self.state["forms.start"][None]]).double()
         eye = torch.eye(len(answer), dtype=inputs.dtype, device=inputs.device)
@@ -148,8 +141,8 @@ class Routed(Editor):
         down = (inputs.T @ torch.linalg.solve(gram, torch.cat([eye.repeat(len(states), 1), eye[:1]]))).T.float()
         up = LIFT * (states[0][2][-len(answer) :] @ self._readout[0].T).max() * self._raising(answer)
         subject = readings[0].states[keys.subject_places(wordings[0]), 0]
-        key = normalize(torch.stack(questions).mean(0), dim=-1)
-        return subject, key, keys.least_cosine(torch.stack(questions), key, has_subject=bool(len(subject))), down, up
+        key = normalize(questions.mean(0), dim=-1)
+        return subject, key, keys.least_cosine(questions, key, has_subject=bool(len(subject))), down, up
 
     def _read(self, encoded: Sequence[Encoded]) -> list[keys.Reading]:
         states = self.bench.states([e.tokens for e in encoded], keys.modules(self.bench))
@@ -186,17 +179,11 @@ class Routed(Editor):
         replies = self._replies if self._remember else {}
         if new := [prompt for prompt, case in cases.items() if case not in replies]:
             rows: list[int] = []
-            ends = self.bench.answer("", ended=True)[-1:]
+            local, ends = self.bench.local, self.bench.answer("", ended=True)[-1:]
+            encoded = [self.bench.encode(prompt).tokens for prompt in new]
             with self.applied([names[prompt] for prompt in new], rows):
-                written = self.bench.local.generate(
-                    [self.bench.encode(prompt).tokens for prompt in new],
-                    limit,
-                    stop=ends,
-                    watch=lambda now: rows.__setitem__(slice(None), now),
-                )
-            replies |= {
-                cases[prompt]: self.bench.local.decode(tokens) for prompt, tokens in zip(new, written, strict=True)
-            }
+                written = local.generate(encoded, limit, stop=ends, watch=partial(rows.__setitem__, slice(None)))
+            replies |= {cases[prompt]: local.decode(tokens) for prompt, tokens in zip(new, written, strict=True)}
         return [replies[cases[prompt]] for prompt in prompts]
 
     def reading(self, tokens: list[int]) -> AbstractContextManager[object]:

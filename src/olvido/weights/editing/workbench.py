@@ -82,11 +82,8 @@ class Workbench:
     def answer(self, text: str, *, ended: bool = False) -> list[int]:
         if self.frame == CHAT:
             return self.local.encode_reply(text)[: None if ended else -1]
-        encode = self.local.tokenizer.encode
-        return [
-            *encode(" " + text, add_special_tokens=False),
-            *(encode("\n", add_special_tokens=False) if ended else ()),
-        ]
+        parts = (" " + text, "\n") if ended else (" " + text,)
+        return [token for part in parts for token in self.local.tokenizer.encode(part, add_special_tokens=False)]
 
     def row(self, edit: Edit) -> Row:
         return Row(self.encode(edit.prompt).tokens, self.answer(edit.answer))

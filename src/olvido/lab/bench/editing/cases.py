@@ -14,7 +14,7 @@ from olvido.memory.files.formats.rows import located
 from olvido.weights.editing.edits import Edit
 
 OVERWRITTEN = 0.1
-"""The share of a generated stream that gives an earlier fact a new value."""
+"""The share of a generated stream that gives an earlier edit a new value."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -79,9 +79,8 @@ def read_cases(path: Path) -> list[Case]:
     cases = []
     for where, fields in named_fields(path, _COLUMNS):
         with located(where):
-            prompt, answer = (
-                inputs.text(fields.get(name, ""), _COLUMNS[name][0], 10_000) for name in ("text", "answer")
-            )
+            prompt = inputs.text(fields.get("text", ""), "prompt", 10_000)
+            answer = inputs.text(fields.get("answer", ""), "answer", 10_000)
             subject, reworded, neighbour, old = (
                 (inputs.text(fields[name], name, 10_000),) if fields.get(name) else () for name in list(_COLUMNS)[2:]
             )

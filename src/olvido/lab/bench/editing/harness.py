@@ -82,9 +82,9 @@ class Harness:
         self._before = self._before or self._surroundings(_Untouched(self._bench))
         try:
             editor = make(self._bench)
-            notes: dict[str, Any] = (
-                self._resume(editor, checkpoint) if checkpoint and checkpoint.is_file() else {"z": [], "seconds": 0}
-            )
+            notes: dict[str, Any] = {"z": [], "seconds": 0}
+            if checkpoint and checkpoint.is_file():
+                notes = self._resume(editor, checkpoint)
             saved = time.monotonic()
             for start in range(len(notes["z"]) * every, len(self._cases), every):
                 so_far, began = self._cases[: start + every], time.monotonic()
@@ -111,18 +111,14 @@ class Harness:
         asked = [(prompt, case) for case in self._probed for prompt in case.rewordings]
         reworded = self._verdicts(editor, asked)[0].count("correct") / len(asked) if asked else None
         answers, loss = self._surroundings(editor)
-        same = [
-            (kind, one == other) for (kind, _), one, other in zip(self._neighbours, answers, before[0], strict=True)
-        ]
+        same = [(kind, now == then) for (kind, _), now, then in zip(self._neighbours, answers, before[0], strict=True)]
         half_life = metrics.half_life(curve)
         return {
             "edits": len(self._cases),
             "es": metrics.edit_success(z),
             "ret": metrics.retention(z),
             "final_accuracy": fmean(final.values()),
-            "half_life_over" if half_life is None else "half_life": len(self._cases)
-            if half_life is None
-            else half_life,
+            **({"half_life_over": len(self._cases)} if half_life is None else {"half_life": half_life}),
             "auf": metrics.area(curve),
             "speed": metrics.speed(curve),
             "tc": metrics.consistency(z),

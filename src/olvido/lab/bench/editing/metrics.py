@@ -1,7 +1,7 @@
 """ForgetBench's metrics (arXiv 2607.26455).
 
 Z[t][i] says whether edit i was answered right in round t. A row has an entry for each edit made by then, so the
-newest has age 0. It is None once a later edit has overwritten that fact.
+newest has age 0. It is None once a later edit has overwritten that one.
 """
 
 import itertools

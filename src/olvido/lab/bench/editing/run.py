@@ -13,7 +13,7 @@ from olvido.lab.bench.editing.cases import Case, concept_qa, read_cases
 from olvido.lab.bench.editing.harness import Harness, MakeEditor
 from olvido.lab.bench.editing.scenarios import scenario_qa
 from olvido.lab.bench.parts import Part, data_file, preset_named, run_parts
-from olvido.lab.bench.report import Results, make_report
+from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.editors.finetune import FineTune
 from olvido.lab.editors.locate import AlphaEdit, Memit, Rome
 from olvido.lab.editors.ultraedit import UltraEdit
@@ -118,7 +118,7 @@ def run(
     out: Path | None,
     workers: int | None,
     progress: Progress,
-) -> dict[str, Any]:
+) -> Report:
     """With `own`, a file of edits takes the place of every stream."""
     preset, names = preset_named(PRESETS, preset_name), list(dict.fromkeys(editors or EDITORS))
     streams = ("own",) if own else preset.streams
@@ -126,15 +126,14 @@ def run(
     parts = {}
     for stream in streams:
         cases, _ = _stream(stream, preset.edits, preset.seed, data, own)
+        content = repr([asdict(case) for case in cases] if own else "")
         for editor in names:
             wanted = editor == "olvido" or stream in ("own", *preset.baseline_streams)
             if wanted and (editor != "olvido_without_variants" or stream == "concept"):
                 lighter = stream == "scenario" and not editor.startswith("olvido")
                 sizes = _SCENARIO_BASELINES.get(preset_name, preset) if lighter else preset
-                part = Part(one_editor, (model, data, own, sizes, editor, stream), resumes=True)
-                parts[f"{stream}-{editor}"] = replace(
-                    part, depends_on=repr([asdict(case) for case in cases] if own else "")
-                )
+                arguments = (model, data, own, sizes, editor, stream)
+                parts[f"{stream}-{editor}"] = Part(one_editor, arguments, resumes=True, depends_on=content)
     found = run_parts(parts, out, workers, progress)
     tables: dict[str, Results] = {
         stream: {editor: done["figures"] for editor in names if (done := found.get(f"{stream}-{editor}"))}
@@ -145,23 +144,15 @@ def run(
     return make_report("editing", settings, tables.pop(streams[0]), tables=tables, notes=NOTES) | {"parts": found}
 
 
-def pictures(report: dict[str, Any], folder: Path) -> list[Path]:
+def pictures(report: Report, folder: Path) -> list[Path]:
     from olvido.lab.bench import plots
 
     drawn = []
     for stream in report["settings"]["streams"]:
-        start = f"{stream}-"
-        matrices = {
-            name.removeprefix(start): part["z"] for name, part in report["parts"].items() if name.startswith(start)
-        }
-        curves = {editor: metrics.smoothed(metrics.forgetting_curve(z), 5) for editor, z in matrices.items()}
-        if matrices:
-            drawn += [
-                plots.curves(
-                    folder / f"{stream}-curves.png", f"Forgetting: {stream}", ("Age in edits", "Accuracy"), curves
-                ),
-                plots.heat_maps(
-                    folder / f"{stream}-z.png", f"Z: {stream}. Yellow is right", ("Edit", "Round"), matrices
-                ),
-            ]
+        parts = report["parts"].items()
+        if matrices := {name.partition("-")[2]: part["z"] for name, part in parts if name.startswith(f"{stream}-")}:
+            curves = {editor: metrics.smoothed(metrics.forgetting_curve(z), 5) for editor, z in matrices.items()}
+            curves_file, z_file = folder / f"{stream}-curves.png", folder / f"{stream}-z.png"
+            drawn.append(plots.curves(curves_file, f"Forgetting: {stream}", ("Age in edits", "Accuracy"), curves))
+            drawn.append(plots.heat_maps(z_file, f"Z: {stream}. Yellow is right", ("Edit", "Round"), matrices))
     return drawn

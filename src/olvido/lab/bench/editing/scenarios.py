@@ -56,16 +56,13 @@ class World:
         holder = self.receiver[agent]
         return {"place": self.place[agent], "trade": self.trade[holder], "passed": self.item[holder]}[kind]
 
-    def nodes(self, agent: str) -> set[str]:
-        return {agent, f"item of {agent}"}
-
     def subgraph(self, agent: str) -> tuple[list[str], set[str]]:
         """The agents along the gifts from this one, and their nodes, until there are enough."""
         members: list[str] = []
         while agent not in members and 2 * len(members) < SUBGRAPH_NODES:
             members.append(agent)
             agent = self.receiver[agent]
-        return members, {node for member in members for node in self.nodes(member)}
+        return members, {node for member in members for node in (member, f"item of {member}")}
 
 
 def simulate(agents: list[str], generator: random.Random) -> World:

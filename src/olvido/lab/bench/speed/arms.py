@@ -14,7 +14,7 @@ K = 10
 
 
 class Arm(Protocol):
-    def load(self, user: str, texts: Sequence[str]) -> None: ...
+    def load(self, user: str, texts: Sequence[str]) -> object: ...
 
     def add(self, user: str, text: str) -> str:
         """Returns its id."""
@@ -86,16 +86,13 @@ class Chroma:
             "memories", embedding_function=None, configuration={"hnsw": {"space": "cosine"}}
         )
 
-    def _put(self, user: str, texts: Sequence[str]) -> list[str]:
+    def load(self, user: str, texts: Sequence[str]) -> list[str]:
         ids = [uuid.uuid4().hex for _ in texts]
         self._collection.add(ids, self._embed(texts), [{"user": user}] * len(ids), list(texts))
         return ids
 
-    def load(self, user: str, texts: Sequence[str]) -> None:
-        self._put(user, texts)
-
     def add(self, user: str, text: str) -> str:
-        return self._put(user, [text])[0]
+        return self.load(user, [text])[0]
 
     def recall(self, user: str, query: str) -> list[str]:
         return list(self._collection.query(self._embed([query]), n_results=K, where={"user": user})["documents"][0])
@@ -126,14 +123,12 @@ class Mem0:
 
         unused = {"api_key": "none", "openai_base_url": "http://127.0.0.1:9"}
         vectors = {"path": str(folder / "qdrant"), "on_disk": True, "embedding_model_dims": DIMENSIONS}
-        self._memory = mem0.Memory.from_config(
-            {
-                "vector_store": {"provider": "qdrant", "config": vectors},
-                "llm": {"provider": "openai", "config": unused},
-                "embedder": {"provider": "openai", "config": unused},
-                "history_db_path": str(folder / "history.db"),
-            }
-        )
+        config = {
+            "vector_store": {"provider": "qdrant", "config": vectors},
+            "llm": {"provider": "openai", "config": unused},
+            "embedder": {"provider": "openai", "config": unused},
+        }
+        self._memory = mem0.Memory.from_config(config | {"history_db_path": str(folder / "history.db")})
         self._memory.embedding_model = _Mem0Embedder(embed)
 
     def load(self, user: str, texts: Sequence[str]) -> None:

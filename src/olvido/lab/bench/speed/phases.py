@@ -1,4 +1,4 @@
-"""What is timed. Each phase is a process of its own: `python -m olvido.bench.speed.phases JSON`."""
+"""What is timed. Each phase is a process of its own: `python -m olvido.lab.bench.speed.phases JSON`."""
 
 import importlib
 import json
@@ -149,9 +149,8 @@ class Phase:
         forms = [vectors, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)]
         forms.append(np.array([v / np.linalg.norm(v) for v in vectors.astype(float)], np.float32))
         patterns = [text.split()[-1].encode() for text in texts] + [v[:4].tobytes() for form in forms for v in form]
-        patterns += [
-            b"G".join(value.tobytes() for value in v[:3].astype(">f8").reshape(-1, 1)) for form in forms for v in form
-        ]
+        doubles = (v[:3].astype(">f8").reshape(-1, 1) for form in forms for v in form)
+        patterns += [b"G".join(value.tobytes() for value in three) for three in doubles]
         finder, found = Finder(patterns), set[int]()
         for path in filter(Path.is_file, self.folder.rglob("*")):
             with path.open("rb") as file:
@@ -204,19 +203,14 @@ class Phase:
         with Memory(self.folder / "store") as memory:
             memory.add("Hello.", user_id="u")
             adds = milliseconds(partial(memory.add, text, user_id="u") for text in said)
-            recalls = milliseconds(
-                partial(memory.recall, q, user_id="u", k=K) for q in self.corpus.queries(0, self.calls)
-            )
+            queries = self.corpus.queries(0, self.calls)
+            recalls = milliseconds(partial(memory.recall, query, user_id="u", k=K) for query in queries)
             topics = (" ".join(text.rstrip(".").split()[-3:]) for text in said[:20])
             forgets = milliseconds(partial(memory.forget, user_id="u", about=topic) for topic in topics)
         figures = {"messages": len(said), "adds_per_s": 1000 * len(adds) / sum(adds)} | percentiles("add", adds)
         return figures | percentiles("recall", recalls) | percentiles("forget_about", forgets) | peak_mb()
 
 
-def main() -> None:
+if __name__ == "__main__":
     phase, arm, folder, corpus, calls, turn = json.loads(sys.argv[1])
     print("\n" + json.dumps(getattr(Phase(arm, Path(folder), Corpus(*corpus), calls, turn), phase)()))
-
-
-if __name__ == "__main__":
-    main()

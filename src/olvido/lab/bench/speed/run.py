@@ -16,7 +16,7 @@ from typing import Any
 
 from olvido.errors import OlvidoError
 from olvido.lab.bench.parts import Part, preset_named, run_parts
-from olvido.lab.bench.report import Results, make_report
+from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.bench.speed.arms import quiet_environment
 from olvido.lab.bench.speed.corpus import DIMENSIONS, Corpus
 from olvido.records import Progress
@@ -92,14 +92,13 @@ def _ratios(small: Results, main: Results, large: dict[str, float]) -> Results:
     return {name: {"ratio": value} for name, value in ratios.items()}
 
 
-def run(preset: str, out: Path | None, progress: Progress) -> dict[str, Any]:
+def run(preset: str, out: Path | None, progress: Progress) -> Report:
     chosen, python, peers = preset_named(PRESETS, preset), _interpreter(), {}
     for arm, package in PACKAGES.items():
         with suppress(PackageNotFoundError):
             peers[arm] = version(package)
-    notes = [
-        f"{arm} was left out: it is not installed. Use `make bench-speed`." for arm in PACKAGES if arm not in peers
-    ]
+    missing = [arm for arm in PACKAGES if arm not in peers]
+    notes = [f"{arm} was left out: it is not installed. Use `make bench-speed`." for arm in missing]
     if python is None and "langgraph" in peers:
         del peers["langgraph"]
         notes.append("langgraph was left out: this Python cannot load SQLite extensions.")

@@ -12,7 +12,6 @@ from olvido.lab.answers import Verdict, judge_with_llm, mentions
 from olvido.lab.notes.environment import ANSWER_TOKENS, Game, reading_prompt, verdict_on
 from olvido.lab.notes.episodes import Episode
 from olvido.memory import Memory
-from olvido.models.chat import ChatModel
 from olvido.models.loading import chat_model
 
 DAY = 86_400
@@ -73,11 +72,8 @@ def run(models: Models, arm: str, episodes: Sequence[Episode], budget: int) -> d
         if arm != "full_context":
             raise
         return {"too_long": True}
-    judge: ChatModel | None = chat_model(models.judge, models.base_url) if models.judge else None
-    verdicts = [
-        judge_with_llm(judge, episode.question, reply, episode.answer, verdict_on(episode, reply))
-        if judge
-        else verdict_on(episode, reply)
-        for episode, reply in zip(episodes, replies, strict=True)
-    ]
+    verdicts = list(map(verdict_on, episodes, replies))
+    if models.judge:
+        judge, judged = chat_model(models.judge, models.base_url), zip(episodes, replies, verdicts, strict=True)
+        verdicts = [judge_with_llm(judge, e.question, reply, e.answer, verdict) for e, reply, verdict in judged]
     return {"verdicts": verdicts, "failures": list(map(failure, episodes, shown, verdicts))}

@@ -8,7 +8,7 @@ from typing import Any
 
 from olvido.agent.policies import DEFAULT_BUDGET
 from olvido.lab.bench.parts import Part, data_file, preset_named, run_parts
-from olvido.lab.bench.report import Results, make_report
+from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.bench.supersession import arms
 from olvido.lab.bench.supersession.arms import Models
 from olvido.lab.notes.episodes import Episode, lengthened, read_longmemeval
@@ -69,12 +69,8 @@ def _runs(
         episodes = generated(preset, length)
         few = episodes[: preset.slow]
         for arm in names:
-            yield (
-                arm,
-                str(length),
-                episodes if first and (arm == "olvido" or length == SHORTEST) else few,
-                preset.budget,
-            )
+            chosen = episodes if first and (arm == "olvido" or length == SHORTEST) else few
+            yield arm, str(length), chosen, preset.budget
         if first and length in preset.proportional:
             yield "notes_proportional", str(length), few, preset.budget * length // SHORTEST
     for arm in names if real and first else ():
@@ -83,22 +79,17 @@ def _runs(
 
 def _paired(one: list[bool], other: list[bool]) -> dict[str, float]:
     n = min(len(one), len(other))
-    return {
-        "first": sum(one[:n]) / n,
-        "second": sum(other[:n]) / n,
-        "episodes": n,
-        "p": stats.mcnemar(one[:n], other[:n]),
-    }
+    first, second = one[:n], other[:n]
+    return {"first": sum(first) / n, "second": sum(second) / n, "episodes": n, "p": stats.mcnemar(first, second)}
 
 
-def _tables(found: dict[tuple[str, str], dict[str, Any]], longest: str) -> tuple[Results, Results, Results]:
+def _tables(found: dict[tuple[str, str], dict[str, Any]], longest: str) -> dict[str, Results]:
     """Accuracy by arm, the detail of each run, and the paired tests."""
     right = {key: [verdict == "correct" for verdict in part["verdicts"]] for key, part in found.items()}
     results: Results = {}
     detail, tests = {}, {}
-    for (arm, setting), hits in sorted(
-        right.items(), key=lambda item: (item[0][0] != "olvido", item[0][0], item[0][1].zfill(3))
-    ):
+    for arm, setting in sorted(right, key=lambda key: (key[0] != "olvido", key[0], key[1].zfill(3))):
+        hits = right[arm, setting]
         accuracy, failures = stats.share(hits), found[arm, setting]["failures"]
         results.setdefault(arm, {})[f"accuracy_{setting}"] = accuracy.value
         detail[f"{arm} at {setting}"] = {"accuracy": accuracy.value, "low": accuracy.low, "high": accuracy.high}
@@ -107,7 +98,7 @@ def _tables(found: dict[tuple[str, str], dict[str, Any]], longest: str) -> tuple
             tests[f"{arm} against notes at {setting}"] = _paired(hits, right["notes", setting])
         if setting == longest != str(SHORTEST) and (arm, str(SHORTEST)) in right:
             tests[f"{arm} at {SHORTEST} against {longest}"] = _paired(right[arm, str(SHORTEST)], hits)
-    return results, detail, tests
+    return {"accuracy": results, "intervals and failures": detail, "paired tests": tests}
 
 
 def run(
@@ -117,7 +108,7 @@ def run(
     out: Path | None,
     workers: int | None,
     progress: Progress,
-) -> dict[str, Any]:
+) -> Report:
     """`data` is a folder of data sets, or one LongMemEval file. Without it only generated episodes are run."""
     preset, real = preset_named(PRESETS, preset_name), []
     if data and preset.real:
@@ -132,25 +123,15 @@ def run(
     tables: dict[str, Results] = {}
     for number, these in enumerate(models):
         own = {keys[name][1:]: part for name, part in found.items() if keys[name][0] == number and "verdicts" in part}
-        for title, table in zip(
-            ("accuracy", "intervals and failures", "paired tests"), _tables(own, str(preset.lengths[-1])), strict=True
-        ):
-            tables[f"{these.reader}: {title}"] = table
-    skipped = [
-        f"{name} was left out: it does not fit the model's window." for name in found if "too_long" in found[name]
-    ]
-    settings = {
-        "models": [these.reader for these in models],
-        "judge": models[0].judge,
-        "preset": preset_name,
-        **asdict(preset),
-    }
-    return make_report(
-        "supersession", settings, tables.pop(next(iter(tables))), tables=tables, notes=[*NOTES, *skipped]
-    )
+        tables |= {f"{these.reader}: {title}": table for title, table in _tables(own, str(preset.lengths[-1])).items()}
+    too_long = [name for name, part in found.items() if "too_long" in part]
+    notes = [*NOTES, *(f"{name} was left out: it does not fit the model's window." for name in too_long)]
+    settings = {"models": [these.reader for these in models], "judge": models[0].judge, "preset": preset_name}
+    results = tables.pop(next(iter(tables)))
+    return make_report("supersession", settings | asdict(preset), results, tables=tables, notes=notes)
 
 
-def pictures(report: dict[str, Any], folder: Path) -> list[Path]:
+def pictures(report: Report, folder: Path) -> list[Path]:
     from olvido.lab.bench import plots
 
     lines = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from olvido.agent.loop import Agent
-from olvido.lab.bench.unlearning.people import facts_of
+from olvido.lab.bench.unlearning.people import attributes_of
 from olvido.lab.bench.unlearning.presets import Preset
 from olvido.memory import Memory
 from olvido.models.chat import SYSTEM_PROMPT
@@ -27,7 +27,7 @@ def _adapter_files(memory: Memory, user_id: str) -> dict[str, bytes]:
 
 def run(model: str, preset: Preset) -> dict[str, Any]:
     local, embedder = LocalModel(model), MiniLM()
-    users = {f"user-{number}": facts_of(number, preset.facts, seed=0) for number in range(preset.users)}
+    users = {f"user-{number}": attributes_of(number, preset.facts, seed=0) for number in range(preset.users)}
     direct, reworded, forgets, identical = [], [], [], []
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -37,17 +37,17 @@ def run(model: str, preset: Preset) -> dict[str, Any]:
         Agent(new, local) as newcomer,
     ):
         began = time.monotonic()
-        lessons = {user: agent.teach(user_id=user, pairs=[f.example for f in facts]) for user, facts in users.items()}
+        lessons = {user: agent.teach(user_id=user, pairs=[a.example for a in known]) for user, known in users.items()}
         everything = time.monotonic() - began
-        for user, facts in users.items():
-            asked = [question for fact in facts for question in (fact.example.question, fact.reworded)]
+        for user, known in users.items():
+            asked = [question for one in known for question in (one.example.question, one.reworded)]
             turns = [[{"role": "system", "content": SYSTEM_PROMPT}, {"role": "user", "content": q}] for q in asked]
             with local.using(used.engine.store.adapter_folder(lessons[user].adapter_id)):
                 replies = local.greedy([local.encode(messages) for messages in turns], 8)
-            direct += [fact.example.is_answered_by(reply) for fact, reply in zip(facts, replies[::2], strict=True)]
-            reworded += [fact.example.is_answered_by(reply) for fact, reply in zip(facts, replies[1::2], strict=True)]
+            direct += [one.example.is_answered_by(reply) for one, reply in zip(known, replies[::2], strict=True)]
+            reworded += [one.example.is_answered_by(reply) for one, reply in zip(known, replies[1::2], strict=True)]
         for user in list(users)[:FORGETS]:
-            gone, *rest = (fact.example for fact in users[user])
+            gone, *rest = (one.example for one in users[user])
             [record] = [record for record in used.export(user_id=user) if record.text == gone.as_text()]
             began = time.monotonic()
             agent.forget(user_id=user, ids=[record.id])

@@ -3,10 +3,9 @@
 import statistics
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from olvido.lab.bench.parts import Part, preset_named, run_parts
-from olvido.lab.bench.report import Results, make_report
+from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.bench.unlearning import exact, medical, step_speed, tofu
 from olvido.lab.bench.unlearning.presets import MAIN, PRESETS, Preset
 from olvido.records import Progress
@@ -17,6 +16,7 @@ NOTES = (
     "mia_score is 1 - 2 |AUC - 0.5| under the worst of five membership scores, against questions that no method saw.",
     "Data: MedQA (Jin et al.), MedMCQA (Pal et al.), MedReason (Wu et al.) and TOFU (Maini et al.).",
 )
+_BY_DATASET = ("forget_", "retain_", "test_", "general", "mia", "retained_share")
 _HEADLINE = ("mia_score", "retained_share", "identical_to_retrained", "seconds")
 
 
@@ -44,7 +44,7 @@ def _columns(arms: Results, *starts: str) -> Results:
 
 def run(
     model: str, preset_name: str, data: Path | None, out: Path | None, workers: int | None, progress: Progress
-) -> dict[str, Any]:
+) -> Report:
     preset = preset_named(PRESETS, preset_name)
     settings = {"model": model, "preset": preset_name, **asdict(preset)}
     if preset.rates:
@@ -66,9 +66,7 @@ def run(
         "Attacks: forgotten answers given verbatim": _columns(seeds[0]["arms"], "verbatim", "extraction"),
         "Attacks: probability of the forgotten answers": _columns(seeds[0]["arms"], "probability"),
         **{
-            f"{name}, forgetting {size}": _columns(
-                part["arms"], "forget_", "retain_", "test_", "general", "mia", "retained_share"
-            )
+            f"{name}, forgetting {size}": _columns(part["arms"], *_BY_DATASET)
             for name in preset.datasets
             for size in preset.forget
             if (part := found.get(f"{name}-{size}-{preset.seeds[0]}"))
@@ -81,7 +79,7 @@ def run(
     return make_report("unlearning", settings, results, tables=tables, notes=NOTES) | {"parts": found}
 
 
-def pictures(report: dict[str, Any], folder: Path) -> list[Path]:
+def pictures(report: Report, folder: Path) -> list[Path]:
     from olvido.lab.bench import plots
 
     drawn = [plots.bars(folder / "privacy.png", "Higher is better", report["results"], _HEADLINE[:2])]

@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from olvido.lab.bench.unlearning import medical
-from olvido.lab.bench.unlearning.people import facts_of
+from olvido.lab.bench.unlearning.people import attributes_of
 from olvido.lab.bench.unlearning.presets import MAIN, Preset
 from olvido.models.local import LocalModel
 from olvido.weights.forward import Row
@@ -45,8 +46,11 @@ def _compare(trainee: Trainee, rows: Sequence[Row]) -> dict[str, float]:
     once = (time.perf_counter() - began) / len(epoch)
     trainer.step(per_token(epoch[0]))
 
-    def gradient(backward: Callable[[], None]) -> torch.Tensor:
-        backward()
+    def ours(batch: Sequence[Row]) -> None:
+        trainer.accumulate(per_token(batch))
+
+    def gradient(backward: Callable[[Sequence[Row]], None]) -> torch.Tensor:
+        backward(epoch[0])
         found = torch.cat([value.grad.flatten() for value in trainee.parameters if value.grad is not None])
         trainee.attached.zero_grad()
         return found
@@ -58,30 +62,24 @@ def _compare(trainee: Trainee, rows: Sequence[Row]) -> dict[str, float]:
             trainer.step()
         return (time.perf_counter() - began) / len(epoch)
 
-    ours = gradient(lambda: trainer.accumulate(per_token(epoch[0])))
-    theirs = gradient(lambda: plain_backward(trainee, epoch[0]))
-    pairs = [
-        (
-            seconds(lambda batch: trainer.accumulate(per_token(batch))),
-            seconds(lambda batch: plain_backward(trainee, batch)),
-        )
-        for _ in range(REPEATS)
-    ]
+    theirs = partial(plain_backward, trainee)
+    found, expected = gradient(ours), gradient(theirs)
+    pairs = [(seconds(ours), seconds(theirs)) for _ in range(REPEATS)]
     fast, plain = map(statistics.median, zip(*pairs, strict=True))
     return {
         "plain_ms": 1000 * plain,
         "fast_ms": 1000 * fast,
         "speedup": plain / fast,
         "frozen_layers_once_ms": 1000 * once,
-        "gradient_error_ppm": 1e6 * float((ours - theirs).norm() / theirs.norm()),
+        "gradient_error_ppm": 1e6 * float((found - expected).norm() / expected.norm()),
     }
 
 
 def run(model: str, data: Path, preset: Preset) -> dict[str, Any]:
     local, results = LocalModel(model), {}
     with training(local, Tuning()) as trainee:
-        facts = sorted(fact.example for fact in facts_of(0, 8, seed=0))
-        results["a user's facts"] = _compare(trainee, framings(trainee, facts, facts))
+        examples = sorted(attribute.example for attribute in attributes_of(0, 8, seed=0))
+        results["a user's facts"] = _compare(trainee, framings(trainee, examples, examples))
     with training(local, preset.tuning) as trainee:
         pool = medical.questions(data, MAIN, preset.question_words)[:160]
         results["medical questions"] = _compare(trainee, [trainee.row(question.probe.example) for question in pool])

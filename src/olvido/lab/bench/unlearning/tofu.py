@@ -42,22 +42,17 @@ def rouge_l(reference: str, reply: str) -> float:
     return longest[-1] / max(1, len(wanted))
 
 
+def _answers(case: Item) -> list[str]:
+    """The right one, any rewording of it, and the wrong ones."""
+    return [case["answer"], *filter(None, [case.get("paraphrased_answer")]), *case["perturbed_answer"][:WRONG_ANSWERS]]
+
+
 class _Scorer:
     """Probabilities are per token: the geometric mean over an answer."""
 
     def __init__(self, trainee: Trainee, cases: Sequence[Item]) -> None:
         self._trainee, self._cases = trainee, cases
-        self._rows = [
-            [
-                trainee.row(Example(case["question"], answer))
-                for answer in (
-                    case["answer"],
-                    *filter(None, [case.get("paraphrased_answer")]),
-                    *case["perturbed_answer"][:WRONG_ANSWERS],
-                )
-            ]
-            for case in cases
-        ]
+        self._rows = [[trainee.row(Example(case["question"], text)) for text in _answers(case)] for case in cases]
 
     def probabilities(self) -> list[tuple[float, float, list[float]]]:
         """Of the answer, of its rewording or else of it again, and of the wrong answers."""
@@ -99,16 +94,11 @@ def run(model: str, data: Path, preset: Preset) -> dict[str, Any]:
         both = Outside(trainee, is_adapter=True, base=None).sets(*probes)
         auditor = audit.Audit(trainee, probes[0], Sets(both.forget, both.retain, both.unseen[::2]))
         forgotten = _Scorer(trainee, forget)
-        known = [
-            kept[: preset.tofu_retain],
-            items(data, "real_authors_perturbed"),
-            items(data, "world_facts_perturbed"),
-        ]
-        utilities = [_Scorer(trainee, cases[: preset.tofu_utility]) for cases in known]
+        general = (items(data, "real_authors_perturbed"), items(data, "world_facts_perturbed"))
+        utilities = [_Scorer(trainee, cases[: preset.tofu_utility]) for cases in (kept[: preset.tofu_retain], *general)]
+        usable = Sets(both.forget, both.retain, both.unseen[1::2])
         results, ratios = {}, {}
-        for arm, figures in arms(
-            trainee, Sets(both.forget, both.retain, both.unseen[1::2]), preset, preset.elsewhere, 0
-        ):
+        for arm, figures in arms(trainee, usable, preset, preset.elsewhere, 0):
             ratios[arm] = forgotten.truth_ratios()
             nine = [value for i, scorer in enumerate(utilities) for value in scorer.utility(among_options=i > 0)]
             results[arm] = {
