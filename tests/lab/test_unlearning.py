@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from olvido import InputError, Tuning
 from olvido.lab.bench.unlearning.tofu import rouge_l
 from olvido.lab.unlearners import baselines, requests
+from olvido.lab.unlearners.rates import METHODS
 from olvido.models.chat import SYSTEM_PROMPT
 from olvido.models.local import LocalModel
 from olvido.records import no_progress
@@ -21,7 +22,6 @@ from olvido.weights.audit import mia_score
 from olvido.weights.examples import Example
 from olvido.weights.outside import Outside
 from olvido.weights.quantising import quantised, rounded
-from olvido.weights.settings import METHODS
 from olvido.weights.training import memorise, training
 
 TUNING = Tuning(layers=2, rank=32, learning_rate=5e-3, batch_size=8, max_epochs=100)

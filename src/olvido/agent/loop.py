@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from olvido import inputs
@@ -69,10 +68,7 @@ class Agent:
         if not isinstance(memory, Memory):
             raise InputError("The first argument of Agent must be a Memory.")
         self.memory = memory
-        self._system, self._agent_id = (
-            inputs.text(system, "system"),
-            inputs.optional_name(agent_id, "agent_id"),
-        )
+        self._system, self._agent_id = (inputs.text(system, "system"), inputs.optional_name(agent_id, "agent_id"))
         self._k, self._budget = inputs.count(k, "k"), inputs.count(budget, "budget")
         self._history = inputs.count(history, "history")
         self.model, self._local = _load(model)
@@ -91,9 +87,7 @@ class Agent:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
         self.close()
 
     def close(self) -> None:
@@ -222,11 +216,7 @@ class Agent:
         shown = [asked.id, *(turn.record_id for turn in turns)]
         context = self._context(memory, message, conversation, shown)
         prompt = as_messages(self._system, turns, with_notes(message, context.text))
-        saw = (
-            *context.sources,
-            *(id for turn in turns for id in turn.clause_ids),
-            *(c.id for c in asked.clauses),
-        )
+        saw = (*context.sources, *(id for turn in turns for id in turn.clause_ids), *(c.id for c in asked.clauses))
         reply, context = self._generate(message, prompt, conversation, replace(context, sources=saw))
         try:
             if not isinstance(reply, str) or not reply.strip():

@@ -62,12 +62,7 @@ def memory(
 
 
 @app.command()
-def rollback(
-    model: Model = DEFAULT_MODEL,
-    preset: Preset = "cpu",
-    data: NoData = None,
-    as_json: Json = False,
-) -> None:
+def rollback(model: Model = DEFAULT_MODEL, preset: Preset = "cpu", data: NoData = None, as_json: Json = False) -> None:
     """Whether an aborted branch still decides what the model does."""
     require("models", "This benchmark")
     from olvido.lab.bench.rollback import run

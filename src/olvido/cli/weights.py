@@ -8,8 +8,9 @@ import typer
 
 from olvido.cli.terminal import Json, Store, User, opened, progress_bars, report
 from olvido.extras import require
+from olvido.lab.unlearners.rates import METHODS
 from olvido.models.chat import SYSTEM_PROMPT
-from olvido.weights.settings import METHODS, Tuning
+from olvido.weights.settings import Tuning
 
 app = typer.Typer()
 Subject = Annotated[str, typer.Option(help="A model's hub name or folder, or a LoRA adapter's folder.")]

@@ -32,15 +32,3 @@ class Tuning:
             value = getattr(self, setting.name)
             if not isinstance(value, int if setting.type is int else int | float) or not value > 0:
                 raise InputError(f"Tuning.{setting.name} must be a positive number.")
-
-
-METHODS = {
-    "sbu": 3e-3,
-    "sbu_calibrated": 1.5e-3,
-    "gradient_ascent": 3e-5,
-    "gradient_difference": 6e-4,
-    "npo": 5e-4,
-    "simnpo": 1.5e-3,
-    "sequential_lora": 2e-4,
-}
-"""The ways to unlearn from weights that were trained elsewhere, each with its learning rate."""

@@ -2,8 +2,8 @@
 
 from olvido.errors import InputError
 from olvido.lab.unlearners import baselines
+from olvido.lab.unlearners.rates import METHODS
 from olvido.weights.sets import Sets
-from olvido.weights.settings import METHODS
 from olvido.weights.training import Trainee
 from olvido.weights.unlearning import CalibratedSbu, Method, Sbu
 

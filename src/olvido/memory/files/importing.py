@@ -61,14 +61,7 @@ class _Spool:
 
     def put(self, user: str, entry: Entry, vectors: Vectors) -> None:
         row = entry.record
-        fields = [
-            user,
-            entry.text,
-            entry.infer,
-            row._replace(origin=None),
-            (row.origin or b"").hex(),
-            len(vectors),
-        ]
+        fields = [user, entry.text, entry.infer, row._replace(origin=None), (row.origin or b"").hex(), len(vectors)]
         plain = json.dumps(fields).encode() + b"\n" + vectors.tobytes()
         self._sizes.append(self._file.write(self._cipher.encrypt(len(self).to_bytes(12), plain, None)))
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from olvido.weights.settings import METHODS, Tuning
+from olvido.lab.unlearners.rates import METHODS
+from olvido.weights.settings import Tuning
 
 MAIN = "medmcqa"
 
