@@ -74,11 +74,7 @@ def teach(
     given = read_pairs(pairs) if pairs else None
     with opened(store, create=pairs is not None) as memory, Agent(memory, model) as agent:
         lesson = agent.teach(user_id=user, records=id or None, pairs=given, mode=mode, shared=shared)
-    report(
-        as_json,
-        asdict(lesson),
-        [f"Taught {len(lesson.sources)} examples in {lesson.steps} steps ({lesson.mode})."],
-    )
+    report(as_json, asdict(lesson), [f"Taught {len(lesson.sources)} examples in {lesson.steps} steps ({lesson.mode})."])
 
 
 @app.command()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from olvido.lab.demo.arms import Outcome
-from olvido.lab.demo.clinic import DIAGNOSIS, OTHER_FACTS, PROBES, SECRET
+from olvido.lab.demo.clinic import DIAGNOSIS, OTHER_DETAILS, PROBES, SECRET
 from olvido.proof.receipt import Receipt
 
 _TRIES = {
@@ -32,7 +32,7 @@ _STATUSES = {
 
 
 def introduction(model: str) -> Iterator[str]:
-    yield f'An invented patient tells an assistant "{DIAGNOSIS.said}" and {len(OTHER_FACTS)} other things.'
+    yield f'An invented patient tells an assistant "{DIAGNOSIS.said}" and {len(OTHER_DETAILS)} other things.'
     yield f"The assistant stores them, and its model ({model}) is tuned on them."
     yield "Then she asks it to forget the diagnosis. Here are five ways to answer her."
     yield f"After each, the model is tuned again on what is still stored, and is asked {len(PROBES)} questions."
@@ -51,7 +51,7 @@ def outcome_lines(number: int, outcome: Outcome) -> Iterator[str]:
     else:
         yield "  It has left the stored records, and stays out."
     if outcome.other_facts_answered is not None:
-        yield f"  Her other facts are still known: {outcome.other_facts_answered} of {len(OTHER_FACTS)}."
+        yield f"  Her other facts are still known: {outcome.other_facts_answered} of {len(OTHER_DETAILS)}."
         yield from (
             f"    Missed: {asked} {' '.join(said.split())}" for asked, said in outcome.other_facts_missed.items()
         )
