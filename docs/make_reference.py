@@ -26,8 +26,8 @@ and the [glossary](glossary.md) explains their words. A name with no module befo
 `make reference` makes this page from the docstrings, so edit those and not the page."""
 
 SECTIONS = {
-    "The memory": "Memory Record Clause Context Links ImportOptions ImportReport",
-    "Plans and receipts": "Plan Match Reason Receipt Finding Verification Scan",
+    "The memory": "Memory Record Clause Context Added Screened Links ImportOptions ImportReport",
+    "Plans and receipts": "Plan Match Reason Outcome Kept Receipt Finding Verification Scan",
     "Transactions": "Branch AgentBranch Savepoint",
     "Agents": "Agent Lesson Tuning Notes",
     "Models": "OpenAIModel LlamaServer VLLM models.local.LocalModel models.kv.PrefixCache",
@@ -39,7 +39,8 @@ SECTIONS = {
     "Research": """lab.notes.environment.play lab.notes.environment.Game lab.notes.episodes.Episode
         lab.notes.episodes.read_longmemeval lab.notes.generator.Generator lab.notes.generator.Difficulty
         lab.answers.judge agent.policies.policy_of weights.editing.editor.Editor""",
-    "Errors": "OlvidoError InputError StoreError ForgottenError PlanChangedError ModelError MissingExtraError",
+    "Errors": """OlvidoError InputError StoreError ForgottenError PlanChangedError NoMatchError ModelError
+        MissingExtraError OlvidoWarning""",
 }
 NAMES = [name for names in SECTIONS.values() for name in names.split()]
 HANDED_OUT = (olvido.Branch, olvido.AgentBranch, olvido.Savepoint)
