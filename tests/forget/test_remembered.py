@@ -42,6 +42,8 @@ def test_a_forget_from_the_command_line_waits_for_the_applications_place(fast, s
     first = command(store, "forget", "--user", "ana", "--everything", "--yes")
     assert (first["outcome"], first["places"]["logs"]["status"], len(logs.lines)) == ("pending", "pending", 2)
     assert not on_disk(store, "epilepsy")
+    with Memory(store, embedder=hashed) as server:
+        assert (server.resumed, server.engine.resume(routine=True)) == ([], [])
     [second] = fast.resume()
     assert (second.outcome, second.follows, logs.lines) == ("erased", first["id"], ["I sail."])
 

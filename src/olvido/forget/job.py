@@ -85,7 +85,7 @@ class Jobs:
         return {}
 
     def run(self, batch: Sequence[Blocked], visit: Visit) -> list[Receipt]:
-        """The caller holds the jobs' lease. A quick visit that gets a job no further signs nothing for it."""
+        """The caller holds the jobs' lease."""
         if not batch:
             return []
         receipts, unwritten = [], self.write_journal()
@@ -97,7 +97,8 @@ class Jobs:
             todo = [p for p in places if (p.built_in or p.name in (*due, *in_ram)) and p.name not in done]
             findings = dict.fromkeys(in_ram, IN_RAM) | done | _visit(todo, erasure, visit.progress) | unwritten
             finished = {name: _as_json(found) for name, found in findings.items() if found.status != "pending"}
-            if not (visit.quick and is_signed(job) and len(done) == len(finished) < len(findings)):
+            stuck = is_signed(job) and len(done) == len(finished) < len(findings)
+            if not (stuck and (visit.quick or visit.routine)):
                 receipts.append(self._sign(job._replace(ledger=job.ledger | {"done": finished}), findings, places))
         # The receipts are durable in the log, and a restore needs only the blocks.
         with suppress(StoreError):

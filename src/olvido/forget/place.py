@@ -46,10 +46,14 @@ class Loss:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Visit:
-    """One round of the places, for a batch of jobs. A `quick` one neither waits nor loads a model."""
+    """One round of the places, for a batch of jobs. A `quick` one neither waits nor loads a model.
+
+    That, or a `routine` one, signs no further receipt for a job that it gets no further.
+    """
 
     batch: Sequence[Erasure] = ()
     quick: bool = False
+    routine: bool = False
     train: bool = True
     progress: Progress = no_progress
 

@@ -168,8 +168,8 @@ class Engine:
         asked = [(Request(user, Selector.EXPIRED), order) for user in self.store.expired_users(inputs.now())]
         return self.forget(asked) if asked else []
 
-    def resume(self) -> list[Receipt]:
-        receipts = [*self.jobs.resume(Visit(progress=self.progress)), *self.expire()]
+    def resume(self, *, routine: bool = False) -> list[Receipt]:
+        receipts = [*self.jobs.resume(Visit(routine=routine, progress=self.progress)), *self.expire()]
         for user_id in owners(self.store) if self.jobs.train else ():
             with suppress(MissingExtraError, ModelError):
                 self.builds.refresh(user_id, self.progress, load=True)

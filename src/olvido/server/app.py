@@ -44,7 +44,7 @@ def _upkeep(memory: Memory, stopping: threading.Event) -> None:
                 due = time.monotonic() + UPKEEP_EVERY
                 memory.expire()
                 if memory.engine.store.job_ids():
-                    memory.resume()
+                    memory.engine.resume(routine=True)
             elif not all(map(is_signed, memory.engine.store.jobs())):
                 memory.engine.jobs.resume(Visit(quick=True))
         except Exception as error:

@@ -73,7 +73,7 @@ class _Replay:
         if line.entry["event"] in ("hold", "release") and (user := self.users.get(line.entry["users"][0])):
             yield from change_hold(self.forgetter, user, line.entry["records"], line.entry["event"] == "hold", lease)
         if line.entry["event"] == "clean":
-            self.store.save_fingerprints(line.entry["users"][0], fingerprints.carry_out(self.store, line.entry))
+            self._clean(line)
         for name, value in line.entry.get("settings", {}).items():
             self.store.set_setting(name, value)
         if line.entry["event"] != "block":
@@ -91,6 +91,15 @@ class _Replay:
             kinds = (portion.fingerprints, MIXED), (portion.runs, RUNS), (portion.words, portion.period)
             if kept := [row for digests, period in kinds for row in fingerprints.from_hex(digests, period)]:
                 self.store.save_fingerprints(tag, Change(fingerprints=kept))
+
+    def _clean(self, line: Line) -> None:
+        [tag], logged = line.entry["users"], next(self.store.log(line.row.sequence - 1), None)
+        # An entry from a fork is not in this log, and so cannot vouch for the annexes that it would replace.
+        if logged and logged.entry == line.row.entry:
+            change = fingerprints.carry_out(self.store, line.entry)
+        else:
+            change = fingerprints.drop(self.store, tag, runs=line.entry["runs"])
+        self.store.save_fingerprints(tag, change)
 
     def _finds(self, tag: str, portion: Portion) -> bool:
         if tag not in self.users:
