@@ -78,11 +78,11 @@ class Guard(WholePlace):
         possible = set(_possible_marks(found))
         for known in periods:
             hits = [mark for mark in possible if known("mark", *mark)]
-            retold = [m for m in hits if any(_says(view.user_id, known, m, said) for said in _told(view, m, told))]
-            if any(data or _says(view.user_id, known, mark, text) for mark in hits if mark not in retold):
+            retold = partial(_is_retold, view, known, told)
+            if any((data or _says(view.user_id, known, mark, text)) and not retold(mark) for mark in hits):
                 return True
             copied = known("clause", canonical(text)) or (old and known("copy", canonical(text)))
-            if copied and not retold and not any(_told(view, tuple(found), told)):
+            if copied and not any(map(retold, hits)) and not any(_told(view, tuple(found), told)):
                 return True
         return False
 
@@ -201,6 +201,10 @@ def _possible_marks(found: list[str]) -> Iterator[Mark]:
 
 def _says(user_id: str, known: Known, mark: Mark, text: str) -> bool:
     return attribution.attributes(unescaped(text), mark, user_id, partial(known, "subject", *mark))
+
+
+def _is_retold(view: View, known: Known, told: Iterable[str], mark: Mark) -> bool:
+    return any(_says(view.user_id, known, mark, said) for said in _told(view, mark, told))
 
 
 def _told(view: View, mark: Mark, told: Iterable[str]) -> Iterator[str]:
