@@ -15,6 +15,7 @@ import apsw
 from olvido.errors import StoreError
 from olvido.store.backend import WRITE_WAIT, T
 from olvido.store.files import sync_folder
+from olvido.store.forks import Link, unshared
 from olvido.store.schema import steps_after
 
 if sys.platform == "win32":
@@ -57,6 +58,7 @@ def file_lock(file: Path, *, wait: bool) -> Iterator[bool]:
             else:
                 # A forget takes three locks, and the library's bookkeeping would be a tenth of its time.
                 held.callback(os.close, descriptor := os.open(file, os.O_RDWR | os.O_CREAT, 0o600))
+                held.enter_context(unshared(descriptor))
                 fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
                 held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
             taken = True
@@ -74,22 +76,24 @@ def create_if_absent(file: Path, migrations: Sequence[str], application: int) ->
         sync_folder(file.parent)
 
 
-class Database:
+class Database(Link):
     """One connection, shared by this process's threads under one lock. Opening brings its format up to date."""
 
     in_list = "IN (SELECT value FROM json_each(?))"
     as_bytes = "CAST({} AS BLOB)"
 
     def __init__(self, file: Path, migrations: Sequence[str], application: int) -> None:
+        super().__init__()
         self.file = file
-        self.lock = threading.RLock()
-        self._process = os.getpid()
         self._patience = WRITE_WAIT
         self._waiting_since = 0.0
-        self._closed = False
         self._thread: int | None = None
+        with self.lock:
+            self._open(migrations, application)
+
+    def _open(self, migrations: Sequence[str], application: int) -> None:
         had_wal = self._wal_size() > 0
-        self.connection = apsw.Connection(str(file), flags=apsw.SQLITE_OPEN_READWRITE)
+        self.connect(self.file, apsw.SQLITE_OPEN_READWRITE)
         try:
             self.connection.set_busy_handler(self._keep_waiting)
             outdated = self._steps(migrations, application)
@@ -103,7 +107,7 @@ class Database:
         except BaseException:
             # A refused store is left as it was found, and closing would otherwise fold its WAL in.
             self.connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, int(had_wal))
-            self.connection.close()
+            self.close()
             raise
 
     def _steps(self, migrations: Sequence[str], application: int) -> Sequence[str]:
@@ -135,11 +139,8 @@ class Database:
 
     @contextmanager
     def _held(self) -> Iterator[None]:
-        if os.getpid() != self._process:
-            raise StoreError("This Memory was opened before a fork. Open one in each process.")
+        self.require_own()
         with self.lock, explained(self.file.parent):
-            if self._closed:
-                raise StoreError("This Memory is closed. Open it again.")
             yield
 
     @contextmanager
@@ -155,7 +156,7 @@ class Database:
                 self.connection.execute("COMMIT")
             finally:
                 self._thread = None
-                if self.connection.in_transaction:
+                if not self.inherited and self.connection.in_transaction:
                     self.connection.execute("ROLLBACK")
 
     @property
@@ -199,12 +200,8 @@ class Database:
 
     def copy_to(self, file: Path) -> None:
         """One snapshot, with no free pages. It is read on a connection of its own, so that nobody waits for it."""
-        with explained(file.parent), closing(apsw.Connection(str(self.file), flags=apsw.SQLITE_OPEN_READONLY)) as own:
-            own.set_busy_timeout(int(WRITE_WAIT * 1000))
+        with explained(file.parent), closing(Link()) as own, own.lock:
+            own.connect(self.file, apsw.SQLITE_OPEN_READONLY)
+            own.connection.set_busy_timeout(int(WRITE_WAIT * 1000))
             file.touch(mode=0o600)
-            own.execute("PRAGMA temp_store = MEMORY; VACUUM INTO ?", (str(file),))
-
-    def close(self) -> None:
-        with self.lock:
-            self._closed = True
-            self.connection.close()
+            own.connection.execute("PRAGMA temp_store = MEMORY; VACUUM INTO ?", (str(file),))

@@ -4,13 +4,13 @@ Readers get a snapshot. Writers take turns on one advisory lock: the log is one 
 """
 
 import hashlib
-import os
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 import psycopg
 from psycopg import errors
@@ -21,6 +21,7 @@ from olvido.errors import InputError, StoreError
 from olvido.records import new_id
 from olvido.store import schema
 from olvido.store.backend import WRITE_WAIT, Interrupted, T
+from olvido.store.forks import Holder, keep_for_ever, sever
 from olvido.store.rows import Hit, ScanResult
 from olvido.store.scanner import Finder
 
@@ -48,7 +49,7 @@ def _is_passing(error: psycopg.Error) -> bool:
     return passing and isinstance(error, psycopg.OperationalError)
 
 
-class Postgres:
+class Postgres(Holder):
     """Follows `olvido.store.backend.Backend`."""
 
     in_list = "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"
@@ -62,8 +63,8 @@ class Postgres:
             raise InputError("That is not a PostgreSQL URL. Write postgresql://USER@HOST:PORT/DATABASE.") from None
         options: dict[str, Any] = {"connect_timeout": 10, "keepalives_idle": 30, "application_name": "olvido"}
         options = {name: value for name, value in options.items() if name not in given} | {"autocommit": True}
-        self.lock = threading.RLock()
-        self._process, self._writer, self._commits = os.getpid(), f"writer-{new_id()}", 0
+        self._writer, self._commits = f"writer-{new_id()}", 0
+        self._made = made = WeakSet[Connection]()
         self._connection: Connection | None = None
         self._thread: int | None = None
         try:
@@ -76,19 +77,35 @@ class Postgres:
             ) from None
         except psycopg.Error as error:
             raise StoreError(f"Cannot open the PostgreSQL store: {' '.join(str(error).split())}") from None
+
+        def configure(connection: Connection) -> None:
+            made.add(connection)
+            _prepare(connection)
+
+        super().__init__()
         self._pool: ConnectionPool[Connection] = ConnectionPool(
-            url, kwargs=options, configure=_prepare, min_size=1, max_size=4, reconnect_timeout=2, open=True
+            url, kwargs=options, configure=configure, min_size=1, max_size=4, reconnect_timeout=2, open=True
         )
         self._leases = _Leases(self._pool)
 
     def close(self) -> None:
-        with self.lock:
-            self._leases.close()
-            self._pool.close()
+        # In a child, the goodbye that closing sends would end the parent's sessions.
+        if not self.inherited:
+            with self.lock:
+                self._leases.close()
+                self._pool.close()
+                self.retire()
+
+    def disown(self, *, idle: bool) -> None:
+        # The server frees a dead parent's locks only once every copy of its sockets is closed.
+        for connection in self._made:
+            with suppress(psycopg.Error):
+                sever(connection.fileno())
+        # The pool's finaliser waits for threads that do not exist here.
+        keep_for_ever(self)
 
     def _require_open(self) -> None:
-        if os.getpid() != self._process:
-            raise StoreError("This Memory was opened before a fork. Open one in each process.")
+        self.require_own()
         if self._pool.closed:
             raise StoreError("This Memory is closed. Open it again.")
 
@@ -125,10 +142,12 @@ class Postgres:
             try:
                 yield
                 if write:
+                    self.require_own()
                     self._commit(connection)
             finally:
                 self._connection = self._thread = None
-                self._end(connection)
+                if not self.inherited:
+                    self._end(connection)
 
     def _commit(self, connection: Connection) -> None:
         """Each commit leaves a mark, by which one whose reply was lost is known to have happened or not."""
@@ -168,6 +187,7 @@ class Postgres:
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         assert self._connection is not None, "SQL is run inside a transaction"
+        self.require_own()
         with _explained():
             cursor = self._connection.execute(sql.replace("?", "%s"), values, binary=True)
             return cursor.fetchall() if cursor.description else []
@@ -187,7 +207,7 @@ class Postgres:
         try:
             yield taken
         finally:
-            if taken:
+            if taken and not self.inherited:
                 self._leases.release(number)
 
     def drop_leases(self, named: Callable[[], set[str]]) -> None:
