@@ -16,8 +16,8 @@ from olvido.models import loading
 from olvido.models.chat import ChatModel
 from olvido.proof.receipt import Receipt
 from olvido.records import Progress, Record
-from olvido.store.folder import DATABASE
 from olvido.store.opening import locate
+from olvido.store.traces import DATABASE
 
 Store = Annotated[
     str | None, typer.Option(help="A folder or a postgresql:// URL. Default: $OLVIDO_STORE, or olvido-data.")

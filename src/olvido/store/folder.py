@@ -9,12 +9,12 @@ from pathlib import Path
 
 from olvido.errors import StoreError
 from olvido.records import is_id
-from olvido.store import schema
+from olvido.store import schema, traces
 from olvido.store.database import Database, create_if_absent, explained, file_lock
-from olvido.store.files import names_in, own_folder, private_folder
+from olvido.store.files import names_in, own_folder, private_folder, sync_folder
 from olvido.store.rows import Hit, ScanResult
+from olvido.store.traces import DATABASE, MIGRATING
 
-DATABASE = "olvido.db"
 BACKUP_MANIFEST = "backup.json"
 UNFINISHED = "restoring"
 """An empty file, in the folder for as long as a restore is writing to it."""
@@ -25,21 +25,34 @@ JOB_LEASE = "job-"
 class Folder(Database):
     """Follows `olvido.store.backend.Backend`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, migrating: bool = False) -> None:
         self.path = path.expanduser().absolute()
         file = self.path / DATABASE
         with explained(self.path):
-            if not file.exists():
+            if (self.path / MIGRATING).is_file() and not migrating:
+                raise traces.half_migrated()
+            if not traces.has_database(self.path):
                 if self.path.exists() and not self.path.is_dir():
                     raise StoreError(f"{self.path} is a file. A store is a folder: give the path of one.")
                 if (self.path / BACKUP_MANIFEST).exists():
                     raise StoreError(f"{self.path} is a backup. Make a store of it with `olvido restore`.")
                 if (self.path / UNFINISHED).exists():
                     raise StoreError(f"A restore to {self.path} has not finished. Run `olvido restore` again.")
+                if traces.is_lost(self.path):
+                    raise traces.lost(self.path)
                 own_folder(self.path)
-                with self.lease("setup", wait=True):
+                if migrating:
+                    (self.path / MIGRATING).touch(mode=0o600)
+                    sync_folder(self.path)
+                with self.lease(traces.CREATING, wait=True):
                     create_if_absent(file, schema.MIGRATIONS, schema.APPLICATION_ID)
             super().__init__(file, schema.MIGRATIONS, schema.APPLICATION_ID)
+
+    def _steps(self, migrations: Sequence[str], application: int) -> Sequence[str]:
+        # It was created with its tables.
+        if len(steps := super()._steps(migrations, application)) == len(migrations):
+            raise traces.lost(self.path)
+        return steps
 
     def lease(self, name: str, *, wait: bool) -> AbstractContextManager[bool]:
         with explained(self.path):

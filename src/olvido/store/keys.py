@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from olvido.errors import StoreError
 from olvido.store.files import private_folder, write_private
 
-_SIGNING, _FINGERPRINT = "signing.pem", "fingerprint.key"
+FILES = _SIGNING, _FINGERPRINT = "signing.pem", "fingerprint.key"
 
 
 @dataclass(frozen=True)

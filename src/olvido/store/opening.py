@@ -7,12 +7,14 @@ from typing import TypeAlias
 
 from olvido.errors import InputError, StoreError
 from olvido.extras import require
+from olvido.store import traces
 from olvido.store.backend import Backend
-from olvido.store.folder import BACKUP_MANIFEST, DATABASE, Folder
+from olvido.store.folder import BACKUP_MANIFEST, Folder
 from olvido.store.keyring import Keyring, LocalKeyring
 from olvido.store.sealed import RING, SealedStore
 from olvido.store.sqlite import SqliteStore
 from olvido.store.tables import setting
+from olvido.store.traces import DATABASE, MIGRATING
 
 DEFAULT_STORE = "olvido-data"
 KEYRING = "keyring"
@@ -37,7 +39,12 @@ def locate(store: Location | None) -> Path | str:
 
 
 def open_store(
-    store: Location | None, keyring: Location | None = None, *, create: bool = True, restoring: bool = False
+    store: Location | None,
+    keyring: Location | None = None,
+    *,
+    create: bool = True,
+    restoring: bool = False,
+    migrating: bool = False,
 ) -> AnyStore:
     """A new store is sealed if it is in PostgreSQL or has a keyring."""
     location = locate(store)
@@ -45,9 +52,15 @@ def open_store(
         raise InputError("The keyring must be the path of a folder, or a vault+https:// URL.")
     given = keyring or os.environ.get("OLVIDO_KEYRING")
     with ExitStack() as undo:
-        database = _database(location, create)
+        database = _database(location, create, migrating)
         undo.callback(database.close)
+        # Before the setting, since another process may be creating the store.
+        established = isinstance(location, Path) and traces.is_established(location)
         new = setting(database, "keys") is None
+        if new and established:
+            raise traces.lost(Path(location))
+        if setting(database, MIGRATING) and not migrating:
+            raise traces.half_migrated()
         if new and not create:
             raise StoreError("That store was never set up. Start it with `olvido add` or `import`.")
         if setting(database, RESTORING) and not restoring:
@@ -61,22 +74,25 @@ def open_store(
             ring = _keyring(given or setting(database, KEYRING), database, new)
             undo.callback(ring.close)
             opened = SealedStore(database, ring)
-            if new and isinstance(ring, LocalKeyring):
+            if (new or (migrating and not opened.setting(KEYRING))) and isinstance(ring, LocalKeyring):
                 with opened.writing():
                     opened.set_setting(KEYRING, str(ring.folder))
+        if isinstance(location, Path) and not established:
+            traces.establish(location)
         undo.pop_all()
     return opened
 
 
-def _database(location: Path | str, create: bool) -> Backend:
+def _database(location: Path | str, create: bool, migrating: bool) -> Backend:
     if isinstance(location, str):
         require("postgres", "A PostgreSQL store")
         from olvido.store.postgres import Postgres
 
-        return Postgres(location, create=create)
-    if not (create or (location / DATABASE).exists() or (location / BACKUP_MANIFEST).exists()):
+        return Postgres(location, create=create, migrating=migrating)
+    known = (DATABASE, BACKUP_MANIFEST, MIGRATING)
+    if not (create or any((location / name).exists() for name in known) or traces.is_lost(location)):
         raise StoreError(f"There is no store in {location}. Check --store, or start one with `olvido add` or `import`.")
-    return Folder(location)
+    return Folder(location, migrating=migrating)
 
 
 def default_keyring() -> Path:

@@ -24,6 +24,7 @@ from olvido.store.backend import WRITE_WAIT, Interrupted, T
 from olvido.store.forks import Holder, keep_for_ever, sever
 from olvido.store.rows import Hit, ScanResult
 from olvido.store.scanner import Finder
+from olvido.store.traces import MIGRATING
 
 CONNECT_WAIT = 30.0
 """Seconds for which a lost transaction is tried again, as while the server restarts."""
@@ -55,7 +56,7 @@ class Postgres(Holder):
     in_list = "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"
     as_bytes = "convert_to({}, 'UTF8')"
 
-    def __init__(self, url: str, *, create: bool) -> None:
+    def __init__(self, url: str, *, create: bool, migrating: bool = False) -> None:
         try:
             given = conninfo_to_dict(url)
         except psycopg.Error:
@@ -70,7 +71,7 @@ class Postgres(Holder):
         try:
             # Not through the pool, which would keep trying and never say why it fails.
             with psycopg.connect(url, **options) as connection:
-                self.identity = _set_up(connection, create)
+                self.identity = _set_up(connection, create, migrating)
         except errors.InsufficientPrivilege:
             raise StoreError(
                 "This PostgreSQL role needs CREATE on the database, or to own its schema olvido."
@@ -267,7 +268,7 @@ class _Leases:
             self._connection = None
 
 
-def _set_up(connection: Connection, create: bool) -> str:
+def _set_up(connection: Connection, create: bool, migrating: bool) -> str:
     """Bring the format up to date. Returns what tells this database from a restored copy."""
 
     def value(sql: str) -> Any:
@@ -288,8 +289,10 @@ def _set_up(connection: Connection, create: bool) -> str:
         connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITERS})")
         if not value("SELECT count(*) FROM pg_namespace WHERE nspname = 'olvido'"):
             connection.execute("CREATE SCHEMA olvido")
-        for step in schema.steps_after(version(), schema.MIGRATIONS):
+        for step in schema.steps_after(before := version(), schema.MIGRATIONS):
             connection.execute(re.sub("|".join(_WORDS), lambda word: _WORDS[word[0]], step))
+        if migrating and not before:
+            connection.execute("INSERT INTO settings VALUES (%s, 'yes')", [MIGRATING])
         connection.execute("CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL); DELETE FROM format")
         connection.execute(f"INSERT INTO format VALUES ({len(schema.MIGRATIONS)}); COMMIT")
     connection.execute(f"DELETE FROM tickets WHERE name IN ({_LAPSED})")

@@ -13,9 +13,10 @@ from olvido.store import schema
 from olvido.store.bundles import files_of
 from olvido.store.database import Database, explained
 from olvido.store.files import names_in, own_folder, write_folder, write_private
-from olvido.store.folder import BACKUP_MANIFEST, DATABASE, PARTS, Folder
+from olvido.store.folder import BACKUP_MANIFEST, PARTS, Folder
 from olvido.store.opening import RESTORING, AnyStore
 from olvido.store.rows import WITH_FILES
+from olvido.store.traces import DATABASE
 
 FORMAT = 1
 COPY = "backup.db"

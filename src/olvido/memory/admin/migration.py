@@ -9,11 +9,13 @@ from olvido.errors import InputError
 from olvido.proof import journal, log
 from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
+from olvido.store.database import explained
 from olvido.store.opening import KEYRING, AnyStore, Location, default_keyring, locate, open_store
 from olvido.store.rows import WITH_FILES
 from olvido.store.sealed import RING, SealedStore
+from olvido.store.traces import MIGRATING
 
-_OWN_SETTINGS = ("keys", RING, KEYRING, journal.SETTING)
+_OWN_SETTINGS = ("keys", RING, KEYRING, MIGRATING, journal.SETTING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +37,22 @@ def migrate(
             raise InputError("The store has pending forgets. Finish them with `olvido resume`, then migrate.")
         if locate(source) == locate(target):
             raise InputError("The target is the store itself. Name a new folder or database.")
-        with closing(open_store(target, keyring)) as new, new.writing():
-            if not isinstance(new, SealedStore) or new.accounts() or new.log_head():
-                raise InputError("The target already holds a store. Name a new folder or database.")
-            return _copy(old, new, progress)
+        with closing(open_store(target, keyring, migrating=True)) as new:
+            # Committed apart, so that a copy which never commits leaves a store that is refused, not an empty one.
+            with new.writing():
+                _vacant(new).set_setting(MIGRATING, "yes")
+            if new.folder:
+                with explained(new.folder):
+                    (new.folder / MIGRATING).unlink(missing_ok=True)
+            with new.writing():
+                new.set_setting(MIGRATING, "")
+                return _copy(old, _vacant(new), progress)
+
+
+def _vacant(store: AnyStore) -> SealedStore:
+    if not isinstance(store, SealedStore) or store.accounts() or store.log_head():
+        raise InputError("The target already holds a store. Name a new folder or database.")
+    return store
 
 
 def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:

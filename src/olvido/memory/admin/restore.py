@@ -18,10 +18,11 @@ from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
 from olvido.store.database import explained
 from olvido.store.files import names_in, own_folder, sync_folder, write_folder, write_private
-from olvido.store.folder import DATABASE, UNFINISHED
+from olvido.store.folder import UNFINISHED
 from olvido.store.opening import KEYRING, RESTORING, AnyStore, Location, locate, open_store
 from olvido.store.sealed import SealedStore
 from olvido.store.sqlite import SqliteStore
+from olvido.store.traces import DATABASE, has_database
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,7 @@ def restore_backup(
     target, folder = target.resolve(), Path(journal).expanduser().resolve()
     folder = folder.parent if folder.is_file() else folder
     original = Path(manifest.store)
-    is_copy = original.resolve() != target and (original / DATABASE).exists()
+    is_copy = original.resolve() != target and has_database(original)
     if (target / UNFINISHED).exists():
         _undo(target)
     require_empty(target)
