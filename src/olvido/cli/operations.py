@@ -60,6 +60,11 @@ def restore(
     lines = [line for receipt in done.receipts if receipt.status == "pending" for line in receipt_lines(receipt)]
     last = f"The last was job {done.last_job}, at {done.last_time}." if done.erasures else "The journal has none."
     lines += [f"Restored, with {done.erasures} later erasures applied. {last}", f"Its journal is {done.journal}."]
+    if done.tokens:
+        lines.append(
+            f"It accepts {len(done.tokens)} token(s). Check `olvido token list`: the first release kept no record "
+            "of revoking one."
+        )
     report(as_json, asdict(done) | {"receipts": [receipt.to_dict() for receipt in done.receipts]}, lines)
 
 

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass
 
 from olvido import inputs
 from olvido.errors import InputError
+from olvido.memory.admin.revocations import TOKENS, revoke
 from olvido.store.protocol import Store
 
 SCOPES = ("read", "write", "erase")
-_SETTING = "tokens"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,11 +31,11 @@ class Tokens:
         self._store = store
 
     def _by_hash(self) -> dict[str, Token]:
-        stored = json.loads(self._store.setting(_SETTING) or "{}")
+        stored = json.loads(self._store.setting(TOKENS) or "{}")
         return {digest: Token(**fields | {"scopes": tuple(fields["scopes"])}) for digest, fields in stored.items()}
 
     def _keep(self, tokens: dict[str, Token]) -> None:
-        self._store.set_setting(_SETTING, json.dumps({digest: asdict(token) for digest, token in tokens.items()}))
+        self._store.set_setting(TOKENS, json.dumps({digest: asdict(token) for digest, token in tokens.items()}))
 
     def all(self) -> list[Token]:
         return list(self._by_hash().values())
@@ -56,8 +56,4 @@ class Tokens:
         return token, secret
 
     def revoke(self, id: str) -> None:
-        with self._store.writing():
-            tokens = self._by_hash()
-            if id not in (token.id for token in tokens.values()):
-                raise InputError("There is no token with that id. `olvido token list` shows them.")
-            self._keep({digest: token for digest, token in tokens.items() if token.id != id})
+        revoke(self._store, id)

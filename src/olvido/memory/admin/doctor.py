@@ -11,10 +11,11 @@ from olvido import inputs
 from olvido.errors import StoreError
 from olvido.forget.place import Visit
 from olvido.forget.request import Order, Request
-from olvido.memory.admin import replay
+from olvido.memory.admin import replay, revocations
 from olvido.memory.engine import Engine
 from olvido.proof import log
 from olvido.proof.journal import journal_of
+from olvido.proof.signing import entry_hash
 from olvido.reasons import Selector
 from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
@@ -88,7 +89,7 @@ class _Doctor:
         return [
             ("integrity", self._damage, None, _RESTORE),
             ("lineage", self._broken, self._repair, f"{_FIX} keeps all text that can be read, and drops the rest."),
-            ("journal", self._behind, self._catch_up, f"{_FIX} applies later erasures, and writes what it lacks."),
+            ("journal", self._behind, self._catch_up, f"{_FIX} applies what is later, and writes what it lacks."),
             ("blocklist", self._revived, self._erase_again, f"{_FIX} erases them again."),
             ("log", self._log, None, f"Keep a copy as evidence. {_RESTORE}"),
             ("jobs", self._pending, self._resume, "Run `olvido resume`, where the model and any places of yours are."),
@@ -137,10 +138,15 @@ class _Doctor:
             return ""
         # Read first, since a forget reaches the journal before it signs.
         missing = {receipt.job_id for receipt in log.receipts(self._store, None)}
+        revoked = {entry_hash(row.entry) for row in self._store.log() if revocations.is_one(row)}
         if later := replay.unseen(self._store, lines := journal.read()):
-            return f"The store is behind its journal, which has {len(replay.erasures(later)):,} later erasures."
+            tokens = _counted(sum(revocations.is_one(line.row) for line in later), " Tokens revoked since")
+            return f"The store is behind its journal, which has {len(replay.erasures(later)):,} later erasures.{tokens}"
         missing -= {line.entry.get("job") for line in lines}
-        return _counted(len(missing), f"Erasures that the journal in {journal.folder} lacks")
+        revoked -= {line.hash for line in lines}
+        return _counted(
+            len(missing) + len(revoked), f"Erasures and revocations that the journal in {journal.folder} lacks"
+        )
 
     def _catch_up(self) -> None:
         assert self._journal is not None, "only a store with a journal can be behind it"

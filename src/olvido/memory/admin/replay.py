@@ -1,4 +1,4 @@
-"""Bring a store that is behind its journal up to it: every later erasure and hold, in order, in one transaction."""
+"""Bring a store that is behind its journal up to it: each later erasure, hold and revocation, in one transaction."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from olvido.forget.block import Forgetter, Lease
 from olvido.forget.job import Blocked
 from olvido.forget.request import Order, Request
+from olvido.memory.admin import revocations
 from olvido.memory.engine import Engine
 from olvido.proof.annex import Portion
 from olvido.proof.journal import Line
@@ -69,6 +70,8 @@ class _Replay:
             self.store.set_setting(APPLIED, json.dumps([*json.loads(self.store.setting(APPLIED) or "[]"), *by_hash]))
 
     def apply(self, line: Line, lease: Lease) -> Iterator[Blocked]:
+        if line.entry["event"] == revocations.EVENT:
+            revocations.apply(self.store, line.entry)
         if line.entry["event"] in ("hold", "release"):
             self._hold(line)
         if line.entry["event"] != "block":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from olvido.errors import InputError, OlvidoError, StoreError
 from olvido.forget.place import Visit
-from olvido.memory.admin import replay
+from olvido.memory.admin import replay, revocations
 from olvido.memory.admin.backup import COPY, clear, read_manifest, require_empty
 from olvido.memory.engine import Engine
 from olvido.proof import log
@@ -30,6 +30,7 @@ class Restored:
     """`erasures` counts those made since the backup. `last_job` and `last_time` name the latest, if there is one.
 
     `receipts` are for those that found something in the backup. `journal` is where the new store records its own.
+    `tokens` are the ids of the bearer tokens that it accepts.
     """
 
     erasures: int
@@ -37,6 +38,7 @@ class Restored:
     last_time: str | None
     receipts: tuple[Receipt, ...]
     journal: str
+    tokens: tuple[str, ...] = ()
 
 
 def restore_backup(
@@ -120,4 +122,5 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     onward.remember(superseding=onward.folder == journal.folder)
     later = [line.entry for line in replay.erasures(lines)]
     last = later[-1] if later else {}
-    return Restored(len(later), last.get("job"), last.get("time"), tuple(receipts), str(onward.folder))
+    tokens = revocations.token_ids(store)
+    return Restored(len(later), last.get("job"), last.get("time"), tuple(receipts), str(onward.folder), tokens)
