@@ -53,9 +53,13 @@ def route(engine: Engine, weights: str, user_id: str, message: str) -> Route | N
     owners = {owner for owner, shard in store.artifacts("shard") if shard.info["weights"] == weights}
     if owners:
         vector = engine.embedding([message[:2000]])[0]
-        with engine.views.writing() as view_of:
-            if shared := _nearest_shard(
-                {user: view_of(user).lineage for user in {user_id, *owners}}, weights, user_id, vector
+        with engine.views.writing(salvage=True) as view_of:
+            # An owner's damaged rows take their shards out of service, and stop nobody else.
+            owners = {owner for owner in owners if not view_of(owner).damaged}
+            if not view_of(user_id).damaged and (
+                shared := _nearest_shard(
+                    {user: view_of(user).lineage for user in {user_id, *owners}}, weights, user_id, vector
+                )
             ):
                 owner, shard = shared
                 sources = view_of(owner).lineage.sources(shard.id)

@@ -74,7 +74,7 @@ def doctor(
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    """Check integrity, lineage, the journal, pending jobs, orphaned files and permissions. Exits with 1 on a problem.
+    """Check integrity, rows, lineage, the journal, jobs, orphaned files and permissions. Exits with 1 on a problem.
 
     Example: olvido doctor --fix
     """

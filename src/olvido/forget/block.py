@@ -40,7 +40,7 @@ class _Part(NamedTuple):
 
     @property
     def matters(self) -> bool:
-        return bool(self.reach.request.user_id or self.loss.matched or self.loss.change.removed)
+        return bool(self.reach.request.user_id or self.loss.matched or self.loss.change.removed or self.view.damaged)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -95,7 +95,7 @@ class Forgetter:
 
     def block(self, request: Request, description: Description | None, order: Order, lease: Lease) -> list[Blocked]:
         store, job_id, places = self.views.store, new_id(), self.jobs.places.all(Visit())
-        with self.views.writing() as view_of:
+        with self.views.writing(salvage=True) as view_of:
             parts = self._parts(view_of, request, description, places, job_id)
             if order.approved is not None and order.approved != _digest(parts):
                 raise PlanChangedError(
@@ -147,7 +147,7 @@ class Forgetter:
             confirmed: list[str] = []
             # One user at a time, so that no prompt holds two users' text.
             for user_id in self._users(request):
-                with self.views.reading(user_id) as view:
+                with self.views.reading(user_id, salvage=True) as view:
                     near = doubtful(select(view, request, self.reader, description).near_misses)
                     statements = view.statements(view.lineage.clauses[id] for id in near)
                 confirmed += second_opinion(self.second_reader, description, statements)
@@ -161,7 +161,7 @@ class Forgetter:
 
     def _view(self, user_id: str) -> View:
         """For a caller that holds a snapshot of the store open."""
-        with self.views.reading(user_id) as view:
+        with self.views.reading(user_id, salvage=True) as view:
             return view
 
     def _parts(

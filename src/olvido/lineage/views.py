@@ -12,6 +12,7 @@ from olvido.errors import InputError
 from olvido.language.readers.protocol import Statement
 from olvido.lineage.graph import Lineage
 from olvido.lineage.index import Index, vector_of
+from olvido.store.damage import refusal
 from olvido.store.protocol import Store
 from olvido.store.rows import Change, ClauseRow
 
@@ -64,6 +65,8 @@ class View:
         self.unsaved: list[Change] = []
         self.memo: dict[str, Any] = {}
         """What has been worked out from a clause, by its id. It goes with the clause."""
+        self.damaged: set[str] = set()
+        """Rows that could be read only in part. Only those who ask for `salvage` are given a view that has any."""
         self._index: Index | None = None
 
     @property
@@ -96,6 +99,7 @@ class View:
             self._index = None
         index, lineage = self._index, self.lineage
         self.size += _size(change)
+        self.damaged |= change.damaged
         if index is not None and (going := [lineage.clauses[id] for id in {*change.removed} if id in index.rows]):
             index.remove(going)
         for node in change.removed:
@@ -121,11 +125,11 @@ class Views:
         self._cached: OrderedDict[str, View] = OrderedDict()
 
     @contextmanager
-    def reading(self, user_id: str) -> Iterator[View]:
+    def reading(self, user_id: str, *, salvage: bool = False) -> Iterator[View]:
         def begin() -> tuple[ExitStack, View]:
             with ExitStack() as transaction:
                 transaction.enter_context(self.store.reading())
-                self._keep(view := self._take(user_id))
+                self._keep(view := self._take(user_id, salvage))
                 return transaction.pop_all(), view
 
         transaction, view = self.store.retrying(begin)
@@ -133,14 +137,14 @@ class Views:
             yield view
 
     @contextmanager
-    def writing(self) -> Iterator[Callable[[str], View]]:
+    def writing(self, *, salvage: bool = False) -> Iterator[Callable[[str], View]]:
         """One transaction. Yields a function from a user's id to their view."""
         opened: dict[str, View] = {}
 
         def view_of(user_id: str) -> View:
             if user_id not in opened:
                 # Out of the cache until the commit, so that a failure leaves no trace there.
-                opened[user_id] = self._take(user_id)
+                opened[user_id] = self._take(user_id, salvage)
             return opened[user_id]
 
         with self.store.exclusive():
@@ -167,7 +171,7 @@ class Views:
             self.held -= view.size
         return view
 
-    def _take(self, user_id: str) -> View:
+    def _take(self, user_id: str, salvage: bool) -> View:
         """Out of the cache, and up to date."""
         version, view = self.store.version(user_id), self._pop(user_id)
         # One that is ahead was read from a database that has since been put back.
@@ -177,10 +181,14 @@ class Views:
             with _collector_paused():
                 view.absorb(self.store.load(user_id, view.version))
             view.version = version.current
+        if view.damaged and not salvage:
+            raise refusal(view.damaged)
         return view
 
     def _keep(self, view: View) -> None:
         self._pop(view.user_id)
+        if view.damaged:
+            return
         self.held += view.size
         while self._cached and self.held > self._cap:
             self._pop(next(iter(self._cached)))

@@ -25,6 +25,7 @@ from olvido.reasons import Selector
 from olvido.recall.embedders import Embedder
 from olvido.recall.embedding import Embedding
 from olvido.records import Progress, no_progress
+from olvido.store.backend import Damaged
 from olvido.store.opening import AnyStore
 from olvido.store.rows import Change
 from olvido.upkeep.consolidation import consolidate
@@ -140,7 +141,7 @@ class Engine:
     def resume(self) -> list[Receipt]:
         receipts = [*self.jobs.resume(Visit(progress=self.progress)), *self.expire()]
         for user_id in owners(self.store) if self.jobs.train else ():
-            with suppress(MissingExtraError, ModelError):
+            with suppress(MissingExtraError, ModelError, Damaged):
                 self.builds.refresh(user_id, self.progress, load=True)
         return receipts
 

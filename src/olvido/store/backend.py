@@ -16,6 +16,10 @@ class Interrupted(StoreError):
     """A transaction was lost and changed nothing, so it can be run again."""
 
 
+class Damaged(StoreError):
+    """A row cannot be read as it was written."""
+
+
 class Backend(Protocol):
     @property
     def lock(self) -> AbstractContextManager[object]:
@@ -28,6 +32,10 @@ class Backend(Protocol):
     @property
     def as_bytes(self) -> str:
         """SQL for the bytes of a text column, with {} for its name."""
+
+    @property
+    def undecoded(self) -> str:
+        """SQL for the value of any column, as bytes if it is text that may be invalid, with {0} for its name."""
 
     @property
     def identity(self) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 import apsw
 
 from olvido.errors import StoreError
-from olvido.store.backend import WRITE_WAIT, T
+from olvido.store.backend import WRITE_WAIT, Damaged, T
 from olvido.store.files import sync_folder
 from olvido.store.forks import Link, unshared
 from olvido.store.schema import steps_after
@@ -81,6 +81,7 @@ class Database(Link):
 
     in_list = "IN (SELECT value FROM json_each(?))"
     as_bytes = "CAST({} AS BLOB)"
+    undecoded = "iif(typeof({0}) = 'text', CAST({0} AS BLOB), {0})"
 
     def __init__(self, file: Path, migrations: Sequence[str], application: int) -> None:
         super().__init__()
@@ -168,7 +169,12 @@ class Database(Link):
         return work()
 
     def run(self, sql: str, *values: Any) -> list[Any]:
-        return self.connection.execute(sql, values).fetchall()
+        try:
+            return self.connection.execute(sql, values).fetchall()
+        except UnicodeDecodeError:
+            pass
+        # Raised out here and unchained, since that error holds the stored text.
+        raise Damaged(f"A row of {self.file} is not valid text. Run `olvido doctor`, or restore a backup.")
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if rows:

@@ -8,13 +8,13 @@ and origin) is apart from the rest, so that an older dump still has the record o
 import base64
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from olvido.errors import StoreError
+from olvido.store.backend import Damaged
 from olvido.store.key_pages import ID_BYTES, KeyName
 from olvido.store.keys import Keys
 from olvido.store.rows import WITH_FILES, Artifact, Change, ClauseRow, RecordRow
@@ -35,11 +35,15 @@ def key_name(envelope: bytes) -> KeyName:
     return KeyName(int.from_bytes(envelope[:4]), envelope[4:_HEADER].hex())
 
 
+def renamed(envelope: bytes, name: KeyName) -> bytes:
+    return name.page.to_bytes(4) + bytes.fromhex(name.id) + envelope[_HEADER:]
+
+
 def unseal(label: str, envelope: bytes, key: bytes) -> bytes:
     try:
         return AESGCM(key).decrypt(envelope[_HEADER : _HEADER + _NONCE], envelope[_HEADER + _NONCE :], label.encode())
     except (InvalidTag, ValueError):
-        raise StoreError("A row of the database was changed or is damaged. Restore it from a backup.") from None
+        raise Damaged("A row of the database was changed or is damaged. Run `olvido doctor`.") from None
 
 
 def as_text(envelope: bytes) -> str:
@@ -61,11 +65,11 @@ def plain_values(change: Change) -> dict[str, bytes]:
     return values | {a.id: _json(a.info) for a in change.artifacts if a.kind == "state"}
 
 
-def envelopes_in(stored: Change) -> dict[str, bytes]:
+def envelopes_in(stored: Change, decode: Callable[[str], bytes] = base64.b64decode) -> dict[str, bytes]:
     found = {row.id: row.tail for row in stored.records}
     found |= {row.id + ERASABLE: row.metadata for row in stored.records if row.metadata}
     found |= {a.id: a.info["sealed"] for a in stored.artifacts if "sealed" in a.info}
-    return {label: base64.b64decode(text) for label, text in found.items()} | {c.id: c.vector for c in stored.clauses}
+    return {label: decode(text) for label, text in found.items()} | {c.id: c.vector for c in stored.clauses}
 
 
 def sealed_rows(change: Change, envelopes: Mapping[str, bytes], keys: Keys) -> Change:

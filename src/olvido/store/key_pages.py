@@ -11,7 +11,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
-from olvido.errors import StoreError
+from olvido.store.backend import Damaged
 from olvido.store.keyring import Keyring
 
 PAGE = 1024
@@ -42,11 +42,14 @@ class KeyPages:
         names = list(names)
         pages = {page: self._page(tag, page)[0]["keys"] for page in {name.page for name in names}}
         if missing := sum(name.id not in pages[name.page] for name in names):
-            raise StoreError(
+            raise Damaged(
                 f"The keyring lacks {missing} keys that the database needs, and did not destroy them. "
                 "It is older than the database: use the latest keyring."
             )
         return {name: base64.b64decode(pages[name.page][name.id]) for name in names}
+
+    def on_page(self, tag: str, page: int) -> dict[KeyName, bytes]:
+        return {KeyName(page, id): base64.b64decode(key) for id, key in self._page(tag, page)[0]["keys"].items()}
 
     def mint(
         self, tag: str, page: int, wanted: int, state: str, check_lock: Callable[[], object]

@@ -55,6 +55,7 @@ class Postgres(Holder):
 
     in_list = "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"
     as_bytes = "convert_to({}, 'UTF8')"
+    undecoded = "{0}"
 
     def __init__(self, url: str, *, create: bool, migrating: bool = False) -> None:
         try:

@@ -52,6 +52,9 @@ class Store(Protocol):
 
     def user_ids(self) -> list[str]: ...
 
+    def unnamed(self) -> list[str]:
+        """The tags of those who have records, and whom `user_ids` leaves out since their id cannot be read."""
+
     def owner(self, node_id: str) -> str | None:
         """The user whose record, clause or artifact this is."""
 
@@ -64,7 +67,7 @@ class Store(Protocol):
     def version(self, user_id: str) -> Version: ...
 
     def load(self, user_id: str, since: int) -> Change:
-        """The user's rows written after version `since`."""
+        """The user's rows written after version `since`. If any is damaged, what can be saved of them all."""
 
     def save(self, user_id: str, changes: Sequence[Change]) -> Version: ...
 

@@ -66,10 +66,11 @@ class Artifact(NamedTuple):
     A `shard` is a shared adapter, and a `link` stands for one in the lineage of a user whom it has answered.
     A `checkpoint` is an unfinished build, and an `export` a copy of an adapter that has left the store.
     A `state` is the exception: it is part of a thread's saved state, and its content is in `info`.
+    One that is `damaged` stands, in RAM only, for an artifact that cannot be read.
     """
 
     id: str
-    kind: Literal["cache", "adapter", "shard", "link", "checkpoint", "export", "state"]
+    kind: Literal["cache", "adapter", "shard", "link", "checkpoint", "export", "state", "damaged"]
     info: dict[str, Any]
 
 
@@ -99,6 +100,7 @@ class Change:
     edges: list[Edge] = field(default_factory=list)
     fingerprints: list[bytes] = field(default_factory=list)
     reindex: bool = False  # existing clauses have new vectors, so every index must be built again
+    damaged: set[str] = field(default_factory=set)  # the user's rows that could be read only in part
 
 
 def net(changes: Sequence[Change]) -> Change:
@@ -129,6 +131,7 @@ def net(changes: Sequence[Change]) -> Change:
         edges=list({edge[:2]: edge for change in kept for edge in change.edges}.values()),
         fingerprints=[digest for change in changes for digest in change.fingerprints],
         reindex=any(change.reindex for change in changes),
+        damaged={id for change in changes for id in change.damaged},
     )
 
 

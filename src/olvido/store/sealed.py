@@ -11,13 +11,14 @@ import json
 import secrets
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from olvido.errors import StoreError
 from olvido.records import new_id
 from olvido.store.backend import Backend
 from olvido.store.bundles import SealedFiles
+from olvido.store.damage import FAULTS, read_rows
 from olvido.store.envelopes import (
     ERASABLE,
     as_text,
@@ -34,6 +35,7 @@ from olvido.store.key_pages import KeyName, KeyPages
 from olvido.store.keyring import Keyring
 from olvido.store.keys import Keys
 from olvido.store.rows import Change
+from olvido.store.sealed_damage import Opener, decoded
 from olvido.store.tables import Account, Tables
 
 RING = "ring"
@@ -84,13 +86,18 @@ class SealedStore(Tables):
         if account.name is None:
             return None
         if (user_id := self._names.get(account.name)) is None:
-            values, _ = self._unsealed(account.tag, {_NAME: base64.b64decode(account.name)})
-            if not values:
+            if (value := self._opener(account).open(_NAME, decoded(account.name)).value) is None:
                 return None
             if len(self._names) >= _MOST_NAMES:
                 self._names.clear()
-            user_id = self._names[account.name] = values[_NAME].decode()
+            user_id = self._names[account.name] = value.decode()
         return user_id
+
+    def _opener(self, account: Account) -> Opener:
+        return Opener(self._pages, account.tag, account.key_page)
+
+    def _salvaged(self, account: Account, stored: Change) -> Change:
+        return self._opener(account).salvaged(stored)
 
     def _readable(self, account: Account, stored: Change) -> tuple[dict[str, bytes], set[str]]:
         envelopes = envelopes_in(stored)
@@ -103,18 +110,17 @@ class SealedStore(Tables):
     def _stored(self, account: Account, user_id: str | None, change: Change) -> tuple[Account, Change]:
         values, removed = plain_values(change), set(change.removed)
         rewritten = [row.id for rows in (change.records, change.clauses, change.artifacts) for row in rows]
-        before = envelopes_in(self._rows_by_id([*removed, *rewritten]))
-        old = {label: e for label, e in before.items() if label in values and label.rstrip(ERASABLE) not in removed}
-        old_values, old_keys = self._unsealed(account.tag, old)
+        old, old_values, old_keys = self._before(account, {*removed, *rewritten}, bool(change.damaged))
+        old_values = {k: v for k, v in old_values.items() if k in values and k.rstrip(ERASABLE) not in removed}
         # A value that changes gets a new key, since its old key would still open what it has lost.
         envelopes = {label: old[label] for label, value in old_values.items() if value == values[label]}
         # A new vector loses nothing, and older dumps are to stay readable.
         for label in {clause.id for clause in change.clauses} & old_values.keys() - envelopes.keys():
             name = key_name(old[label])
             envelopes[label] = seal(label, values[label], name, old_keys[name])
-        self._doom(account, (envelope for label, envelope in before.items() if label not in envelopes))
+        self._doom(account, (key_name(envelope) for label, envelope in old.items() if label not in envelopes))
         if user_id is not None and self._user_id(account) is None:
-            values[_NAME] = user_id.encode()
+            account, values[_NAME] = self._nameless(account), user_id.encode()
         fresh = [label for label in values if label not in envelopes]
         state = hashlib.sha256(f"{self.database.identity} {account.version}".encode()).hexdigest()[:16]
         keys, page = self._pages.mint(account.tag, account.key_page, len(fresh), state, lambda: self._run("SELECT 1"))
@@ -128,13 +134,30 @@ class SealedStore(Tables):
         stored_name = as_text(envelopes[_NAME]) if _NAME in envelopes else account.name
         return account._replace(name=stored_name, key_page=page), sealed_rows(change, envelopes, self.keys)
 
-    def _doom(self, account: Account, envelopes: Iterable[bytes]) -> None:
-        rows = [(name.id, account.tag, name.page) for name in map(key_name, envelopes)]
+    def _before(
+        self, account: Account, ids: set[str], damaged: bool
+    ) -> tuple[dict[str, bytes], dict[str, bytes], dict[KeyName, bytes]]:
+        """The envelopes, values and keys that these rows have now.
+
+        Those that are to go are opened too: a damaged one may name the wrong key, and the right one would be spared.
+        """
+        if not damaged:
+            with suppress(*FAULTS):
+                envelopes = envelopes_in(self._rows_by_id(ids))
+                return envelopes, *self._unsealed(account.tag, envelopes)
+        opener = self._opener(account)
+        envelopes, values, spent = opener.replaced(read_rows(self.database, account.slots()), ids)
+        own = account.name and key_name(opener.open(_NAME, decoded(account.name)).envelope)
+        self._doom(account, (name for name in spent if name != own))
+        return envelopes, values, opener.live_keys()
+
+    def _doom(self, account: Account, names: Iterable[KeyName]) -> None:
+        rows = [(name.id, account.tag, name.page) for name in names]
         self.database.many("INSERT INTO doomed_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
 
     def _nameless(self, account: Account) -> Account:
         if account.name:
-            self._doom(account, [base64.b64decode(account.name)])
+            self._doom(account, [key_name(self._opener(account).open(_NAME, decoded(account.name)).envelope)])
             self._names.pop(account.name, None)
         return super()._nameless(account)
 
@@ -170,13 +193,15 @@ class SealedStore(Tables):
         for tag in [account.tag for account in self.accounts("name IS NOT NULL")]:
             with self.writing() if remove else self.reading():
                 [account] = self.accounts("tag = ?", tag)
-                _, lost = self._readable(account, stored := self.rows(account))
+                stored = read_rows(self.database, account.slots())
+                found = self._opener(account).open_all(stored)
+                lost = lost_with(stored, {label for label, opened in found.items() if opened.destroyed})
                 total += len(lost)
                 if lost and remove:
                     redacted = {clause.record_id for clause in stored.clauses if clause.id in lost}
-                    records = [row for row in self._opened(account, stored).records if row.id in redacted]
+                    records = [row for row in self._salvaged(account, stored).records if row.id in redacted]
                     self.block(lost - {artifact.id for artifact in stored.artifacts})
-                    self.save_by_tag(tag, None, Change(removed=sorted(lost), records=records))
+                    self.save_by_tag(tag, None, Change(removed=sorted(lost), records=records, damaged=stored.damaged))
         return total
 
     def _put_job_key(self, job_id: str, key: bytes) -> None:

@@ -37,13 +37,16 @@ class SqliteStore(Tables):
             raise StoreError(f"The keys in {self.path / 'keys'} belong to another store. Restore this store's own.")
 
     def _user_id(self, account: Account) -> str | None:
-        return account.name
+        return account.name if account.name and self.keys.user_tag(account.name) == account.tag else None
 
     def _opened(self, account: Account, stored: Change) -> Change:
         return stored
 
+    def _salvaged(self, account: Account, stored: Change) -> Change:
+        return stored
+
     def _stored(self, account: Account, user_id: str | None, change: Change) -> tuple[Account, Change]:
-        return account._replace(name=user_id), change
+        return account._replace(name=user_id or account.name), change
 
     def _put_job_key(self, job_id: str, key: bytes) -> None:
         write_private(private_folder(self.path / "jobs") / job_id, key)

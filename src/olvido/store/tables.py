@@ -3,13 +3,14 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from itertools import count, repeat
+from contextlib import AbstractContextManager, suppress
+from itertools import count, repeat, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from olvido.records import is_id
-from olvido.store.backend import Backend, T
+from olvido.store import damage
+from olvido.store.backend import Backend, Damaged, T
 from olvido.store.bundles import Bundle
 from olvido.store.folder import Folder
 from olvido.store.keys import Keys
@@ -34,7 +35,8 @@ def _upsert(table: str, fields: Sequence[str]) -> str:
 
 
 _UPSERT = {table: _upsert(table, fields) for table, fields in _FIELDS.items()}
-_SELECT = {table: f"SELECT {', '.join(fields)} FROM {table}" for table, fields in _FIELDS.items()}
+_ROWS = zip(_FIELDS, (RecordRow, ClauseRow, Artifact, Edge), strict=True)
+_SELECT = {table: f"SELECT {damage.selected(row)} FROM {table}" for table, row in _ROWS}
 
 
 class Account(NamedTuple):
@@ -52,7 +54,7 @@ class Account(NamedTuple):
         return (self.owner << 32) + since, (self.owner + 1 << 32) - 1
 
 
-_ACCOUNTS = f"SELECT {', '.join(Account._fields)} FROM users"
+_ACCOUNTS = f"SELECT {damage.selected(Account)} FROM users"
 
 
 def _change(rows: Callable[[str], list[Any]]) -> Change:
@@ -61,7 +63,7 @@ def _change(rows: Callable[[str], list[Any]]) -> Change:
     return Change(
         records=list(map(make, repeat(RecordRow), rows("records"))),
         clauses=list(map(make, repeat(ClauseRow), rows("clauses"))),
-        artifacts=[Artifact(id, kind, json.loads(info)) for id, kind, info in rows("artifacts")],
+        artifacts=list(starmap(damage.artifact, rows("artifacts"))),
         edges=list(map(make, repeat(Edge), rows("edges"))),
     )
 
@@ -75,12 +77,17 @@ class Tables(ABC):
     def __init__(self, database: Backend) -> None:
         self.database = database
         self._run = database.run
+        self._last_size: int | None = None
 
     @abstractmethod
     def _user_id(self, account: Account) -> str | None: ...
 
     @abstractmethod
     def _opened(self, account: Account, stored: Change) -> Change: ...
+
+    @abstractmethod
+    def _salvaged(self, account: Account, stored: Change) -> Change:
+        """As `_opened`, for rows that may be damaged."""
 
     @abstractmethod
     def _stored(self, account: Account, user_id: str | None, change: Change) -> tuple[Account, Change]: ...
@@ -141,16 +148,30 @@ class Tables(ABC):
             self._run("INSERT INTO tickets VALUES (?, ?, ?)", name, value, until)
 
     def accounts(self, where: str = "TRUE", *values: Any) -> list[Account]:
-        return list(map(Account._make, self._read(f"{_ACCOUNTS} WHERE {where} ORDER BY owner", *values)))
+        try:
+            return list(map(Account._make, self._read(f"{_ACCOUNTS} WHERE {where} ORDER BY owner", *values)))
+        except Damaged:
+            with self.reading():
+                found = damage.raw_rows(self.database, "users", Account._fields, f"{where} ORDER BY owner", *values)
+            return [
+                Account(n, damage.text_of(tag), name and damage.text_of(name), *rest) for n, tag, name, *rest in found
+            ]
 
     def _account(self, tag: str) -> Account | None:
-        return next(map(Account._make, self._run(f"{_ACCOUNTS} WHERE tag = ?", tag)), None)
+        try:
+            return next(map(Account._make, self._run(f"{_ACCOUNTS} WHERE tag = ?", tag)), None)
+        except Damaged:
+            return self.accounts("tag = ?", tag)[0]
 
     def _user_ids(self, where: str, *values: Any) -> list[str]:
         return list(filter(None, map(self._user_id, self.accounts(where, *values))))
 
     def user_ids(self) -> list[str]:
         return self._user_ids("name IS NOT NULL")
+
+    def unnamed(self) -> list[str]:
+        stored = "EXISTS (SELECT 1 FROM records WHERE slot > owner << 32 AND slot < (owner + 1) << 32)"
+        return [account.tag for account in self.accounts(stored) if self._user_id(account) is None]
 
     def owner(self, node_id: str) -> str | None:
         # Whatever a caller passed for an id may be their text, which a database server could log.
@@ -165,8 +186,13 @@ class Tables(ABC):
     def artifacts(self, kind: str) -> list[tuple[str, Artifact]]:
         columns = ", ".join(Account._fields)
         sql = f"SELECT id, info, {columns} FROM artifacts JOIN users ON owner = slot >> 32 WHERE kind = ? ORDER BY slot"
-        found = [(self._user_id(Account(*account)), id, info) for id, info, *account in self._read(sql, kind)]
-        return [(user_id, Artifact(id, kind, json.loads(info))) for user_id, id, info in found if user_id]  # type: ignore[arg-type]
+        with suppress(*damage.FAULTS):
+            found = [(self._user_id(Account(*account)), id, info) for id, info, *account in self._read(sql, kind)]
+            return [(user_id, damage.artifact(id, kind, info)) for user_id, id, info in found if user_id]
+        # One user's damage must not stop what is asked of another.
+        with self.reading():
+            owners = self._user_ids("owner IN (SELECT slot >> 32 FROM artifacts WHERE kind = ?)", kind)
+            return [(user, row) for user in owners for row in self.load(user, 0).artifacts if row.kind == kind]
 
     def version(self, user_id: str) -> Version:
         account = self._account(self.keys.user_tag(user_id))
@@ -174,7 +200,28 @@ class Tables(ABC):
 
     def load(self, user_id: str, since: int) -> Change:
         account = self._account(self.keys.user_tag(user_id))
-        return self._opened(account, self.rows(account, since)) if account else Change()
+        if account is None:
+            return Change()
+        return self._sound(account, since) or damage.with_owners(self.salvaged(account))
+
+    def _vector_size(self) -> int | None:
+        """In bytes, as the store's embedder has recorded it."""
+        self._last_size = 4 * json.loads(self.setting("embedder") or "{}").get("dimensions", 0) or None
+        return self._last_size
+
+    def _sound(self, account: Account, since: int) -> Change | None:
+        with suppress(*damage.FAULTS):
+            rows = self._opened(account, self.rows(account, since))
+            # Reading the setting takes longer than loading a small user, and only `reembed` changes it.
+            known = not rows.clauses or len(rows.clauses[0].vector) == self._last_size
+            if damage.looks_sound(rows, self._last_size if known else self._vector_size(), whole=not since):
+                return rows
+        return None
+
+    def salvaged(self, account: Account) -> Change:
+        """All of a user's rows, each looked at closely. Inside a transaction."""
+        stored = damage.read_rows(self.database, account.slots())
+        return damage.salvaged(self._salvaged(account, stored), self._vector_size())
 
     def rows(self, account: Account, since: int = 0) -> Change:
         """As they are stored."""
@@ -197,7 +244,7 @@ class Tables(ABC):
     def contents(self) -> Iterator[tuple[str, str | None, Change]]:
         """Each user's tag, id and rows, also of those who have left only fingerprints. Inside a transaction."""
         for account in self.accounts():
-            yield account.tag, self._user_id(account), self._opened(account, self.rows(account))
+            yield account.tag, self._user_id(account), self._sound(account, 0) or self.salvaged(account)
 
     def save(self, user_id: str, changes: Sequence[Change]) -> Version:
         return self.save_by_tag(self.keys.user_tag(user_id), user_id, net(changes))
@@ -209,6 +256,8 @@ class Tables(ABC):
         account, change = self._stored(account, user_id, change)
         first, last = account.slots()
         slots, many = count(first + account.version + 1), self.database.many
+        if change.damaged:
+            damage.drop_garbled(self.database, (first, last), change)
         self._remove(change)
         many(_UPSERT["records"], [(next(slots), *row) for row in change.records])
         many(_UPSERT["clauses"], [(next(slots), *row) for row in change.clauses])
@@ -295,7 +344,10 @@ class Tables(ABC):
             after = page[-1][0]
 
     def log_head(self) -> LogRow | None:
-        return next(map(LogRow._make, self._read("SELECT * FROM log ORDER BY sequence DESC LIMIT 1")), None)
+        try:
+            return next(map(LogRow._make, self._read("SELECT * FROM log ORDER BY sequence DESC LIMIT 1")), None)
+        except Damaged:
+            return next(self.log(self._read("SELECT max(sequence) FROM log")[0][0] - 1))
 
     def append_log(self, row: LogRow, annex: str | None = None) -> None:
         self._run("INSERT INTO log VALUES (?, ?, ?)", *row)

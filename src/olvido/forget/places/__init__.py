@@ -4,6 +4,7 @@ from olvido.errors import InputError
 from olvido.forget.guard import Guard
 from olvido.forget.place import Visit, WholePlace
 from olvido.forget.places.caches import CachesPlace
+from olvido.forget.places.damaged import DamagedPlace
 from olvido.forget.places.records import RecordsPlace
 from olvido.forget.places.registered import Registered
 from olvido.forget.places.threads import ThreadsPlace
@@ -31,4 +32,5 @@ class Places:
     def all(self, visit: Visit) -> list[WholePlace]:
         """In order. Weights train on a memory that is clean already, and the guard covers all that the others lost."""
         records, own = RecordsPlace(self._builds.views.store, visit), map(Registered, self.registered.values())
-        return [records, ThreadsPlace(records), self.caches, *own, WeightsPlace(self._builds, visit), self._guard]
+        weights, damaged = WeightsPlace(self._builds, visit), DamagedPlace(records.store)
+        return [records, ThreadsPlace(records), self.caches, *own, weights, damaged, self._guard]

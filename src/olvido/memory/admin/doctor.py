@@ -5,13 +5,14 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from olvido import inputs
 from olvido.errors import StoreError
 from olvido.forget.place import Visit
 from olvido.forget.request import Order, Request
-from olvido.memory.admin import replay, revocations
+from olvido.memory.admin import damaged_rows, replay, revocations
 from olvido.memory.engine import Engine
 from olvido.proof import log
 from olvido.proof.journal import journal_of
@@ -86,8 +87,11 @@ class _Doctor:
 
     def examinations(self) -> list[tuple[str, Callable[[], str], Callable[[], None] | None, str]]:
         """In the order that they are mended. Those that write to the log come after the journal's."""
+        store = self._store
         return [
             ("integrity", self._damage, None, _RESTORE),
+            ("rows", partial(damaged_rows.find, store), partial(damaged_rows.mend, store), damaged_rows.ADVICE),
+            ("users", partial(damaged_rows.find_users, store), None, damaged_rows.USERS_ADVICE),
             ("lineage", self._broken, self._repair, f"{_FIX} keeps all text that can be read, and drops the rest."),
             ("journal", self._behind, self._catch_up, f"{_FIX} applies what is later, and writes what it lacks."),
             ("blocklist", self._revived, self._erase_again, f"{_FIX} erases them again."),

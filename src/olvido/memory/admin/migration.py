@@ -5,10 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from olvido.errors import InputError
+from olvido.errors import InputError, StoreError
 from olvido.proof import journal, log
 from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
+from olvido.store.damage import refusal
 from olvido.store.database import explained
 from olvido.store.opening import KEYRING, AnyStore, Location, default_keyring, locate, open_store
 from olvido.store.rows import WITH_FILES
@@ -35,6 +36,8 @@ def migrate(
     with closing(open_store(source, create=False)) as old, old.writing():
         if old.job_ids():
             raise InputError("The store has pending forgets. Finish them with `olvido resume`, then migrate.")
+        if old.unnamed():
+            raise StoreError("The store has a user whose id cannot be read. Run `olvido doctor`, then migrate.")
         if locate(source) == locate(target):
             raise InputError("The target is the store itself. Name a new folder or database.")
         with closing(open_store(target, keyring, migrating=True)) as new:
@@ -62,6 +65,8 @@ def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:
             new.set_setting(name, value)
     users, records, total = 0, 0, len(old.accounts())
     for number, (tag, user_id, change) in enumerate(old.contents(), 1):
+        if change.damaged:
+            raise refusal(change.damaged)
         for artifact in change.artifacts:
             if artifact.kind in WITH_FILES:
                 new.put_adapter(artifact.id, files_of(old.adapter_folder(artifact.id)))

@@ -93,13 +93,13 @@ class _Replay:
     def _finds(self, tag: str, portion: Portion) -> bool:
         if tag not in self.users:
             return False
-        with self.forgetter.views.reading(self.users[tag]) as view:
+        with self.forgetter.views.reading(self.users[tag], salvage=True) as view:
             named = any(id in view.lineage for id in (*portion.clauses, *portion.ids, *portion.metadata))
             return named or bool(portion.threads and view.lineage.of_kind("state"))
 
     def _hold(self, line: Line) -> None:
         if (user := self.users.get(line.entry["users"][0])) is not None:
-            with self.forgetter.views.writing() as view_of:
+            with self.forgetter.views.writing(salvage=True) as view_of:
                 records = view_of(user).lineage.records
                 rows = [records[id] for id in line.entry["records"] if id in records]
                 view_of(user).apply(Change(records=[row._replace(held=line.entry["event"] == "hold") for row in rows]))

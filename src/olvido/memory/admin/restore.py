@@ -115,6 +115,8 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     lines = replay.unseen(store, written)
     if isinstance(store, SealedStore):
         store.unreadable(remove=True)
+    if store.unnamed():
+        raise StoreError("The backup has a user whose id is damaged, whom later erasures would miss. Use another.")
     receipts = replay.replay(store, lines, progress)
     # Forgets that were under way when the backup was taken.
     receipts += Engine(store).jobs.resume(Visit(quick=True))
