@@ -237,3 +237,25 @@ def test_a_damaged_log_entry_stops_no_erasure(bench):
     with bench.open() as memory:
         memory.forget(user_id="ana-berg", everything=True, scan=False)
         assert (memory.users(), memory.verify().ok) == ([], False)
+
+
+@pytest.mark.parametrize("kind", ["plain", "sealed"])
+@pytest.mark.parametrize("by", ["everything", "about", "doctor"])
+def test_an_adapter_that_cannot_be_read_goes_with_its_files(bench, by):
+    folder, *others = bench.needles()
+    info = {"line": "l", "mode": "exact", "weights": "w", "taints": [], "outcomes": {}}
+    with bench.open() as memory, memory.engine.writing() as view_of:
+        memory.engine.store.put_adapter(id := new_id(), {"weights": b"learnt-by-heart"})
+        edge = Edge(bench.ids["clause"], id, "saw")
+        view_of("ana-berg").apply(Change(artifacts=[Artifact(id, "adapter", info)], edges=[edge]))
+    needles = list(set(bench.needles()[1:]) - set(others)) or ["learnt-by-heart"]
+    bench.update("artifacts", "info", lambda text: text[1:], "id", id)
+    with bench.open() as memory:
+        assert (memory.resume(), on_disk(folder, *needles)) == ([], needles)
+        if by == "doctor":
+            assert bench.problems(fix=True) == {}
+        else:
+            request = {"about": "epilepsy", "match": "literal"} if by == "about" else {"everything": True}
+            assert memory.forget(user_id="ana-berg", scan=False, **request).counts["damaged_erased"] == 1
+        assert ("I sail." in current(memory, "ana-berg")) == (by != "everything")
+    assert on_disk(folder, *needles) == []

@@ -93,6 +93,11 @@ class SealedStore(Tables):
             user_id = self._names[account.name] = value.decode()
         return user_id
 
+    def unnamed(self) -> list[str]:
+        """Not those of an older dump who have since been erased: their id is gone, not damaged."""
+        accounts = (account for tag in super().unnamed() for account in self.accounts("tag = ?", tag))
+        return [a.tag for a in accounts if not self._opener(a).open(_NAME, decoded(a.name)).destroyed]
+
     def _opener(self, account: Account) -> Opener:
         return Opener(self._pages, account.tag, account.key_page)
 
