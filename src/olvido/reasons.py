@@ -62,6 +62,7 @@ class Kept(StrEnum):
     HOLD = "hold"
     RELATED = "related"
     INFERRED_VERSION = "inferred_version"
+    DAMAGED = "damaged"
     REVIEW = "review"
 
 

@@ -18,6 +18,7 @@ _KEPT = {
     Kept.HOLD: "record(s) under legal hold",
     Kept.RELATED: "related mention(s)",
     Kept.INFERRED_VERSION: "possible other version(s) of a fact",
+    Kept.DAMAGED: "damaged row(s) that could not be searched",
     Kept.REVIEW: "match(es) left for review",
 }
 

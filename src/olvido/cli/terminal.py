@@ -15,8 +15,8 @@ from olvido.memory import Memory
 from olvido.models import loading
 from olvido.models.chat import ChatModel
 from olvido.records import Progress, Record
-from olvido.store.folder import DATABASE
 from olvido.store.opening import locate
+from olvido.store.traces import DATABASE
 
 Store = Annotated[
     str | None, typer.Option(help="A folder or a postgresql:// URL. Default: $OLVIDO_STORE, or olvido-data.")

@@ -26,7 +26,7 @@ def change_hold(forgetter: Forgetter, user_id: str, record_ids: Sequence[str], o
     """Inside the caller's transaction, so that nobody sees what was restricted before it is erased."""
     clauses: dict[str, list[str]] = {}
     metadata: dict[str, dict[str, set[str]]] = {}
-    with forgetter.views.writing() as view_of:
+    with forgetter.views.writing(salvage=True) as view_of:
         lineage = view_of(user_id).lineage
         rows = [row for id in record_ids if (row := lineage.originals.get(id) or lineage.records.get(id))]
         for row in () if on else rows:

@@ -29,6 +29,7 @@ from olvido.reasons import Selector
 from olvido.recall.embedders import Embedder
 from olvido.recall.embedding import Embedding
 from olvido.records import Progress, no_progress
+from olvido.store.backend import Damaged
 from olvido.store.opening import AnyStore
 from olvido.store.rows import Change
 from olvido.upkeep.consolidation import consolidate
@@ -171,7 +172,7 @@ class Engine:
     def resume(self, *, routine: bool = False) -> list[Receipt]:
         receipts = [*self.jobs.resume(Visit(routine=routine, progress=self.progress)), *self.expire()]
         for user_id in owners(self.store) if self.jobs.train else ():
-            with suppress(MissingExtraError, ModelError):
+            with suppress(MissingExtraError, ModelError, Damaged):
                 self.builds.refresh(user_id, self.progress, load=True)
         return receipts
 
@@ -187,7 +188,7 @@ class Engine:
     def hold(self, user_id: str, ids: Sequence[str], on: bool) -> list[Receipt]:
         def transaction(lease: Lease) -> list[Blocked]:
             with self.views.together():
-                with self.reading(user_id) as view:
+                with self.views.reading(user_id, salvage=True) as view:
                     restricted = holds.restricted_records(view.lineage)
                     records = {record for id in ids for record in restricted.get(id, ())}
                     nodes = self.writer.resolve(view, [id for id in ids if id in view.lineage or id not in restricted])

@@ -51,7 +51,7 @@ class Receipt:
 
     @property
     def kept(self) -> Mapping[str, int]:
-        """How much is still stored, by reason: `hold`, `related`, `inferred_version` and `review`."""
+        """How much is still stored, by reason: `hold`, `related`, `inferred_version`, `damaged` and `review`."""
         return dict(self.entry.get("kept") or {Kept.HOLD: self.counts.get("held", 0)})
 
     @property

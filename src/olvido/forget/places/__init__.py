@@ -8,6 +8,7 @@ from olvido.errors import InputError
 from olvido.forget.guard import Guard
 from olvido.forget.place import Visit, WholePlace
 from olvido.forget.places.caches import CachesPlace
+from olvido.forget.places.damaged import DamagedPlace
 from olvido.forget.places.records import RecordsPlace
 from olvido.forget.places.registered import Absent, Registered
 from olvido.forget.places.threads import ThreadsPlace
@@ -70,6 +71,7 @@ class Places:
         Of the names that are `due`, by default the store's lasting places, any that is not here has a stand-in.
         """
         records, weights = RecordsPlace(self._store, visit), WeightsPlace(self._builds, visit)
-        here = [records, ThreadsPlace(records), self.caches, *self.registered.values(), weights, self._guard]
+        own, damaged = self.registered.values(), DamagedPlace(self._store)
+        here = [records, ThreadsPlace(records), self.caches, *own, weights, damaged, self._guard]
         absent = self.absent() if due is None else sorted(set(due) - {place.name for place in here})
         return [*here, *(Absent(name, self._remembered().get(name)) for name in absent)]

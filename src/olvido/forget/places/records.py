@@ -25,6 +25,7 @@ KEYS_DESTROYED = Finding(
     "database, its write-ahead log, replicas and backups, and cannot be decrypted without them.",
     {"scanned": False, "keys_destroyed": True},
 )
+_REMOVED = ("clauses", "derived_erased", "metadata_entries")
 _HELD = "Records under legal hold were left whole."
 _RESTRICTED = (
     "What matched under a legal hold is stored and exported, and used for nothing else. Lifting the hold erases it."
@@ -100,7 +101,8 @@ class RecordsPlace(WholePlace):
         return search(self.store, sorted({p for erasure in self._batch for p in _wanted(erasure)}), wait=self._wait)
 
     def check(self, erasure: Erasure) -> Finding:
-        if any(erasure.counts[name] for name in ("clauses", "derived_erased", "metadata_entries")):
+        # A job that has lost its escrow has only its own id, and the counts.
+        if {*erasure.ids} - {erasure.job_id} or any(erasure.counts[name] for name in _REMOVED):
             return self.check_files(erasure)
         if erasure.counts["held"]:
             return Finding("retained", "All that matched is under legal hold, so none was erased.", {"scanned": False})

@@ -5,16 +5,18 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from olvido import inputs
 from olvido.errors import StoreError
 from olvido.forget.place import Visit
 from olvido.forget.request import Order, Request
-from olvido.memory.admin import replay
+from olvido.memory.admin import damaged_rows, replay, revocations
 from olvido.memory.engine import Engine
 from olvido.proof import log
 from olvido.proof.journal import journal_of
+from olvido.proof.signing import entry_hash
 from olvido.reasons import Selector
 from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
@@ -100,10 +102,13 @@ class _Doctor:
 
     def examinations(self) -> list[tuple[str, Callable[[], str], Callable[[], None] | None, str]]:
         """In the order that they are mended. Those that write to the log come after the journal's."""
+        store = self._store
         return [
             ("integrity", self._damage, None, _RESTORE),
+            ("rows", partial(damaged_rows.find, store), partial(damaged_rows.mend, store), damaged_rows.ADVICE),
+            ("users", partial(damaged_rows.find_users, store), None, damaged_rows.USERS_ADVICE),
             ("lineage", self._broken, self._repair, f"{_FIX} keeps all text that can be read, and drops the rest."),
-            ("journal", self._behind, self._catch_up, f"{_FIX} applies later erasures, and writes what it lacks."),
+            ("journal", self._behind, self._catch_up, f"{_FIX} applies what is later, and writes what it lacks."),
             ("blocklist", self._revived, self._erase_again, f"{_FIX} erases them again."),
             ("log", self._log, None, f"Keep a copy as evidence. {_RESTORE}"),
             ("jobs", self._pending, self._resume, "Run `olvido resume`, where the model and any places of yours are."),
@@ -152,10 +157,15 @@ class _Doctor:
             return ""
         # Read first, since a forget reaches the journal before it signs.
         missing = {receipt.job_id for receipt in log.receipts(self._store, None)}
+        revoked = {entry_hash(row.entry) for row in self._store.log() if revocations.is_one(row)}
         if later := replay.unseen(self._store, lines := journal.read()):
-            return f"The store is behind its journal, which has {len(replay.erasures(later)):,} later erasures."
+            tokens = _counted(sum(revocations.is_one(line.row) for line in later), " Tokens revoked since")
+            return f"The store is behind its journal, which has {len(replay.erasures(later)):,} later erasures.{tokens}"
         missing -= {line.entry.get("job") for line in lines}
-        return _counted(len(missing), f"Erasures that the journal in {journal.folder} lacks")
+        revoked -= {line.hash for line in lines}
+        return _counted(
+            len(missing) + len(revoked), f"Erasures and revocations that the journal in {journal.folder} lacks"
+        )
 
     def _catch_up(self) -> None:
         assert self._journal is not None, "only a store with a journal can be behind it"

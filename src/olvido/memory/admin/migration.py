@@ -5,15 +5,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from olvido.errors import InputError
+from olvido.errors import InputError, StoreError
 from olvido.proof import journal, log
 from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
+from olvido.store.damage import refusal
+from olvido.store.database import explained
 from olvido.store.opening import KEYRING, AnyStore, Location, default_keyring, locate, open_store
 from olvido.store.rows import WITH_FILES
 from olvido.store.sealed import RING, SealedStore
+from olvido.store.traces import MIGRATING
 
-_OWN_SETTINGS = ("keys", RING, KEYRING, journal.SETTING)
+_OWN_SETTINGS = ("keys", RING, KEYRING, MIGRATING, journal.SETTING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +51,26 @@ def migrate(
     with closing(open_store(source, create=False)) as old, old.writing():
         if old.job_ids():
             raise InputError("The store has pending forgets. Finish them with `olvido resume`, then migrate.")
+        if old.unnamed():
+            raise StoreError("The store has a user whose id cannot be read. Run `olvido doctor`, then migrate.")
         if locate(source) == locate(target):
             raise InputError("The target is the store itself. Name a new folder or database.")
-        with closing(open_store(target, keyring)) as new, new.writing():
-            if not isinstance(new, SealedStore) or new.accounts() or new.log_head():
-                raise InputError("The target already holds a store. Name a new folder or database.")
-            return _copy(old, new, progress)
+        with closing(open_store(target, keyring, migrating=True)) as new:
+            # Committed apart, so that a copy which never commits leaves a store that is refused, not an empty one.
+            with new.writing():
+                _vacant(new).set_setting(MIGRATING, "yes")
+            if new.folder:
+                with explained(new.folder):
+                    (new.folder / MIGRATING).unlink(missing_ok=True)
+            with new.writing():
+                new.set_setting(MIGRATING, "")
+                return _copy(old, _vacant(new), progress)
+
+
+def _vacant(store: AnyStore) -> SealedStore:
+    if not isinstance(store, SealedStore) or store.accounts() or store.log_head():
+        raise InputError("The target already holds a store. Name a new folder or database.")
+    return store
 
 
 def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:
@@ -63,6 +80,8 @@ def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:
             new.set_setting(name, value)
     users, records, total = 0, 0, len(old.accounts())
     for number, (tag, user_id, change) in enumerate(old.contents(), 1):
+        if change.damaged:
+            raise refusal(change.damaged)
         for artifact in change.artifacts:
             if artifact.kind in WITH_FILES:
                 new.put_adapter(artifact.id, files_of(old.adapter_folder(artifact.id)))

@@ -1,4 +1,4 @@
-"""Bring a store that is behind its journal up to it: every later erasure and hold, in order, in one transaction."""
+"""Bring a store that is behind its journal up to it: each later erasure, hold and revocation, in one transaction."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from olvido.forget.block import Forgetter, Lease
 from olvido.forget.holds import change_hold
 from olvido.forget.job import Blocked
 from olvido.forget.request import Order, Request
+from olvido.memory.admin import revocations
 from olvido.memory.engine import Engine
 from olvido.proof import fingerprints
 from olvido.proof.annex import Portion, read_annex
@@ -72,6 +73,8 @@ class _Replay:
     def apply(self, line: Line, lease: Lease) -> Iterator[Blocked]:
         if line.entry["event"] in ("hold", "release") and (user := self.users.get(line.entry["users"][0])):
             yield from change_hold(self.forgetter, user, line.entry["records"], line.entry["event"] == "hold", lease)
+        if line.entry["event"] == revocations.EVENT:
+            revocations.apply(self.store, line.entry)
         if line.entry["event"] == "clean":
             self._clean(line)
         for name, value in line.entry.get("settings", {}).items():
@@ -104,7 +107,7 @@ class _Replay:
     def _finds(self, tag: str, portion: Portion) -> bool:
         if tag not in self.users:
             return False
-        with self.forgetter.views.reading(self.users[tag]) as view:
+        with self.forgetter.views.reading(self.users[tag], salvage=True) as view:
             named = any(
                 id in view.lineage for id in (*portion.clauses, *portion.ids, *portion.metadata, *portion.restricted)
             )

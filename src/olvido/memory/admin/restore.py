@@ -8,7 +8,7 @@ from pathlib import Path
 
 from olvido.errors import InputError, OlvidoError, StoreError
 from olvido.forget.place import Visit
-from olvido.memory.admin import replay
+from olvido.memory.admin import replay, revocations
 from olvido.memory.admin.backup import COPY, clear, read_manifest, require_empty
 from olvido.memory.engine import Engine
 from olvido.proof import fingerprints, log
@@ -18,10 +18,11 @@ from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
 from olvido.store.database import explained
 from olvido.store.files import names_in, own_folder, sync_folder, write_folder, write_private
-from olvido.store.folder import DATABASE, UNFINISHED
+from olvido.store.folder import UNFINISHED
 from olvido.store.opening import KEYRING, RESTORING, AnyStore, Location, locate, open_store
 from olvido.store.sealed import SealedStore
 from olvido.store.sqlite import SqliteStore
+from olvido.store.traces import DATABASE, has_database
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class Restored:
         last_time: When that one was made, in ISO 8601.
         receipts: One for each erasure that found something in the backup.
         journal: The folder where the new store records its own erasures.
+        tokens: The ids of the server tokens that it accepts.
     """
 
     erasures: int
@@ -41,6 +43,7 @@ class Restored:
     last_time: str | None
     receipts: tuple[Receipt, ...]
     journal: str
+    tokens: tuple[str, ...] = ()
 
 
 def restore_backup(
@@ -71,7 +74,7 @@ def restore_backup(
     target, folder = target.resolve(), Path(journal).expanduser().resolve()
     folder = folder.parent if folder.is_file() else folder
     original = Path(manifest.store)
-    is_copy = original.resolve() != target and (original / DATABASE).exists()
+    is_copy = original.resolve() != target and has_database(original)
     if (target / UNFINISHED).exists():
         _undo(target)
     require_empty(target)
@@ -125,6 +128,8 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     lines = replay.unseen(store, written)
     if isinstance(store, SealedStore):
         store.unreadable(remove=True)
+    if store.unnamed():
+        raise StoreError("The backup has a user whose id is damaged, whom later erasures would miss. Use another.")
     receipts = replay.replay(store, lines, progress)
     # Forgets that were under way when the backup was taken.
     receipts += Engine(store).jobs.resume(Visit(quick=True))
@@ -134,4 +139,5 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     onward.remember(superseding=onward.folder == journal.folder)
     later = [line.entry for line in replay.erasures(lines)]
     last = later[-1] if later else {}
-    return Restored(len(later), last.get("job"), last.get("time"), tuple(receipts), str(onward.folder))
+    tokens = revocations.token_ids(store)
+    return Restored(len(later), last.get("job"), last.get("time"), tuple(receipts), str(onward.folder), tokens)

@@ -1,7 +1,7 @@
 // Stored text only ever enters the page through `append`, as a text node.
 const $ = (id) => document.getElementById(id);
 const OUTCOMES = { erased: "Erased", partly_kept: "Partly kept", nothing_found: "Nothing found", no_such_user: "No such user", pending: "Pending" };
-const KEPT = { hold: "under legal hold", related: "related mention(s)", inferred_version: "possible other version(s)", review: "left for review" };
+const KEPT = { hold: "under legal hold", related: "related mention(s)", inferred_version: "possible other version(s)", damaged: "damaged row(s)", review: "left for review" };
 const PLACES = { records: "Clauses", caches: "KV caches", weights: "Adapters" };
 const EDGES = { supports: "supports", blends: "blended", saw: "saw" };
 const MAX_SHOWN = 500;
