@@ -123,3 +123,14 @@ def test_a_restore_restricts_it_again(opened, store, tmp_path, lifted):
     with opened() as memory:
         assert (current(memory), "lupus" in everything(memory)) == (["I keep bees.", "I sail."], not lifted)
         assert memory.verify().ok
+
+
+def test_a_damaged_restriction_serves_nothing(fast, store):
+    [said] = fast.add(SAID, user_id="ana")
+    fast.hold(said, user_id="ana")
+    forget(fast)
+    fast.engine.store.database.connection.execute("UPDATE records SET restriction = '[[' WHERE held")
+    fast.close()
+    assert [check.name for check in doctor(store, fix=True) if check.fixed][:1] == ["rows"]
+    with Memory(store, embedder=hashed) as memory:
+        assert (current(memory), SAID in everything(memory)) == ([], True)

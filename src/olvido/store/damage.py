@@ -15,7 +15,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import numpy as np
 
 from olvido.store.backend import Backend, Damaged
-from olvido.store.rows import Artifact, Change, ClauseRow, Edge, EdgeKind, RecordRow
+from olvido.store.rows import Artifact, Change, ClauseRow, Edge, EdgeKind, Fingerprint, RecordRow, Restriction
 
 Row = TypeVar("Row", RecordRow, ClauseRow, Edge)
 FAULTS = (Damaged, ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
@@ -25,7 +25,7 @@ LOST = "\N{REPLACEMENT CHARACTER}"
 _ADAPTER = {"line", "mode", "weights", "taints", "outcomes"}
 _NEEDED = {"adapter": _ADAPTER, "shard": _ADAPTER, "link": {"line", "sources"}, "state": {"thread"}}
 _RECORD_ID, _VECTOR = (itemgetter(ClauseRow._fields.index(field)) for field in ("record_id", "vector"))
-_ID, _METADATA = (itemgetter(RecordRow._fields.index(field)) for field in ("id", "metadata"))
+_ID, _METADATA, _RESTRICTION = (itemgetter(RecordRow._fields.index(f)) for f in ("id", "metadata", "restriction"))
 
 
 def named(ids: Collection[str], most: int = 20) -> str:
@@ -62,6 +62,12 @@ def unreadable(id: str) -> Artifact:
     return Artifact(id, "damaged", {})
 
 
+def _is_restricted_soundly(row: RecordRow) -> bool:
+    with suppress(*FAULTS):
+        return all(tuple(map(type, each)) == (str, list, list, bool, list) for each in row.restrictions)
+    return False
+
+
 def looks_sound(rows: Change, vector_size: int | None, *, whole: bool) -> bool:
     """For rows that decoded. Every load runs it, so it has no loop in Python."""
     sizes = set(map(len, map(_VECTOR, rows.clauses)))
@@ -69,6 +75,7 @@ def looks_sound(rows: Change, vector_size: int | None, *, whole: bool) -> bool:
     return (
         (sizes <= {vector_size} if vector_size else len(sizes) < 2)
         and list(map(type, metadata)) == [dict] * len(texts)
+        and all(map(_is_restricted_soundly, filter(_RESTRICTION, rows.records)))
         and (not whole or set(map(_ID, rows.records)).issuperset(map(_RECORD_ID, rows.clauses)))
     )
 
@@ -112,7 +119,8 @@ def read_rows(database: Backend, slots: tuple[int, int]) -> Change:
     found.records, found.clauses = list(rows("records", RecordRow)), list(rows("clauses", ClauseRow))
     # Of the kinds, this is the one under which a forget leaves the least behind.
     found.edges = [e if e.kind in get_args(EdgeKind) else e._replace(kind="blends") for e in rows("edges", Edge)]
-    found.fingerprints = [digest for (digest,) in raw("fingerprints", ["digest"]) if isinstance(digest, bytes)]
+    stored_fingerprints = map(Fingerprint._make, raw("fingerprints", Fingerprint._fields))
+    found.fingerprints = [row for row in stored_fingerprints if tuple(map(type, row)) == (bytes, int)]
     for stored in raw("artifacts", Artifact._fields):
         (id, kind, info), sound = zip(*(_value(value, (str,)) for value in stored), strict=True)
         row = unreadable(id)
@@ -139,6 +147,11 @@ def salvaged(rows: Change, vector_size: int | None) -> Change:
 
     def record(row: RecordRow) -> RecordRow:
         row = row._replace(redacted=True) if row.id in garbled else row
+        if not _is_restricted_soundly(row):
+            # Which of its clauses a forget matched is lost, so none is served.
+            whole = Restriction("", [clause.id for clause in rows.clauses if clause.record_id == row.id], [], True, [])
+            row = row._replace(restriction=json.dumps([whole]))
+            damaged.add(row.id)
         with suppress(*FAULTS):
             if not row.metadata or isinstance(json.loads(row.metadata), dict):
                 return row
