@@ -62,6 +62,20 @@ def memory(
 
 
 @app.command()
+def erasure(
+    preset: Annotated[str, typer.Option(help="development or held-out.")] = "development",
+    data: Annotated[
+        Path, typer.Option(help="A folder with erasure/PRESET or reading/erasure, and optionally gatemem.")
+    ] = Path("data"),
+    as_json: Json = False,
+) -> None:
+    """What forgetting by description finds and damages in whole conversations, beside the rules and plain cosine."""
+    from olvido.lab.bench.erasure.run import run
+
+    publish(partial(run, preset, data), as_json)
+
+
+@app.command()
 def guard(
     preset: Annotated[str, typer.Option(help="held-out or development.")] = "held-out",
     data: Annotated[Path | None, typer.Option(help="A folder of cases of your own. Default: Olvido's.")] = None,
