@@ -35,6 +35,7 @@ def erase(memory, said, about=None):
             "Your address is 14 Elm Road.",
         ),
         ("i drink way too much coffee", "coffee", "Coffee is grown in Brazil.", "Ana drinks too much coffee."),
+        ("I am allergic to vancorex.", "vancorex", "Few are allergic to vancorex.", "She is allergic to vancorex."),
         ("I have epilepsy.", None, "Your brother has epilepsy.", "The user has epilepsy."),
         (
             "my son has dyslexia",
