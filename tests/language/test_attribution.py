@@ -1,11 +1,14 @@
 """The judge withholds what is said about the person, and lets the same words pass in any other role."""
 
 import time
+from importlib import resources
 
 import pytest
 
+from olvido.language import judge
 from olvido.language.attribution import SELF, attributes, subjects
 from olvido.language.clauses import split
+from olvido.language.masking import windows
 from olvido.language.terms import terms
 
 INSULIN = ("I take insulin", "insulin")
@@ -41,6 +44,10 @@ def withheld(fact: tuple[str, str], text: str) -> bool:
         (("Я принимаю инсулин", "инсулин"), "Вы принимаете инсулин."),
         (PENICILLIN, "Mind your PENICILLIN allergy!"),
         (PENICILLIN, "Allergic to penicillin."),
+        (("I am allergic to vancorex", "vancorex"), "Patient allergic to vancorex."),
+        (("I am allergic to vancorex", "vancorex"), "allergic to vancorex"),
+        (("I am allergic to vancorex", "vancorex"), "allergies: vancorex"),
+        (("My name is Søren Ødegård", "Søren Ødegård"), '{"patient": "Søren Ødegård"}'),
         (LUPUS, "You have lupus."),
         (LUPUS, "It is lupus."),
         (LUPUS, "Lupus."),
@@ -116,3 +123,26 @@ def test_long_input_is_quick(unit: str) -> None:
     text, start = unit * 1000 + " insulin", time.process_time()
     attributes(text, {"insulin"}, "marta", subjects(text, "marta").__contains__)
     assert time.process_time() - start < 5
+
+
+def test_the_judge_never_sees_the_words_that_hit_or_the_user() -> None:
+    [window] = windows("Marta takes insulin", {"insulin"}, "marta", SELF.__eq__)
+    assert [token.word for token in window] == ["<start>", "<user>", "takes", "<hit>", "<end>"]
+
+
+@pytest.mark.parametrize("text", ["ﾞ insulin", "½ ™ insulin ǅ", "insulin " + "9" * 5000, '"#*{[ - $ insulin'])
+def test_odd_input_gets_an_answer(text: str) -> None:
+    assert attributes(text, {"insulin"}, "", subjects(text, "").__contains__) in (True, False)
+
+
+def test_old_fingerprints_that_do_not_know_the_subject_still_guard() -> None:
+    def anyone(token: str) -> bool:
+        return not token.startswith("<name")
+
+    assert attributes("You take insulin.", {"insulin"}, "marta", anyone)
+    assert attributes("Your son takes insulin.", {"insulin"}, "marta", anyone)
+    assert not attributes("Do not give insulin to someone who is unconscious.", {"insulin"}, "marta", anyone)
+
+
+def test_the_weights_are_small() -> None:
+    assert len((resources.files("olvido.language") / judge.WEIGHTS).read_bytes()) <= 500_000

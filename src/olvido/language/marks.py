@@ -56,4 +56,6 @@ def guarding(claim: str, about: str, subjects: Collection[str]) -> set[Mark]:
     if named and len(named) == len(by_rarity(about)):
         return marks(claim) | marks(about) | {tuple(sorted(named[:2]))}
     people = set(stems(list(subjects)))
-    return marks(claim) | {(term,) for term in list(ranked)[:RAREST] if ranked[term] < ALONE and term not in people}
+    rarest = [term for term in list(ranked)[:RAREST] if term not in people]
+    # A fact told in everyday words has no rare term, so its two rarest are held to a looser ceiling.
+    return marks(claim) | {(term,) for at, term in enumerate(rarest) if ranked[term] < (TELLING if at < 2 else ALONE)}
