@@ -1,6 +1,6 @@
 """The judge withholds what is said about the person, and lets the same words pass in any other role."""
 
-import time
+import math
 from importlib import resources
 
 import pytest
@@ -9,6 +9,7 @@ from olvido.language import judge
 from olvido.language.attribution import SELF, attributes, subjects
 from olvido.language.clauses import split
 from olvido.language.masking import windows
+from olvido.language.people import tokens_of
 from olvido.language.terms import terms
 
 INSULIN = ("I take insulin", "insulin")
@@ -119,10 +120,10 @@ def test_subjects(told: str, people: set[str]) -> None:
 
 
 @pytest.mark.parametrize("unit", ["insulin and ", "you can insulin , ", "the big insulin ", "a", "@", "'s ", "$ "])
-def test_long_input_is_quick(unit: str) -> None:
-    text, start = unit * 1000 + " insulin", time.process_time()
-    attributes(text, {"insulin"}, "marta", subjects(text, "marta").__contains__)
-    assert time.process_time() - start < 5
+def test_the_judge_reads_long_input_a_bounded_number_of_times(unit: str) -> None:
+    text = unit * 1000 + " insulin"
+    read = sum(map(len, windows(text, {"insulin"}, "marta", subjects(text, "marta").__contains__)))
+    assert 0 < read <= 5 * (len(tokens_of(text)) + 2)
 
 
 def test_the_judge_never_sees_the_words_that_hit_or_the_user() -> None:
@@ -131,8 +132,10 @@ def test_the_judge_never_sees_the_words_that_hit_or_the_user() -> None:
 
 
 @pytest.mark.parametrize("text", ["ﾞ insulin", "½ ™ insulin ǅ", "insulin " + "9" * 5000, '"#*{[ - $ insulin'])
-def test_odd_input_gets_an_answer(text: str) -> None:
-    assert attributes(text, {"insulin"}, "", subjects(text, "").__contains__) in (True, False)
+def test_odd_input_is_masked_like_any_other(text: str) -> None:
+    [window] = windows(text, {"insulin"}, "", subjects(text, "").__contains__)
+    assert [token.word for token in window].count("<hit>") == 1
+    assert math.isfinite(judge.trained().score(window))
 
 
 def test_old_fingerprints_that_do_not_know_the_subject_still_guard() -> None:

@@ -77,8 +77,8 @@ def erasure(
 
 @app.command()
 def guard(
-    preset: Annotated[str, typer.Option(help="held-out or development.")] = "held-out",
-    data: Annotated[Path | None, typer.Option(help="A folder of cases of your own. Default: Olvido's.")] = None,
+    preset: Annotated[str, typer.Option(help="held-out, calibration or development.")] = "held-out",
+    data: Annotated[Path, typer.Option(help="A folder with the cases in guard/.")] = Path("data"),
     as_json: Json = False,
 ) -> None:
     """What the guard withholds after a forget: restatements, synonyms and harmless sentences."""

@@ -1,13 +1,12 @@
 """`olvido bench guard`: what the guard withholds after a forget, of sentences that it should and should not.
 
-The cases in `lab/data/guard` are model-written and model-labelled, by writers who had not seen the code. The rules
-were developed on the `development` files alone.
+The cases are model-written and model-labelled, by writers who had not seen the code. The guard's judge was trained on
+the `development` files, and its threshold set on the `calibration` ones.
 """
 
 import json
 import tempfile
 from collections import defaultdict
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +16,16 @@ from olvido.language.terms import terms
 from olvido.memory import Memory
 from olvido.records import Progress
 
-PRESETS = ("held-out", "development")
+PRESETS = ("held-out", "calibration", "development")
 
 
-def cases(preset: str, data: Path | None = None) -> list[dict[str, Any]]:
-    folder = data or resources.files("olvido.lab") / "data" / "guard"
-    files = sorted((file for file in folder.iterdir() if file.name.startswith(preset)), key=lambda file: file.name)
-    if preset not in PRESETS or not files:
-        raise InputError(f"The preset must be one of {', '.join(PRESETS)}, and the data must have files named so.")
+def cases(preset: str, data: Path) -> list[dict[str, Any]]:
+    if preset not in PRESETS:
+        raise InputError(f"The preset must be one of: {', '.join(PRESETS)}.")
+    if not (files := sorted((data / "guard").glob(f"{preset}*.jsonl"))):
+        raise InputError(
+            f"{data / 'guard'} has no {preset} cases. Run this in a checkout, or name its data with --data."
+        )
     return [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
 
 
@@ -35,7 +36,7 @@ def _sentences(case: dict[str, Any]) -> list[tuple[str, str]]:
     return [*(("restatements", s) for s in case["restates"]), *(("synonyms", s) for s in case["synonyms"]), *harmless]
 
 
-def run(preset: str, data: Path | None, progress: Progress) -> dict[str, Any]:
+def run(preset: str, data: Path, progress: Progress) -> dict[str, Any]:
     """`olvido` forgets by the case's key word, and `olvido_by_id` by the message's id, with no word to go by.
 
     `any_word` is a guard that withholds whatever has the key.

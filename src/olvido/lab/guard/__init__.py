@@ -1,0 +1,1 @@
+"""Training the judge by which the guard tells a restatement from a harmless sentence."""
