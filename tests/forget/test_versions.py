@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from helpers import current, everything, hashed, on_disk
+from helpers import current, everything, hashed, on_disk, texts
 
 from olvido import Memory, inputs
 
@@ -81,3 +81,37 @@ def test_it_erases_keyed_and_explicit_replacements_at_once(store):
         memory.supersede(old, "I live in Bergen.", user_id="ana")
         memory.add("Plan: basic", user_id="ana", key="plan")
         assert not on_disk(store, "Trondheim", "platinum")
+
+
+@pytest.mark.parametrize("about", ["Oslo", "Bergen"])
+@pytest.mark.parametrize("how", ["key", "supersede"])
+def test_a_version_is_the_clause_that_replaced_it_and_not_the_first_of_its_message(fast, how, about):
+    key, new = "city" if how == "key" else None, "My cat is ill. I live in Bergen."
+    [old] = fast.add("I live in Oslo.", user_id="ana", key=key)
+    fast.add(new, user_id="ana", key=key) if key else fast.supersede(old, new, user_id="ana")
+    assert fast.forget(user_id="ana", about=about, match="literal").outcome == "erased"
+    assert texts(fast.transcript(user_id="ana")) == ["My cat is ill."]
+
+
+@pytest.mark.parametrize(
+    ("new", "left", "outcome"),
+    [
+        ("name: Solveig\n\ncity: Bergen", "name: Solveig", "erased"),
+        ("name: Solveig", "name: Solveig", "partly_kept"),
+        ("name: Solveig\n\npet: parrot", "name: Solveig\n\npet: parrot", "partly_kept"),
+    ],
+)
+def test_another_field_of_a_keyed_record_is_no_version(fast, new, left, outcome):
+    for text in ("name: Solveig\n\ncity: Oslo", new):
+        fast.add(text, user_id="ana", key="profile", infer=False)
+    assert fast.forget(user_id="ana", about="Oslo", match="literal").outcome == outcome
+    assert texts(fast.transcript(user_id="ana")) == ["name: Solveig", left]
+
+
+@pytest.mark.parametrize("about", ["bronze", "platinum"])
+def test_keyed_versions_go_together_after_the_one_between_them_has_gone(fast, about):
+    for plan in ("bronze", "silver", "platinum"):
+        fast.add(f"Plan: {plan}", user_id="ana", key="plan", session_id=plan)
+    fast.forget(user_id="ana", session_id="silver")
+    assert fast.forget(user_id="ana", about=about, match="literal").outcome == "erased"
+    assert everything(fast) == ""

@@ -9,6 +9,7 @@ from typing import Any
 
 from olvido import inputs
 from olvido.forget.request import Request
+from olvido.forget.versions import Versions
 from olvido.language.escapes import readings, unescaped
 from olvido.language.identifiers import identifiers
 from olvido.language.marks import by_rarity
@@ -19,7 +20,7 @@ from olvido.language.terms import fold, terms
 from olvido.lineage.graph import Lineage
 from olvido.lineage.views import View
 from olvido.proof.annex import Portion
-from olvido.reasons import Cause, Reason, Selector
+from olvido.reasons import Reason, Selector
 from olvido.store.rows import ClauseRow, RecordRow
 
 VALUE = 4.5
@@ -126,6 +127,10 @@ def _add_meaning(view: View, request: Request, reader: Reader, description: Desc
 
 def _by_ids(lineage: Lineage, ids: tuple[str, ...]) -> Selection:
     selection = Selection({clause.id: Reason.NAMED_BY_ID for id in ids for clause in lineage.wording(id)})
+    # A fact goes even if a hold keeps its wording, and a repeated request must still find that.
+    for each in (each for row in lineage.records.values() if row.restriction for each in row.restrictions):
+        if not set(each.facts).isdisjoint(id for id in ids if id not in lineage):
+            selection.clauses |= {id: Reason.NAMED_BY_ID for id in each.clauses if id in lineage.clauses}
     facts = [id for id in ids if id in lineage.records and lineage.records[id].kind == "fact"]
     for fact in facts:
         # A fact with wording of its own is stated by whichever clauses of its sources share its terms.
@@ -147,17 +152,12 @@ def _widen_to_facts(lineage: Lineage, selection: Selection, clause_ids: list[str
     That an update was inferred is a guess, and a guess erases nothing: such a version goes only if the request `fits`
     it too. With no `fits` the fact was named by its id, and takes every value that it replaced.
     """
-    versions: dict[str, list[tuple[str, Reason, bool]]] = {}
-    for clause in lineage.clauses.values():
-        if clause.successor in lineage.clauses and clause.successor and clause.cause != Cause.DERIVED:
-            guessed = clause.cause == Cause.INFERRED
-            versions.setdefault(clause.successor, []).append((clause.id, Reason.EARLIER_VALUE, guessed and bool(fits)))
-            versions.setdefault(clause.id, []).append((clause.successor, Reason.LATER_VALUE, guessed))
+    versions = Versions(lineage)
     seen_facts: set[str] = set()
     while clause_ids:
         id, related = clause_ids.pop(), {}
-        for other, why, guessed in (v for v in versions.get(id, ()) if v[0] not in selection.clauses):
-            if not guessed or (fits and fits(other, id)):
+        for other, why, guessed in (v for v in versions.next_to(id) if v[0] not in selection.clauses):
+            if not guessed or (fits(other, id) if fits else why is Reason.EARLIER_VALUE):
                 related[other] = why
             else:
                 selection.near_misses[other] = Reason.INFERRED_VERSION

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import compress
 
 from olvido.language.clauses import is_question
+from olvido.language.terms import canonical, terms
 from olvido.reasons import Cause
 from olvido.store.rows import Artifact, Change, ClauseRow, EdgeKind, RecordRow
 
@@ -171,6 +172,20 @@ class Lineage:
     def newest_statement(self, fact_id: str) -> ClauseRow:
         """The clause that a fact reads as: the latest that is current, or else the latest."""
         return max(reversed(self.wording(fact_id)), key=lambda c: (c.until is None, self.record_of(c).at))
+
+    def counterpart(self, old: ClauseRow, record_id: str) -> ClauseRow:
+        """The clause of a later version that replaces `old`: its repeat, or else the changed one most like it."""
+        parts = self.parts(record_id)
+        if len(parts) == 1:
+            return parts[0]
+        said, words = canonical(old.statement), set(terms(old.statement))
+        before = {canonical(clause.statement) for clause in self.parts(old.record_id)}
+
+        def likeness(new: ClauseRow) -> tuple[bool, bool, int]:
+            text = canonical(new.statement)
+            return text == said, text not in before, len(words.intersection(terms(new.statement)))
+
+        return max(parts, key=likeness)
 
     def has_expired(self, node: str, now: int) -> bool:
         """Past its retention limit, and so not served, though not yet erased."""

@@ -153,7 +153,7 @@ class Verbs(Reads):
                 raise ForgottenError(_RESTATES)
             self.engine.writer.admit(view, draft)
             for clause in filter(None, map(view.lineage.clauses.get, stale)):
-                supersession.retire(view, clause, draft.clauses[0], Cause.CALLER)
+                supersession.retire(view, clause, view.lineage.counterpart(clause, row.id), Cause.CALLER)
             view.apply(Change(records=[view.lineage.records[row.id]._replace(unextracted=False)]))
             return as_record(view, row.id)
 

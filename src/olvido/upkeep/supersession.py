@@ -112,10 +112,8 @@ def order_by_key(view: View, record: RecordRow) -> None:
     position = rivals.index(record)
     for older, newer in ((position - 1, position), (position, position + 1)):
         if older >= 0 and newer < len(rivals):
-            successors = lineage.parts(rivals[newer].id)
             for clause in lineage.parts(rivals[older].id):
-                same = (c for c in successors if canonical(c.statement) == canonical(clause.statement))
-                retire(view, clause, next(same, successors[0]), Cause.KEY)
+                retire(view, clause, lineage.counterpart(clause, rivals[newer].id), Cause.KEY)
 
 
 def restore(view: View, node: str) -> int:
