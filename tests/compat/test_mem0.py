@@ -109,3 +109,12 @@ def test_the_async_api_leaves_the_loop_free_and_forgets(store):
 
     assert asyncio.run(use()) == ["Noted.", "I keep bees."]
     assert not on_disk(store, "vancorex")
+
+
+@pytest.mark.parametrize("infer", [True, False])
+def test_a_hold_hides_what_was_forgotten_and_no_more(mem0, infer):
+    mem0.add("I keep bees. I have lupus.", metadata={"dx": "lupus", "n": 1}, infer=infer, **ANA)
+    mem0.olvido.hold(mem0.olvido.transcript(**ANA), **ANA)
+    mem0.olvido.forget(about="lupus", match="literal", **ANA)
+    for found in (mem0.get_all(filters=ANA), mem0.search("lupus", filters=ANA)):
+        assert [(item["memory"], item["metadata"]) for item in found["results"]] == [("I keep bees.", {"n": 1})]

@@ -123,3 +123,69 @@ def test_a_restore_restricts_it_again(opened, store, tmp_path, lifted):
     with opened() as memory:
         assert (current(memory), "lupus" in everything(memory)) == (["I keep bees.", "I sail."], not lifted)
         assert memory.verify().ok
+
+
+def test_lifting_one_of_two_holds_says_that_the_other_still_keeps_it(fast):
+    one, other = (fast.add(text, user_id="ana")[0] for text in ("I have lupus.", "Lupus tires me."))
+    fast.hold([one, other], user_id="ana")
+    forget(fast)
+    receipts = [receipt for record in (one, other) for receipt in fast.hold(record, user_id="ana", on=False)]
+    assert [(r.outcome, r.kept["hold"]) for r in receipts] == [("partly_kept", 1), ("erased", 0)]
+
+
+def test_forgets_are_finished_in_the_order_that_they_came(fast):
+    [said] = fast.add("I sail.", user_id="ana", session_id="s")
+    [tagged] = fast.add("I row.", user_id="ana", session_id="s", metadata={"dx": "lupus"})
+    fast.hold([said, tagged], user_id="ana")
+    firsts = [forget(fast), fast.forget(user_id="ana", session_id="s")]
+    lasts = fast.hold([said, tagged], user_id="ana", on=False)
+    assert [(r.follows, r.outcome) for r in lasts] == [(first.id, "erased") for first in firsts]
+
+
+def test_lifting_takes_nothing_that_was_said_since(fast):
+    [said] = fast.add("I take metformin for my diabetes.", user_id="ana")
+    fast.hold(said, user_id="ana")
+    forget(fast, "diabetes")
+    fast.add("What is metformin?", user_id="ana")
+    fast.add(reply("Metformin is a common drug."), user_id="ana")
+    fast.hold(said, user_id="ana", on=False)
+    assert texts(fast.transcript(user_id="ana")) == ["What is metformin?", "Metformin is a common drug."]
+
+
+def test_asking_again_by_a_facts_id_is_told_of_the_hold(fast):
+    [said] = fast.add("I have lupus.", user_id="ana")
+    [fact] = fast.recall("lupus", user_id="ana")
+    fast.hold(said, user_id="ana")
+    receipts = [fast.forget(user_id="ana", ids=[fact.id]) for _ in range(2)]
+    assert [(r.outcome, r.kept["hold"]) for r in receipts] == [("partly_kept", 1)] * 2
+
+
+def test_nobody_is_asked_to_redo_a_summary_from_a_restricted_source(fast):
+    [said] = fast.add("I have lupus.", user_id="ana")
+    fast.derive("Unwell.", sources=[said], user_id="ana")
+    fast.hold(said, user_id="ana")
+    assert forget(fast).redo == ()
+
+
+def test_the_other_facts_of_a_restricted_message_are_not_marked(fast):
+    fast.hold(fast.add(SAID, user_id="ana"), user_id="ana")
+    forget(fast)
+    assert [record.text for record in fast.export(user_id="ana") if record.restricted] == [SAID]
+
+
+def test_lifting_lets_the_erasing_policy_catch_up(store):
+    with Memory(store, embedder=hashed, superseded="erase") as memory:
+        memory.hold(old := memory.add("Plan: platinum", user_id="ana", key="plan"), user_id="ana")
+        memory.add("Plan: basic", user_id="ana", key="plan")
+        assert on_disk(store, "platinum")
+        assert [receipt.outcome for receipt in memory.hold(old, user_id="ana", on=False)] == ["erased"]
+        assert not on_disk(store, "platinum")
+
+
+def test_lifting_can_be_repeated_after_it_has_erased_a_record(fast):
+    records = [fast.add(text, user_id="ana")[0] for text in ("I have lupus.", "I sail.")]
+    fast.hold(records, user_id="ana")
+    forget(fast)
+    fast.hold(records[0], user_id="ana", on=False)
+    assert fast.hold(records, user_id="ana", on=False) == []
+    assert not fast.get(records[1].id).held

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from helpers import hashed, on_disk, reply, run
 
-from olvido import Finding, InputError, Memory, restore_backup
+from olvido import Finding, InputError, Memory, NoMatchError, restore_backup
 
 
 class Lines:
@@ -102,3 +102,11 @@ def test_a_restore_has_what_was_set_since_the_backup(fast, store, tmp_path):
     restore_backup(tmp_path / "backup", store, journal=journal)
     receipt = forget_elsewhere(store)
     assert (receipt.places["logs"].status, receipt.counts["fingerprints"]) == ("pending", 0)
+
+
+def test_a_plan_and_expect_match_count_what_only_the_application_has(fast):
+    fast.register(logs := Lines("logs", "bo"))
+    assert fast.forget(user_id="bo", everything=True, dry_run=True, expect_match=True).outcome == "erased"
+    assert (fast.forget(user_id="bo", everything=True, expect_match=True).outcome, logs.lines) == ("erased", [])
+    with pytest.raises(NoMatchError):
+        fast.forget(user_id="bo", everything=True, expect_match=True)

@@ -8,8 +8,10 @@ from typing import Any, Self
 
 from olvido import inputs
 from olvido.errors import InputError
+from olvido.forget.expiry import as_if_expired
 from olvido.memory import facade
 from olvido.memory.asynchronous import Threaded, threaded
+from olvido.recall.present import as_record
 from olvido.records import Record
 
 # In metadata: that a message is one memory, and the id of the memory that it is an update of.
@@ -86,9 +88,9 @@ class Memory:
 
     def _memories(self, user_id: str) -> list[Record]:
         """Superseded ones too."""
-        now = inputs.moment(inputs.now())
-        records = (r for r in self.olvido.export(user_id=user_id) if r.held or not r.expires_at or r.expires_at > now)
-        records = (record for record in records if not record.restricted)
+        with self.olvido.engine.reading(inputs.user(user_id)) as stored:
+            view, now = as_if_expired(stored), inputs.now()
+            records = [as_record(view, id) for id in view.lineage.records if not view.lineage.has_expired(id, now)]
         return [record for record in records if record.kind == "fact" or _WHOLE in record.metadata]
 
     def _users(self, conditions: Mapping[str, list[Any]]) -> list[str]:

@@ -33,6 +33,10 @@ from olvido.store.rows import Change, Job
 MAX_REDO_IDS = 1000
 Lease: TypeAlias = Callable[[], str]
 """Takes the lease that a batch of jobs shares, the first time, and gives its id."""
+_NO_MATCH = {
+    Outcome.NOTHING_FOUND: "Nothing was found, so nothing was erased. Try a dry run with other words.",
+    Outcome.NO_SUCH_USER: "There is no such user, so nothing was erased. A dry run names any with a similar id.",
+}
 
 
 class _Part(NamedTuple):
@@ -59,8 +63,12 @@ class Forgetter:
         (request, description), places = self._understood(request), self.jobs.places.all(Visit())
         with self.views.store.reading():
             parts = self._parts(self._view, request, description, places, "")
-            outcome, kept = self._outcome(request, parts, expect_match)
+            outcome, kept = self._outcome(request, parts)
         erasure, losses = _erasure("", parts, places, scan=False), [part.loss for part in parts]
+        if outcome in _NO_MATCH and _found_elsewhere(parts, places):
+            outcome = Outcome.ERASED
+        if expect_match and outcome in _NO_MATCH:
+            raise NoMatchError(_NO_MATCH[outcome])
         absent = tuple(self.jobs.places.absent())
         return Plan(
             request,
@@ -83,15 +91,10 @@ class Forgetter:
             else tuple(close_ids(user_id, self.views.store.user_ids()))
         )
 
-    def _outcome(self, request: Request, parts: Sequence[_Part], expect_match: bool) -> tuple[Outcome, dict[str, int]]:
+    def _outcome(self, request: Request, parts: Sequence[_Part]) -> tuple[Outcome, dict[str, int]]:
         kept = {why.value: sum(part.loss.kept[why] for part in parts) for why in Kept}
         known = request.user_id is None or parts[0].view.lineage.has_any
-        outcome = outcome_of(sum(part.loss.matched for part in parts), kept, known=known)
-        if expect_match and outcome is Outcome.NOTHING_FOUND:
-            raise NoMatchError("Nothing was found, so nothing was erased. Try a dry run with other words.")
-        if expect_match and outcome is Outcome.NO_SUCH_USER:
-            raise NoMatchError("There is no such user, so nothing was erased. A dry run names any with a similar id.")
-        return outcome, kept
+        return outcome_of(sum(part.loss.matched for part in parts), kept, known=known), kept
 
     def forget(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
         """Each is blocked in a transaction of its own. They share the later steps, which go by the first order."""
@@ -137,7 +140,9 @@ class Forgetter:
                 raise PlanChangedError(
                     "Memory has changed since that plan was made. Nothing was erased: do a new dry run."
                 )
-            outcome, kept = self._outcome(request, parts, order.expect_match)
+            outcome, kept = self._outcome(request, parts)
+            if order.expect_match and outcome in _NO_MATCH and not _found_elsewhere(parts, places):
+                raise NoMatchError(_NO_MATCH[outcome])
             parts = [part for part in parts if part.matters]
             for commit in (commit for part in parts for commit in part.loss.commits):
                 commit()
@@ -262,6 +267,12 @@ def _erasure(job_id: str, parts: Sequence[_Part], places: Sequence[WholePlace], 
         redacted=tuple(id for loss in losses for id in loss.redacted),
         counts={name: sum(loss.counts[name] for loss in losses) for place in places for name in place.counted},
     )
+
+
+def _found_elsewhere(parts: Sequence[_Part], places: Sequence[WholePlace]) -> bool:
+    """An application's place may have something of a user's although the store has nothing."""
+    erasure = _erasure("", parts, places, scan=False)
+    return any(place.preview(erasure) for place in places if place.lasting and not place.built_in)
 
 
 def _portion(part: _Part) -> Portion:

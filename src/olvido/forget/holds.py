@@ -40,9 +40,10 @@ def change_hold(forgetter: Forgetter, user_id: str, record_ids: Sequence[str], o
         {r.job_id: r for r in log.receipts(forgetter.views.store, user_id) if r.job_id in clauses} if clauses else {}
     )
     blocked = []
-    for job, ids in clauses.items():
+    # In the order that they were asked for, or a later one could leave an earlier one nothing to report.
+    for job in dict.fromkeys([*firsts, *clauses]):
         first = firsts.get(job)
         order = Order(reference=first.entry["reference"], follows=first.id) if first else Order()
-        request = Request(user_id, Selector.HOLD_LIFTED, tuple(ids), metadata=metadata[job])
+        request = Request(user_id, Selector.HOLD_LIFTED, tuple(clauses[job]), metadata=metadata[job], finishes=job)
         blocked += forgetter.block(request, None, order, lease)
     return blocked

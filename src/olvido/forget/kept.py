@@ -42,7 +42,9 @@ def count_kept(reach: Reach, loss: Loss) -> None:
     )
     entries = list(_entries(reach, wanted))
     loss.near_misses += [*as_matches(view.whole(), reasons), *entries]
-    loss.kept[Kept.HOLD] += len(reach.held | set(selection.restricted.values()))
+    job, originals = reach.request.finishes, view.lineage.originals.values()
+    still_held = (row.id for row in originals if job and any(each.job == job for each in row.restrictions))
+    loss.kept[Kept.HOLD] += len({*reach.held, *selection.restricted.values(), *still_held})
     loss.kept[Kept.INFERRED_VERSION] += len(guessed)
     loss.kept[Kept.RELATED] += len(set(related) - guessed) + len(entries)
 

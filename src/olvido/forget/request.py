@@ -93,6 +93,7 @@ class Request:
     strict: bool = False
     confirmed: tuple[str, ...] | None = None  # what an LLM added to the matches, kept so that a plan repeats
     metadata: Mapping[str, set[str]] | None = None  # by record, the keys that go with a lifted hold
+    finishes: str | None = None  # the job that the lifted hold had stopped
     replay: Mapping[str, Portion] | None = None  # by user, what it took when the journal recorded it
 
 

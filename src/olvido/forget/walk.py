@@ -68,6 +68,9 @@ class _Walk:
         # When a whole session or user goes, what the model said is erased but is no secret of theirs.
         if self.reach.request.selector not in (Selector.ABOUT, Selector.IDS):
             claims = [c for c in claims if self.lineage.record_of(c).role in (None, "user")]
+        # What restated it went with the forget that the hold stopped. What was said since is no part of that.
+        if self.reach.request.selector is Selector.HOLD_LIFTED:
+            claims = []
         # A summary or a reply that matched also has words of other, surviving claims.
         claims = [c for c in claims if self.lineage.is_told(c)] or claims
         texts = [clause.statement for clause in claims]

@@ -129,7 +129,7 @@ class Engine:
             self._erase_superseded(user_id)
         self.places.caches.cut_all(user_id)
 
-    def _erase_superseded(self, user_id: str) -> None:
+    def _erase_superseded(self, user_id: str) -> list[Receipt]:
         """What a key or the caller replaced goes now. What a reader only inferred is given time to be undone."""
         now = inputs.now()
         with self.views.writing() as view_of:
@@ -139,8 +139,8 @@ class Engine:
             times = [(c, c.until) for c in sure] + [(c, c.due) for c in (*guessed, *waiting)]
             record_of = view_of(user_id).lineage.record_of
             going = any(at is not None and at <= now and not record_of(clause).held for clause, at in times)
-        if going:
-            self.forgetter.forget([(Request(user_id, Selector.SUPERSEDED), Order(scan=False, quick=True))])
+        asked = Request(user_id, Selector.SUPERSEDED), Order(scan=False, quick=True)
+        return self.forgetter.forget([asked]) if going else []
 
     def forget(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
         """Carry out the requests, and then make again the summaries that they erased."""
@@ -190,7 +190,9 @@ class Engine:
                 with self.reading(user_id) as view:
                     restricted = holds.restricted_records(view.lineage)
                     records = {record for id in ids for record in restricted.get(id, ())}
-                    nodes = self.writer.resolve(view, [id for id in ids if id in view.lineage or id not in restricted])
+                    # Lifting may erase a record, and the call must still be repeatable.
+                    absent = restricted.keys() | (set() if on else self.store.blocked(ids))
+                    nodes = self.writer.resolve(view, [id for id in ids if id in view.lineage or id not in absent])
                     records |= {clause.record_id for node in nodes for clause in view.lineage.wording(node)}
                 fields = {"users": [self.store.keys.user_tag(user_id)], "records": sorted(records)}
                 log.append(self.store, "hold" if on else "release", fields)
@@ -198,6 +200,8 @@ class Engine:
 
         receipts = self.forgetter.carry_out([transaction], Order(progress=self.progress))
         self.jobs.write_journal()
+        if not on and self._superseded == "erase":
+            receipts += self._erase_superseded(user_id)
         return receipts
 
     def drop_fingerprints(self, user_id: str, *, runs: bool) -> int:

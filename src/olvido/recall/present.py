@@ -80,7 +80,7 @@ def as_record(view: View, node: str) -> Record:
 def _alone(view: View, clause: ClauseRow) -> Record:
     placed = Clause(clause.id, clause.statement, 0, len(clause.statement), _moment(clause.until))
     record = _record(view, view.lineage.record_of(clause), clause.statement, (placed,))
-    return replace(record, id=clause.id, sources=(clause.record_id,))
+    return replace(record, id=clause.id, sources=(clause.record_id,), restricted=record.clauses[0].restricted)
 
 
 def as_hit(view: View, clause: ClauseRow, score: float | None = None) -> Record:

@@ -68,7 +68,7 @@ class RecordsPlace(WholePlace):
         _lose_metadata(reach, loss)
         _restrict(reach, loss)
         count_kept(reach, loss)
-        loss.redo += _redo(reach, loss.ids)
+        loss.redo += _redo(reach)
         episodes = sum(lineage.records[id].kind == "episode" for id in erased)
         loss.counts.update(
             clauses=len(clauses),
@@ -178,9 +178,9 @@ def _restrict(reach: Reach, loss: Loss) -> None:
     loss.digest += loss.restricted
 
 
-def _redo(reach: Reach, gone: set[str]) -> list[str]:
-    """The caller's derived records that go although they have a source left to be made from."""
-    lineage = reach.view.lineage
+def _redo(reach: Reach) -> list[str]:
+    """The caller's derived records that go although they have an unrestricted source left to be made from."""
+    lineage, gone = reach.view.lineage, reach.records | reach.clauses.keys()
     return sorted(
         row.id
         for row in map(lineage.records.__getitem__, reach.records - reach.held)
