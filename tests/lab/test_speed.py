@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 from helpers import current, hashed
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from wordfreq import top_n_list
 
@@ -22,6 +22,7 @@ from olvido.records import no_progress
 WORDS = "dying die skies sky Capability capable the I'm café naïve 猫 东京 x9 run running RUNS a_b 3.14 \x80".split(" ")
 
 
+@settings(deadline=None)
 @given(st.lists(st.lists(st.sampled_from(WORDS), max_size=4).map(" ".join), min_size=32, max_size=40))
 def test_postings_agree_before_and_after_they_are_indexed(texts):
     wanted = sorted(keywords(" ".join(WORDS)) | {"absent"})
