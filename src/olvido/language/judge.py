@@ -1,6 +1,6 @@
 """A few small bidirectional LSTMs that score a masked clause, run in numpy.
 
-`python -m olvido.lab.train_guard` makes their weights.
+`python -m olvido.lab.guard.train` makes their weights.
 """
 
 from collections.abc import Mapping, Sequence
