@@ -23,7 +23,7 @@ from olvido.language.attribution import is_settled
 from olvido.language.masking import Token, windows
 
 NETWORKS = 4
-HARMLESS_WITHHELD = 0.015
+HARMLESS_WITHHELD = 0.01
 """Of the calibration sentences. The aim is under 2% for a new writer, and this leaves some room."""
 FEWEST = 6
 """A word that the cases have less often is known only by its traits."""
@@ -99,7 +99,7 @@ def calibrated(networks: list[Arrays], vocabulary: list[str], written: list[Sent
     """Set the threshold, and print what others would give."""
     scores = scores_of(written, together(networks, vocabulary))
     restates = np.array([sentence.kind == RESTATES for sentence in written])
-    shares = sorted({0.01, HARMLESS_WITHHELD, 0.02, 0.03})
+    shares = sorted({0.005, HARMLESS_WITHHELD, 0.02, 0.03})
     cuts = {share: float(np.quantile(scores[~restates, 0], 1 - share, method="higher")) for share in shares}
     print("Threshold, and restatements / harmless sentences withheld")
     for cut in cuts.values():
