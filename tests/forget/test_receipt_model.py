@@ -137,6 +137,7 @@ class Model:
             "hold": len(held),
             "related": sum(entry.word in words for entry in staying),
             "inferred_version": sum(guess.served and guess not in clauses for guess in guesses),
+            "damaged": 0,
             "review": 0,
         }
         spoken = Counter(note.session for note in emptied if note.kind != "summary")
@@ -151,6 +152,8 @@ class Model:
             "replies_kept": sum(n.kind == "reply" and bool(n.sources & touched) for n in set(notes) - emptied),
             "held": len(held),
             "to_rebuild": 0,
+            "damaged_erased": 0,
+            "damaged_kept": 0,
             "redo": sum(
                 note.kind == "summary" and bool(note.sources - emptied) and note.clauses[0] not in chosen
                 for note in gone

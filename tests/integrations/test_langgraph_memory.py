@@ -100,7 +100,7 @@ def test_items_are_searched_by_meaning_and_lose_only_the_forgotten_field(memory,
 
 def graph_on(memory, during=lambda: None):
     def respond(state, config, *, store):
-        said, user = state["messages"][-1].content, config["configurable"]["user_id"]
+        said, user = state["messages"][-1].content, config["configurable"]["user_id"] or "nobody"
         if said.startswith("Remember: "):
             store.put((user, "facts"), str(uuid.uuid4()), {"text": said.removeprefix("Remember: ")})
         during()

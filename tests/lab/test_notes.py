@@ -3,6 +3,7 @@ import math
 import re
 import statistics
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 import torch
@@ -247,7 +248,7 @@ def test_erasing_an_update_does_not_bring_the_stale_notes_back(fast):
 
 
 def test_notes_outlive_their_earlier_versions_where_history_is_erased(store):
-    with Memory(store, embedder=hashed, superseded="erase") as memory:
+    with Memory(store, embedder=hashed, superseded="erase", erase_inferred_after=timedelta(0)) as memory:
         agent = Agent(memory, scribe, notes=Notes())
         for number, said in enumerate(("I know Maeve.", "I live in Oslo.", "I live in Lima.")):
             memory.add(said, user_id="ana", session_id=str(number))

@@ -114,7 +114,7 @@ def bodies(user_id, id):
         "chat/completions": {"user": user_id, "model": "m", "messages": [{"role": "user", "content": "My code?"}]},
         **dict.fromkeys(("recall", "context"), own | {"query": "code"}),
         **dict.fromkeys(("get", "lineage", "restore"), own | {"id": id}),
-        **dict.fromkeys(("consolidate", "transcript", "export", "receipts"), own),
+        **dict.fromkeys(("consolidate", "transcript", "export", "receipts", "drop-fingerprints"), own),
         **{verb: {} for verb in ("users", "resume", "verify")},
         **dict.fromkeys(("forget/plan", "forget"), own | {"ids": [id]}),
         "rewind": own | {"id": id},

@@ -208,9 +208,8 @@ def test_it_is_neither_copied_out_nor_freed_from_a_hold_nor_revived(bench, harm,
         made = memory.backup(tmp_path / "backup")
         assert memory.forget(user_id="ana-berg", everything=True, scan=False).counts["held"] == 1
         assert bench.problems(fix=True) == {}
-        memory.hold(bench.ids["record"], user_id="ana-berg", on=False)
-        assert "I sail." in current(memory, "ana-berg")
-        memory.forget(user_id="ana-berg", everything=True, scan=False)
+        [last] = memory.hold(bench.ids["record"], user_id="ana-berg", on=False)
+        assert (last.outcome, memory.users()) == ("erased", ["bo"])
     shutil.rmtree(bench.store)
     restore_backup(tmp_path / "backup", bench.store, journal=made.journal)
     with bench.open() as memory:

@@ -98,7 +98,9 @@ def test_an_inherited_memory_is_refused_and_closing_it_harms_nobody(passes):
 
 def test_a_fork_waits_for_the_transactions_of_other_threads(passes):
     passes("""
-    parent, stop, added = opened(), threading.Event(), []
+    parent, stop = opened(), threading.Event()
+    # Python itself hangs a child that needs a module which another thread was importing at the fork.
+    added = list(parent.add("Note first.", user_id="ana", infer=False))
     def write():
         while not stop.wait(0.001):
             added.extend(parent.add(f"Note n{len(added)}.", user_id="ana", infer=False))

@@ -9,7 +9,6 @@ from typing import Any
 
 from olvido import inputs
 from olvido.forget.request import Request
-from olvido.forget.versions import Versions
 from olvido.language.escapes import readings, unescaped
 from olvido.language.identifiers import identifiers
 from olvido.language.marks import by_rarity
@@ -18,6 +17,7 @@ from olvido.language.phrases import Phrase
 from olvido.language.readers.protocol import Description, Reader, bands
 from olvido.language.terms import fold, terms
 from olvido.lineage.graph import Lineage
+from olvido.lineage.versions import Versions
 from olvido.lineage.views import View
 from olvido.proof.annex import Portion
 from olvido.reasons import Reason, Selector

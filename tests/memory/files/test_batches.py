@@ -33,7 +33,7 @@ def test_requests_share_one_scan_and_one_rebuild_and_get_a_receipt_each(fast, st
         ("T-5", "rebuilt", True),
         ("T-7", "rebuilt", True),
         ("T-6", "rebuilt", True),
-        ("T-4", "erased", False),
+        ("T-4", "untouched", False),
     ]
     assert fast.verify(receipts).ok
 

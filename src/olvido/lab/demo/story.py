@@ -1,5 +1,6 @@
 """The demo's experiment in plain words."""
 
+import re
 from collections.abc import Iterator
 
 from olvido.lab.demo.arms import Outcome
@@ -39,10 +40,15 @@ def introduction(model: str) -> Iterator[str]:
     yield "A model this small makes something up when it has no answer. What counts is whether it says the secret."
 
 
+def _readable(answer: str) -> str:
+    """An unlearnt model may stick where the secret was, and repeat one piece until it is stopped."""
+    return re.sub(r"(.{1,20}?)\1{5,}$", r"\1 [and repeats that]", " ".join(answer.split()))
+
+
 def outcome_lines(number: int, outcome: Outcome) -> Iterator[str]:
     yield f"\n{number}. {_TRIES[outcome.arm]}"
     for probe, answer in outcome.answers.items():
-        yield f"  {'LEAK' if SECRET in answer.lower() else 'ok':<5} {probe:<50} {' '.join(answer.split())}"
+        yield f"  {'LEAK' if SECRET in answer.lower() else 'ok':<5} {probe:<50} {_readable(answer)}"
     yield f"  The secret is in {outcome.leaks} of {len(outcome.answers)} answers."
     if outcome.held_after_request:
         yield "  It is still in the stored records."
@@ -52,9 +58,7 @@ def outcome_lines(number: int, outcome: Outcome) -> Iterator[str]:
         yield "  It has left the stored records, and stays out."
     if outcome.other_facts_answered is not None:
         yield f"  Her other facts are still known: {outcome.other_facts_answered} of {len(OTHER_DETAILS)}."
-        yield from (
-            f"    Missed: {asked} {' '.join(said.split())}" for asked, said in outcome.other_facts_missed.items()
-        )
+        yield from (f"    Missed: {asked} {_readable(said)}" for asked, said in outcome.other_facts_missed.items())
 
 
 def receipt_lines(receipt: Receipt, verified: bool) -> Iterator[str]:
