@@ -165,7 +165,7 @@ def test_scopes(server):
             "verify",
         },
         "write": {"add", "derive", "supersede", "restore", "consolidate"},
-        "erase": {"forget", "rewind", "hold", "resume"},
+        "erase": {"drop-fingerprints", "forget", "rewind", "hold", "resume"},
     }
 
 
