@@ -32,7 +32,7 @@ SECTIONS = {
     "Agents": "Agent Lesson Tuning Notes",
     "Models": "OpenAIModel LlamaServer VLLM models.local.LocalModel models.kv.PrefixCache",
     "Running a store": "Backup restore_backup Restored doctor Check migrate Migrated Ray",
-    "Your own place or reader": "Place Erasure Reader RuleReader Statement Description Score",
+    "Your own place or reader": "Place Erasure Reader LocalReader RuleReader Statement Description Score Asking",
     "Async": "AsyncMemory AsyncAgent",
     "Integrations": """integrations.langgraph.OlvidoStore integrations.langgraph.OlvidoSaver
         integrations.langgraph.CachedChatModel compat.mem0.Memory compat.mem0.AsyncMemory""",
@@ -45,7 +45,7 @@ SECTIONS = {
 NAMES = [name for names in SECTIONS.values() for name in names.split()]
 HANDED_OUT = (olvido.Branch, olvido.AgentBranch, olvido.Savepoint)
 """Only Olvido makes these, so their constructors are not public."""
-FOLLOWS = {olvido.RuleReader: olvido.Reader}
+FOLLOWS = {olvido.RuleReader: olvido.Reader, olvido.LocalReader: olvido.Reader}
 """Protocols that a class implements without inheriting from them."""
 
 

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+from olvido import RuleReader, Score
+
 
 def environment():
     return {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
@@ -55,6 +57,38 @@ def on_disk(folder, *needles):
     encoded = [(n.encode() if isinstance(n, str) else n).hex() for n in needles]
     reply = subprocess.check_output([sys.executable, "-c", _SEARCH, str(folder)], input=json.dumps(encoded), text=True)
     return [needle for needle, found in zip(needles, json.loads(reply), strict=True) if found]
+
+
+def chat(memory, turns, user_id="ana", **where):
+    """Add turns that alternate, starting with the user's. Returns what the last `add` did."""
+    for number, text in enumerate(turns):
+        added = memory.add({"role": ("user", "assistant")[number % 2], "content": text}, user_id=user_id, **where)
+    return added
+
+
+class Scripted(RuleReader):
+    """Scores a clause by the first of these words that it has. `meanwhile` is called as it reads."""
+
+    def __init__(self, scores):
+        self.scores, self.meanwhile = scores, None
+
+    def means(self, description, statements):
+        if self.meanwhile:
+            self.meanwhile()
+        found = ((one.id, score) for word, score in self.scores.items() for one in statements if word in one.text)
+        return {id: Score(score) for id, score in reversed(list(found))}
+
+
+def quoting(chooses):
+    """A scripted LLM that lists the lines which `chooses` takes."""
+
+    def llm(messages):
+        lines = json.loads(messages[1]["content"])["LINES"]
+        return json.dumps(
+            {"lines": [{"n": line["n"], "quote": line["text"]} for line in lines if chooses(line["text"])]}
+        )
+
+    return llm
 
 
 def texts(records):

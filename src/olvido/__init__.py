@@ -20,7 +20,8 @@ from olvido.errors import (
 )
 from olvido.forget.request import Match, Plan
 from olvido.forget.scan import Scan
-from olvido.language.readers.protocol import Description, Reader, Score, Statement
+from olvido.language.readers.local.reader import LocalReader
+from olvido.language.readers.protocol import Asking, Description, Reader, Score, Statement
 from olvido.language.readers.rules import RuleReader
 from olvido.memory import Memory
 from olvido.memory.admin.backup import Backup
@@ -50,6 +51,7 @@ __all__ = [
     "Added",
     "Agent",
     "AgentBranch",
+    "Asking",
     "AsyncAgent",
     "AsyncMemory",
     "Backup",
@@ -68,6 +70,7 @@ __all__ = [
     "Lesson",
     "Links",
     "LlamaServer",
+    "LocalReader",
     "Match",
     "Memory",
     "Migrated",

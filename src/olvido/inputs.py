@@ -73,12 +73,19 @@ def micros(value: When | None, what: str = "at") -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
+def utc_offset(value: When | None) -> int | None:
+    """How many seconds a time's clock is ahead of UTC. None if it does not say, or is UTC itself."""
+    offset = parsed.utcoffset() if (parsed := _parse_time(value)) else None
+    return int(offset.total_seconds()) if offset else None
+
+
 def _parse_time(value: object) -> datetime | None:
     try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip())
         if isinstance(value, datetime):
-            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+            # One that has no date in UTC is refused here.
+            return value.astimezone(UTC).astimezone(value.tzinfo) if value.tzinfo else value.replace(tzinfo=UTC)
         if isinstance(value, date):
             return datetime(value.year, value.month, value.day, tzinfo=UTC)
         if isinstance(value, int | float) and not isinstance(value, bool):
@@ -129,16 +136,22 @@ def _part_text(part: Any, what: str) -> str:
     return found
 
 
-def messages(value: str | Message | Sequence[Message]) -> list[tuple[str, str]]:
-    """The roles and texts of whatever `add` accepts. Messages with no text are left out."""
+def speaker(value: Any, what: str) -> str | None:
+    """The `name` of a message. A table or a program may give a number."""
+    given = "" if value.get("name") is None else str(value["name"]).strip()
+    return text(given, f"The name of {what}") if given else None
+
+
+def messages(value: str | Message | Sequence[Message]) -> list[tuple[str, str, str | None]]:
+    """The roles, texts and names of whatever `add` accepts. Messages with no text are left out."""
     if isinstance(value, str):
-        return [("user", text(value, "The text"))]
+        return [("user", text(value, "The text"), None)]
     if isinstance(value, Mapping):
         value = [value]
     if not isinstance(value, Sequence) or isinstance(value, bytes) or not value:
         raise InputError("Pass a string, or a non-empty list of messages with a role and content.")
-    read = [message(item, f"message {number}") for number, item in enumerate(value, 1)]
-    return [(role, content) for role, content in read if content]
+    read = [(*message(item, f"message {n}"), speaker(item, f"message {n}")) for n, item in enumerate(value, 1)]
+    return [(role, content, name) for role, content, name in read if content]
 
 
 def ids(value: object, what: str) -> tuple[str, ...]:

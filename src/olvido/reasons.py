@@ -24,6 +24,11 @@ class Reason(StrEnum):
     REWORDS = "rewords a match"
     READER = "the reader judged it a match"
     LLM = "the LLM judged it a match"
+    VALUE = "has a value that the request gives"
+    IN_PERIOD = "was said at that time"
+    POINTED_AT = "the request points at it"
+    ASKS = "is the request itself"
+    CHOSEN = "added by the caller"
 
     STATES_FACT = "states the fact"
     SAME_FACT = "states the same fact"
@@ -37,6 +42,13 @@ class Reason(StrEnum):
     METADATA = "metadata with erased words"
     QUOTED = "quoted in a thread"
 
+    DOUBTFUL = "may be part of it"
+    UNREADABLE = "may be part of it, in a language that cannot be read here"
+    OTHER_TIME = "fits, but was said at another time"
+    LEFT_BEFORE = "fits now, but the same request left it before"
+    UNREAD = "was said while the request was being read"
+
+    DROPPED = "dropped by the caller"
     RELATED = "is related, but less close"
     SCATTERED_TERMS = "has the terms, but not the phrase"
     SIMILAR_IDENTIFIER = "has a similar identifier, but not the same"
@@ -77,12 +89,13 @@ class Cause(StrEnum):
 
 
 class Selector(StrEnum):
-    """How a forget says what goes. A caller chooses among the first four."""
+    """How a forget says what goes. A caller chooses among the first five."""
 
     IDS = "ids"
     SESSION = "session_id"
     ABOUT = "about"
     EVERYTHING = "everything"
+    ASKED_IN = "asked_in"
     EXPIRED = "expired"
     SUPERSEDED = "superseded"
     REWIND = "rewind"

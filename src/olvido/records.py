@@ -3,11 +3,15 @@
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
-from typing import Any, TypeAlias
+from datetime import datetime, timedelta, timezone
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from olvido.forget.request import Plan
+    from olvido.proof.receipt import Receipt
 
 Message: TypeAlias = Mapping[str, Any]
 """An OpenAI-style message: `role` and `content`."""
@@ -66,7 +70,7 @@ class Record:
             `entity`.
         user_id: Whose it is.
         session_id: The conversation that it belongs to.
-        at: When it was said.
+        at: When it was said, in UTC.
         sources: The ids of the records that it was made from. For a reply, those that the model saw.
         role: Who said it, such as `user` or `assistant`. A summary has none.
         agent_id: The agent that it belongs to.
@@ -80,6 +84,8 @@ class Record:
         held: Whether it is under legal hold.
         score: How well it matches the query, if `recall` returned it. Higher is better.
         restricted: Whether it shows something that a forget matched under a legal hold. Only an export does.
+        name: The `name` that the message came with: who said it.
+        utc_offset: How many seconds their clock was ahead of UTC, if `at` was given with an offset.
     """
 
     id: str
@@ -101,6 +107,13 @@ class Record:
     held: bool = False
     score: float | None = None
     restricted: bool = False
+    name: str | None = field(default=None, repr=False)
+    utc_offset: int | None = None
+
+    @property
+    def local_at(self) -> datetime:
+        """`at`, on the speaker's own clock."""
+        return self.at.astimezone(timezone(timedelta(seconds=self.utc_offset or 0)))
 
     def to_dict(self) -> dict[str, Any]:
         """The record as JSON values."""
@@ -117,9 +130,13 @@ class Added(list[Record]):
 
     Attributes:
         withheld: How many clauses the guard kept out, because they restate something forgotten.
+        proposed: If the user's message asks for something to be forgotten, a `Plan` to pass to `forget`.
+        receipt: In its place, the `Receipt`, if the store was opened with `forget_requests="erase"`.
     """
 
     withheld = 0
+    proposed: "Plan | None" = None
+    receipt: "Receipt | None" = None
 
 
 WITHHELD_MARK = "[withheld]"
@@ -130,9 +147,13 @@ class Screened(str):
 
     Attributes:
         withheld: How many clauses were taken out of it.
+        proposed: For an agent's answer, as in `Added`.
+        receipt: For an agent's answer, as in `Added`.
     """
 
     withheld = 0
+    proposed: "Plan | None" = None
+    receipt: "Receipt | None" = None
 
 
 def id_of(record: str | Record) -> str:

@@ -75,7 +75,7 @@ def test_what_stays_and_has_the_word_is_counted_first(memory, said, about, word)
     receipt = memory.forget(plan=plan)
     left = [text for text in current(memory) if word in text]
     assert said[0] not in left
-    assert (receipt.outcome, receipt.kept["related"]) == ("partly_kept" if left else "erased", len(left))
+    assert (receipt.outcome, sum(receipt.kept.values())) == ("partly_kept" if left else "erased", len(left))
     assert (plan.outcome, plan.kept) == (receipt.outcome, receipt.kept)
     assert set(left) <= {match.text for match in plan.near_misses}
 
@@ -106,7 +106,7 @@ def test_how_it_was_chosen_is_apart_from_what_became_of_it(memory):
     memory.add("I am allergic to penicillin.", user_id="ana")
     memory.add(reply("Avoid penicillin then."), user_id="ana")
     receipt = Receipt.from_json(memory.forget(user_id="ana", about="my penicillin allergy").to_json())
-    assert receipt.selection["reader"] == "RuleReader"
+    assert receipt.selection["reader"] == "LocalReader"
     assert sum(receipt.selection["reasons"].values()) == receipt.counts["clauses"] == 2
     assert {name.upper() for name in receipt.selection["reasons"]} <= set(Reason.__members__)
     assert receipt.verify(memory.public_key)

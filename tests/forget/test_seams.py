@@ -74,7 +74,7 @@ class Physiotherapist(RuleReader):
         return [-len(statement.text) for statement in statements]
 
 
-@pytest.mark.parametrize("reader", [Physiotherapist(), None])
+@pytest.mark.parametrize("reader", [Physiotherapist(), RuleReader()])
 def test_a_new_reader_makes_every_judgement(store, reader):
     said = ["I cycle to work.", "I sing.", "I am joking about this.", "I broke my leg."]
     with Memory(store, embedder=hashed, reader=reader) as memory:
@@ -87,9 +87,9 @@ def test_a_new_reader_makes_every_judgement(store, reader):
             "claims": said[2] not in current(memory, filters={"kind": "fact"}),
             "answers": [hit.text for hit in hits] == [said[1], said[3], said[2]],
             "means": (said[3], Reason.READER) in [(match.text, match.why) for match in plan.matches],
-            "doubts": (said[2], Reason.RELATED) in [(match.text, match.why) for match in plan.near_misses],
+            "doubts": (said[2], Reason.DOUBTFUL) in [(match.text, match.why) for match in plan.review],
         }
-    assert judged == dict.fromkeys(judged, reader is not None)
+    assert judged == dict.fromkeys(judged, isinstance(reader, Physiotherapist))
 
 
 @pytest.mark.parametrize("reader", [RuleReader, print, "rules"])

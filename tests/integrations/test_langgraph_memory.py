@@ -5,7 +5,7 @@ import tempfile
 import uuid
 
 import pytest
-from helpers import hashed, on_disk, run
+from helpers import Scripted, hashed, on_disk, run
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -186,3 +186,39 @@ def test_a_run_whose_thread_is_forgotten_whole_saves_nothing(fast, store):
     assert not on_disk(store, "vancorex")
     assert say(graph_on(fast), "Again.", thread("1")) == ["Again.", " Done."]
     assert fast.verify().ok
+
+
+@pytest.mark.parametrize(
+    ("about", "goes"),
+    [
+        ("forget my epilepsy", "epilepsy"),
+        ("pls delete anything about my seizures", "epilepsy"),
+        ("07700 900123", "900123"),
+        ("dont keep my phone number", "900123"),
+    ],
+)
+def test_a_thread_is_matched_as_records_are(memory, store, about, goes):
+    graph, said = graph_on(memory), ["I have epilepsy.", "call me on +44 7700 900123", "I keep bees."]
+    for text in said:
+        say(graph, text, thread("1"))
+    assert on_disk(store, goes)
+    assert memory.forget(user_id="ana", about=about).places["threads"].status == "erased"
+    left = say(graph, "Hello.", thread("1"))
+    assert not on_disk(store, goes) and [text for text in said if text in left] == [t for t in said if goes not in t]
+
+
+def test_a_threads_doubtful_clause_is_reviewed_like_a_records(store):
+    with Memory(store, embedder=hashed, reader=Scripted({"bank": 0.9, "afford": 0.3})) as memory:
+        graph = graph_on(memory)
+        for text in ("i owe the bank 4k", "cant afford the trip"):
+            say(graph, text, thread("1"))
+        plan = memory.forget(user_id="ana", about="my debts", dry_run=True)
+        [sure], [doubt] = plan.matches, plan.review
+        assert (doubt.text, doubt.kind, doubt.speaker, plan.kept["review"]) == (
+            "cant afford the trip",
+            "checkpoint",
+            "user",
+            1,
+        )
+        memory.forget(plan=plan, add=[doubt.id], drop=[sure.id])
+        assert say(graph, "Hello.", thread("1"))[:3:2] == ["i owe the bank 4k", "[erased]"]

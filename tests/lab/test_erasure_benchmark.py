@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from olvido import InputError
 from olvido.cli import app
+from olvido.lab.bench.erasure import asking
 from olvido.lab.bench.erasure.arms import threshold
 from olvido.lab.bench.erasure.histories import Labels
 from olvido.lab.bench.erasure.metrics import Tally, figures, tally
@@ -58,8 +59,8 @@ def test_the_figures_of_two_tiny_histories(tmp_path):
     # "kayak" takes both its sentences, of which one should stay, and misses the paddle. "oven" is clean only
     # because it starts from a fresh copy. The cosine threshold for history a comes from b alone, and is 0.
     expected = {"revealing_gone": (3, 4), "others_lost": (1, 4), "requests_clean": (1, 2), "absent_untouched": (1, 1)}
-    assert counts(report["results"]["rules"]) == {**expected, "found_with_near_misses": (3, 4)}
-    assert counts(report["results"]["cosine"]) == {**expected, "found_with_near_misses": (4, 4)}
+    assert counts(report["results"]["rules"]) == {**expected, "found_with_review": (3, 4)}
+    assert counts(report["results"]["cosine"]) == {**expected, "found_with_review": (4, 4)}
     assert report["results"]["olvido"].keys() == report["results"]["rules"].keys()
     topic = report["tables"]["Kind of request: topic"]["rules"]
     assert (topic["revealing_gone"], topic["others_lost"], topic["requests_clean"]) == (0.5, 0.5, 0)
@@ -127,3 +128,31 @@ def test_bad_data_is_named(tmp_path):
     write_history(tmp_path / "erasure" / "held-out", "a", ["The tram is late."], [("tram", "fact", ["bus"], [])])
     with pytest.raises(InputError, match="has the snippet 'bus'"):
         run("held-out", tmp_path, no_progress)
+
+
+def test_a_perfect_llm_leaves_nothing_and_a_sample_takes_one_request_a_history(tmp_path):
+    write_histories(tmp_path / "erasure" / "development")
+    results = run("development", tmp_path, no_progress, by_words, llm=lambda messages: "no", sample=1)["results"]
+    assert counts(results["perfect_llm"])["revealing_gone"] == (2, 2)
+    assert results["olvido_llm"] == results["olvido"] | {"llm_failed_requests": 1}
+
+
+def test_requests_made_in_a_chat_are_counted(tmp_path):
+    said = [("please forget that", True, True), ("I forgot my keys", False, False), ("hello", True, False)]
+    lines = (json.dumps(dict(zip(("text", "asks", "refers_back"), case, strict=True))) for case in said)
+    (file := tmp_path / "asking.jsonl").write_text("\n".join(lines))
+    found = counts(asking.figures(file, by_words))
+    assert [found[name] for name in ("requests_noticed", "false_alarms", "that_resolved")] == [(1, 2), (0, 1), (1, 1)]
+
+
+def test_the_long_preset_times_plans_among_other_clauses(tmp_path):
+    write_histories(tmp_path / "reading" / "erasure")
+    with pytest.raises(InputError, match="LongMemEval"):
+        run("long", tmp_path, no_progress)
+    (tmp_path / "longmemeval").mkdir()
+    others = [{"haystack_sessions": [[{"role": "user", "content": "I lost a kayak. It rained."}]]}]
+    (tmp_path / "longmemeval" / "longmemeval_s_5.json").write_text(json.dumps(others))
+    report = run("long", tmp_path, no_progress)
+    found = report["results"]["olvido"]
+    assert (report["settings"]["other_clauses"], found["revealing_gone_n"]) == (2, 4)
+    assert found["plan_max_s"] > 0 and found["unlabelled_taken_per_request"] > 0

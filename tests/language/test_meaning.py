@@ -2,8 +2,6 @@ import pytest
 import regex
 from helpers import current
 
-from olvido import Memory
-
 LIFE = [
     "I am allergic to penicillin.",
     "Penicillin gives me a rash.",
@@ -103,15 +101,6 @@ def test_a_fact_passed_between_agents_goes_from_both(memory):
     memory.add("Ana has epilepsy. Bo is on call.", user_id="ward", agent_id="rota")
     memory.forget(all_users=True, about="epilepsy", scan=False)
     assert (current(memory), current(memory, "ward")) == ([], ["Bo is on call."])
-
-
-def test_an_llm_settles_doubtful_matches_once_for_a_plan(store, minilm):
-    script = ['{"statements": [1]}']
-    with Memory(store, embedder=minilm, llm=lambda messages: script.pop()) as memory:
-        memory.add("I play chess on Tuesdays.", user_id="ana", infer=False)
-        plan = memory.forget(user_id="ana", about="tennis", dry_run=True)
-        assert [match.why for match in plan.matches] == ["the LLM judged it a match"]
-        assert memory.forget(plan=plan, scan=False).matched == 1
 
 
 def test_a_forgotten_name_is_not_left_in_the_pattern_cache(memory):

@@ -145,3 +145,27 @@ def test_advice_reaches_the_client_and_what_is_withheld_is_marked_and_counted(cl
     raw = client.chat.completions.with_raw_response.create(model="m", messages=[user("He collapsed!")], user="ivo")
     assert (raw.parse().choices[0].message.content, raw.headers["x-olvido-withheld"]) == (f"{advice} [withheld]", "1")
     assert server.texts("ivo")[-1] == advice
+
+
+def test_a_request_to_forget_is_named_in_a_header_and_names_are_kept(server, client, upstream):
+    history = [user("I was in rehab last year.") | {"name": "Kit"}, {"role": "assistant", "content": "I see."}]
+    raw = client.chat.completions.with_raw_response.create(
+        model="m", messages=[*history, user("please forget that")], user="kit"
+    )
+    assert server("transcript", user_id="kit")["items"][0]["name"] == "Kit"
+    server.receipt(server("forget", user_id="kit", asked_in=raw.headers["x-olvido-forget-asked-in"]))
+    ask(client, "kit", [*history, user("hello")])
+    assert "rehab" not in str(server.texts("kit")) and "rehab" not in str(upstream.requests[-1])
+    assert "Kit" in str(upstream.requests[0]) and "Kit" not in str(upstream.requests[-1])
+
+
+def test_a_server_that_carries_requests_out_does_so_before_the_model_is_asked(tmp_path):
+    upstream = Upstream()
+    with upstream.running() as url, olvido_serve(tmp_path, "--upstream", url, "--forget-requests", "erase") as server:
+        said = [user("I was in rehab last year."), {"role": "assistant", "content": "I see."}, user("pls forget that")]
+        for name, token, erased in [("al", server.new_token(["read", "write"]), False), ("bo", server.token, True)]:
+            reply = server.send("/v1/chat/completions", {"model": "m", "user": name, "messages": said}, token)
+            assert ("x-olvido-forget-job" in reply.headers, reply.status_code) == (erased, 200)
+            assert ["rehab" in str(where) for where in (server.texts(name), upstream.requests[-1])] == [not erased] * 2
+        server("add", user_id="cy", messages="My pin is 7714.")
+        assert server("add", user_id="cy", messages="pls forget that")["job"] and server.texts("cy") == []

@@ -209,3 +209,25 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
     )
     assert done.returncode == 0, done.stdout
     assert "POST /v1/derive 400" in (server.folder / "log").read_text()
+
+
+def test_a_plan_is_amended_and_approved(server):
+    ida = {"user_id": "ida", "about": "my asthma"}
+    server("add", user_id="ida", messages="my asthma is bad. I keep bees.")
+    plan, [record] = server("forget/plan", **ida), server("transcript", user_id="ida")["items"]
+    asthma, bees = (clause["id"] for clause in record["clauses"])
+    assert ([match["id"] for match in plan["matches"]], plan["notes"], "review" in plan) == ([asthma], [], True)
+    assert server.send("/v1/forget", ida | {"approve": "0", "add": [bees]}).status_code == 409
+    server.receipt(server("forget", approve=plan["digest"], add=[bees], drop=[asthma], **ida))
+    assert server.texts("ida") == ["my asthma is bad."]
+
+
+def test_a_request_in_a_message_is_proposed_and_shown_only_to_a_token_that_may_see_plans(server):
+    server("add", user_id="jo", messages="I was in rehab last year.")
+    asking = {"user_id": "jo", "messages": "please forget that"}
+    found = server("add", **asking)
+    assert "rehab" in str(found["proposed"]["matches"])
+    blind = server.send("/v1/add", asking, server.new_token(["write"])).json()
+    assert blind["asked_in"] == blind["items"][0]["id"] and "rehab" not in str(blind)
+    server.receipt(server("forget", user_id="jo", asked_in=found["asked_in"]))
+    assert "rehab" not in str(server.texts("jo"))

@@ -23,13 +23,14 @@ from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
 from olvido.models.servers import CachingServer
 from olvido.proof.receipt import Receipt
 from olvido.recall.context import build_context
-from olvido.records import Context, Message, Record, Screened, id_of
+from olvido.records import Added, Context, Message, Record, Screened, id_of
 from olvido.weights.settings import Tuning
 
 if TYPE_CHECKING:
     from olvido.models.local import LocalModel
 
 WITHHELD = "I can't say anything about that."
+FORGOTTEN = "I have erased what I found about that."
 
 
 class Agent:
@@ -101,6 +102,7 @@ class Agent:
 
         If something that the model saw is forgotten while it writes, the answer is neither returned nor
         stored, and `ForgottenError` is raised. After any failure the same call can be repeated.
+        If the message asks for something to be forgotten, the answer's `proposed` has a plan for it.
 
         Args:
             message: What the user says.
@@ -207,9 +209,14 @@ class Agent:
         past = memory.transcript(user_id=user_id, session_id=session_id)
         # An unanswered copy of the message means that this call is a retry.
         if past and past[-1].role == "user" and past[-1].text == message:
-            asked = past.pop()
+            asked, added = past.pop(), Added()
+            if memory is self.memory and self.memory.forget_requests != "ignore":
+                added.proposed, _ = self.memory.engine.notice(user_id, asked, "propose")
         else:
-            [asked] = memory.add(inputs.text(message, "The message"), **where)
+            if not (added := memory.add(inputs.text(message, "The message"), **where)):
+                return _with_request(Screened(FORGOTTEN), added)
+            # What a request to forget has left of it.
+            asked, message = added[0], added[0].text if added.receipt else message
             past = [
                 record for record in memory.transcript(user_id=user_id, session_id=session_id) if record.id != asked.id
             ]
@@ -234,7 +241,10 @@ class Agent:
         if not stored:
             answer = Screened(WITHHELD)
             answer.withheld = stored.withheld
-        return answer
+        if added.proposed:
+            # The answer may repeat the matter.
+            added.proposed = self.memory.forget(plan=added.proposed, dry_run=True)
+        return _with_request(answer, added)
 
     def _context(self, memory: Verbs, message: str, conversation: Conversation, shown: list[str]) -> Context:
         user_id, session_id = conversation
@@ -286,6 +296,11 @@ class Agent:
         turns = recent_turns(past, self._history)
         tokens = self._local.encode(as_messages(self._system, turns), open_reply=False) if self._local else []
         return tokens, [id for turn in turns for id in turn.clause_ids]
+
+
+def _with_request(answer: Screened, added: Added) -> Screened:
+    answer.proposed, answer.receipt = added.proposed, added.receipt
+    return answer
 
 
 def _load(model: str | Path | ChatModel) -> tuple[ChatModel, "LocalModel | None"]:

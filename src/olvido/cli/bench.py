@@ -63,16 +63,19 @@ def memory(
 
 @app.command()
 def erasure(
-    preset: Annotated[str, typer.Option(help="development or held-out.")] = "development",
+    preset: Annotated[str, typer.Option(help="development, held-out or long.")] = "development",
     data: Annotated[
         Path, typer.Option(help="A folder with erasure/PRESET or reading/erasure, and optionally gatemem.")
     ] = Path("data"),
+    llm: Llm = None,
+    base_url: BaseUrl = None,
+    sample: Annotated[int | None, typer.Option(min=1, help="Only so many requests, each of another history.")] = None,
     as_json: Json = False,
 ) -> None:
     """What forgetting by description finds and damages in whole conversations, beside the rules and plain cosine."""
     from olvido.lab.bench.erasure.run import run
 
-    publish(partial(run, preset, data), as_json)
+    publish(partial(run, preset, data, llm=chat_model(llm, base_url), sample=sample), as_json)
 
 
 @app.command()

@@ -4,25 +4,29 @@ import json
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import regex
 import typer
 
 from olvido.cli.outcomes import plan_lines, receipt_lines
 from olvido.cli.terminal import Json, Store, Train, User, opened, read_small, report, say
-from olvido.errors import InputError, PlanChangedError
-from olvido.forget.request import FIELDS, TARGET, Field, Order, with_fields
+from olvido.errors import InputError
+from olvido.forget.request import FIELDS, TARGET, Field, Order, Plan, read_request, with_fields
 from olvido.memory import Memory
 from olvido.memory.admin.cluster import Ray
 from olvido.memory.files.batches import read_batch
 from olvido.memory.files.formats.rows import located
 from olvido.proof.log import Verification
 from olvido.proof.receipt import MAX_RECEIPT, Receipt
+from olvido.reasons import Selector
 
 app = typer.Typer()
 OptionalUser = Annotated[str | None, typer.Option(help="Whose memory.")]
+_YES = ("y", "yes")
+_NOT_CONFIRMED = "Not confirmed, so nothing was erased. Pass --yes to skip the question."
 
 
 def _option(name: str, field: Field) -> Any:
@@ -53,17 +57,33 @@ def forget(
     with opened(store, train=train) as memory:
         if file:
             return _forget_file(memory, file, Order(**fields), dry_run=dry_run, yes=yes, as_json=as_json)
-        if dry_run or approve or not yes:
+        if dry_run or not (approve or yes):
             plan = memory.forget(dry_run=True, expect_match=fields["expect_match"], **target)
             if dry_run:
                 return report(as_json, plan.to_dict(), plan_lines(plan))
-            if approve not in (None, plan.digest):
-                raise PlanChangedError("The plan is no longer the one approved. Nothing was erased: do a new dry run.")
-            if approve is None:
-                _confirm(plan_lines(plan))
-            target = {"plan": plan}
-        receipt = memory.forget(**fields, **target)
+            receipt = memory.forget(plan=_reviewed(memory, plan), **fields)
+        else:
+            request, order = read_request(fields | target)
+            [receipt] = memory.engine.forget([(request, replace(order, approved=approve))])
     report(as_json, receipt.to_dict(), receipt_lines(receipt))
+
+
+def _reviewed(memory: Memory, plan: Plan) -> Plan:
+    """The plan as the person at the terminal has changed and confirmed it."""
+    hint = " Or change the plan by its numbers, as in +4 -2." * (plan.request.selector is Selector.ABOUT)
+    while (typed := _ask(plan_lines(plan, numbered=True), hint)) not in _YES:
+        listed, changes = [*plan.matches, *plan.near_misses], regex.findall(r"([+-]) ?(\d{1,6})", typed)
+        if not (hint and changes):
+            raise InputError(_NOT_CONFIRMED)
+        chosen = [(sign, listed[int(n) - 1]) for sign, n in changes if 0 < int(n) <= len(listed)]
+        add, drop = ([match.id for sign, match in chosen if sign == wanted] for wanted in "+-")
+        try:
+            if len(chosen) < len(changes) or any(match.kind == "metadata" for _, match in chosen):
+                raise InputError("Only the numbers of clauses in the plan can be added or dropped.")
+            plan = memory.forget(plan=plan, add=add, drop=drop, dry_run=True)
+        except InputError as error:
+            say(str(error), err=True)
+    return plan
 
 
 def _forget_file(memory: Memory, file: Path, order: Order, *, dry_run: bool, yes: bool, as_json: bool) -> None:
@@ -78,16 +98,16 @@ def _forget_file(memory: Memory, file: Path, order: Order, *, dry_run: bool, yes
         if dry_run:
             return report(as_json, [plan.to_dict() for plan in plans], lines)
         # Next to the question, where a long plan cannot scroll them away.
-        _confirm([*lines, *notices])
+        if _ask([*lines, *notices]) not in _YES:
+            raise InputError(_NOT_CONFIRMED)
     _report_receipts(as_json, memory.engine.forget(asked), "")
 
 
-def _confirm(lines: Iterable[str]) -> None:
+def _ask(lines: Iterable[str], hint: str = "") -> str:
     for line in lines:
         say(line, err=True)
-    say("Erase? This cannot be undone. [y/N]", err=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise InputError("Not confirmed, so nothing was erased. Pass --yes to skip the question.")
+    say(f"Erase? This cannot be undone. [y/N]{hint}", err=True)
+    return sys.stdin.readline().strip().lower()
 
 
 def _report_receipts(as_json: bool, found: list[Receipt], otherwise: str) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from olvido.cli.terminal import one_line
-from olvido.forget.request import Plan
+from olvido.forget.request import Match, Plan
 from olvido.proof.receipt import Receipt
-from olvido.reasons import Kept, Outcome, Reason
+from olvido.reasons import Kept, Outcome, Reason, Selector
 
 _HEADLINES = {
     Outcome.ERASED: ("Erased.", "Would be erased."),
@@ -19,7 +19,7 @@ _KEPT = {
     Kept.RELATED: "related mention(s)",
     Kept.INFERRED_VERSION: "possible other version(s) of a fact",
     Kept.DAMAGED: "damaged row(s) that could not be searched",
-    Kept.REVIEW: "match(es) left for review",
+    Kept.REVIEW: "clause(s) left for review",
 }
 
 
@@ -30,15 +30,34 @@ def _headline(headline: str, kept: Mapping[str, int], similar: Sequence[str]) ->
         yield f"Did you mean {' or '.join(map(repr, similar))}?"
 
 
-def plan_lines(plan: Plan) -> Iterator[str]:
+def plan_lines(plan: Plan, *, numbered: bool = False) -> Iterator[str]:
+    """A clause can be added or dropped by its number at a prompt, and otherwise by its id."""
     yield from _headline(_HEADLINES[plan.outcome][1], plan.kept, plan.similar_users)
     if plan.out_of_reach:
         yield f"Not reachable from here: {', '.join(plan.out_of_reach)}."
-    for title, matches in (("Would erase", plan.matches), ("Would keep", plan.near_misses)):
-        if matches:
-            yield f"{title}:"
-            yield from (f"  {m.user_id}  {m.kind:<8}  {one_line(m.text)}  ({m.why})" for m in matches)
+    yield from plan.notes
+    listed, doubtful = [*plan.matches, *plan.near_misses], {match.id for match in plan.review}
+    numbers = {(m.id, m.text): f"{n:>3}" if numbered else m.id for n, m in enumerate(listed, 1)}
+    kept = [match for match in plan.near_misses if match.id not in doubtful]
+    for title, matches in (
+        ("Would erase", plan.matches),
+        ("Would leave for review", plan.review),
+        ("Would keep", kept),
+    ):
+        yield from [f"{title}:"] * bool(matches)
+        for m in matches:
+            label = f"{numbers[m.id, m.text]}  " * (plan.request.selector is Selector.ABOUT)
+            score = "" if m.score in (None, 0, 1) else f", {m.score:.2f}"
+            yield f"  {label}{m.user_id}  {m.kind:<8}  {one_line(m.text)}  ({m.why}{score})"
+            yield from _context(m)
     yield f"Places: {', '.join(f'{name} {count}' for name, count in plan.places.items())}. Plan {plan.digest}."
+
+
+def _context(match: Match) -> Iterator[str]:
+    if said := ", ".join(filter(None, [match.speaker and one_line(match.speaker), match.at and match.at[:10]])):
+        yield f"         said by {said}"
+    for side, text in (("after", match.before), ("before", match.after)):
+        yield from [f"         {side} “{one_line(text)}”"] if text else []
 
 
 def receipt_lines(receipt: Receipt) -> Iterator[str]:
@@ -60,6 +79,7 @@ def _chosen(receipt: Receipt) -> Iterator[str]:
     how = {"meaning": "by meaning, which can miss and can overreach", "literal": "by its exact words"}
     way = how.get(str(receipt.entry.get("match")), f"by {receipt.entry.get('selector')}")
     yield f"How it was chosen: {way}. " + (f"Matched {receipt.matched}." if receipt.matched else "Nothing matched.")
+    yield from (f"  {note}" for note in receipt.selection.get("notes", ()))
     for name, count in receipt.selection.get("reasons", {}).items():
         yield f"  {count:>4}  {Reason.__members__.get(name.upper(), name)}"
 

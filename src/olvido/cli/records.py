@@ -67,6 +67,7 @@ def add(
     session: Session = None,
     role: Annotated[str, typer.Option(help="Who said it.")] = "user",
     at: Annotated[str | None, typer.Option(help="When, in ISO 8601. Default: now.")] = None,
+    name: Annotated[str | None, typer.Option(help="The name of whoever said it.")] = None,
     key: Annotated[str | None, typer.Option(help="Of the records with one key, the latest is current.")] = None,
     pinned: Annotated[bool, typer.Option("--pinned", help="Never supersede it automatically.")] = False,
     expires_at: Annotated[str | None, typer.Option(help="When to erase it, in ISO 8601.")] = None,
@@ -80,7 +81,7 @@ def add(
     """
     with opened(store, create=True) as memory:
         added = memory.add(
-            {"role": role, "content": text} if role != "user" or text.strip() else text,
+            {"role": role, "content": text, "name": name} if role != "user" or text.strip() else text,
             user_id=user,
             session_id=session,
             at=at,
@@ -92,6 +93,10 @@ def add(
     report_records(as_json, added)
     for line in withheld_lines(added.withheld):
         say(line, err=True)
+    if added.proposed:
+        say(
+            f"It asks to have something forgotten. To see what, run `olvido forget --asked-in {added[0].id}`.", err=True
+        )
 
 
 @app.command()

@@ -45,6 +45,9 @@ def serve(
     allow_host: Annotated[list[str] | None, typer.Option(help="A name by which it may be reached. Repeatable.")] = None,
     max_body: Annotated[int, typer.Option(min=1, help="Bytes in a request.")] = 16 * 2**20,
     rate: Annotated[float, typer.Option(min=0.01, help="Requests a second for each token.")] = 100,
+    forget_requests: Annotated[
+        str, typer.Option(help="When a user asks in a chat to have something forgotten: propose, erase or ignore.")
+    ] = "propose",
     train: Train = True,
     store: Store = None,
 ) -> None:
@@ -63,7 +66,7 @@ def serve(
     name = f"[{host}]" if ":" in host else host
     limits = Limits(max_body, rate, {*LOOPBACK, name.lower(), *map(str.lower, allow_host or ())})
     # Not `opened`: progress bars are for one job at a time.
-    with _listen(host, port) as listener, Memory(store, train=train) as memory:
+    with _listen(host, port) as listener, Memory(store, train=train, forget_requests=forget_requests) as memory:
         if not Tokens(memory.engine.store).all():
             say(
                 f"First token, with every scope. It is not shown again: {Tokens(memory.engine.store).create(SCOPES)[1]}"

@@ -130,7 +130,7 @@ class Memory:
         if not (user_id or agent_id or run_id):
             raise InputError("add needs at least one of user_id, agent_id and run_id.")
         owner = user_id or (f"agent_id:{agent_id}" if agent_id else f"run_id:{run_id}")
-        turns = [{"role": role, "content": text} for role, text in inputs.messages(messages) if role != "system"]
+        turns = [{"role": r, "content": text, "name": n} for r, text, n in inputs.messages(messages) if r != "system"]
         if not turns:
             return {"results": []}
         marked = metadata if infer else {**(metadata or {}), _WHOLE: True}

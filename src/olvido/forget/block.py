@@ -9,24 +9,23 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
-from olvido.errors import NoMatchError, PlanChangedError, StoreError
+from olvido.errors import InputError, NoMatchError, PlanChangedError, StoreError
 from olvido.forget.borrowing import Borrowed, borrowed
 from olvido.forget.job import Blocked, Jobs, into_escrow, job_lease
 from olvido.forget.place import Loss, Visit, WholePlace
+from olvido.forget.proposals import asked_in
+from olvido.forget.reading import Readers
 from olvido.forget.request import Order, Plan, Request
 from olvido.forget.select import Selection, select
 from olvido.forget.walk import Reach, walk
 from olvido.language.identifiers import close_ids
-from olvido.language.readers.llm import second_opinion
-from olvido.language.readers.protocol import Description, Reader, doubtful
 from olvido.lineage.views import View, Views
 from olvido.places import Erasure
 from olvido.proof import log
 from olvido.proof.annex import Portion, write_annex
 from olvido.proof.fingerprints import MIXED, RUNS
 from olvido.proof.receipt import Receipt, outcome_of
-from olvido.reasons import Kept, Outcome
-from olvido.recall.embedding import Embedding
+from olvido.reasons import Kept, Outcome, Reason, Selector
 from olvido.records import new_id
 from olvido.store.rows import Change, Job
 
@@ -54,15 +53,13 @@ class _Part(NamedTuple):
 @dataclass(frozen=True, slots=True, repr=False)
 class Forgetter:
     views: Views
-    embedding: Embedding
     jobs: Jobs
-    reader: Reader
-    second_reader: Reader | None
+    readers: Readers
 
     def plan(self, request: Request, *, expect_match: bool = False) -> Plan:
-        (request, description), places = self._understood(request), self.jobs.places.all(Visit())
+        request, places = self._understood(request), self.jobs.places.all(Visit())
         with self.views.store.reading():
-            parts = self._parts(self._view, request, description, places, "")
+            parts = self._parts(self._view, request, places, "")
             outcome, kept = self._outcome(request, parts)
         erasure, losses = _erasure("", parts, places, scan=False), [part.loss for part in parts]
         if outcome in _NO_MATCH and _found_elsewhere(parts, places):
@@ -81,6 +78,8 @@ class Forgetter:
             kept,
             absent,
             self.similar_users(request.user_id) if outcome is Outcome.NO_SUCH_USER else (),
+            tuple(sorted((match for loss in losses for match in loss.review), key=lambda match: -(match.score or 0))),
+            tuple(self.readers.account(request).get("notes", ())),
         )
 
     def similar_users(self, user_id: str | None) -> tuple[str, ...]:
@@ -106,7 +105,7 @@ class Forgetter:
                 except NoMatchError as error:
                     raise NoMatchError(f"request {number}: {error}") from None
             asked = [(request, replace(order, expect_match=False)) for request, order in asked]
-        understood = [(*self._understood(request), order) for request, order in asked]
+        understood = [(self._understood(request), order) for request, order in asked]
         return self.carry_out([partial(self.block, *arguments) for arguments in understood], asked[0][1])
 
     def carry_out(self, transactions: Sequence[Callable[[Lease], list[Blocked]]], order: Order) -> list[Receipt]:
@@ -132,11 +131,13 @@ class Forgetter:
                 done = "The records are" if len(blocked) >= len(transactions) else f"{len(blocked)} requests are"
                 raise StoreError(f"{error} {done} blocked already; `olvido resume` signs the receipt.") from error
 
-    def block(self, request: Request, description: Description | None, order: Order, lease: Lease) -> list[Blocked]:
+    def block(self, request: Request, order: Order, lease: Lease) -> list[Blocked]:
         store, job_id, places = self.views.store, new_id(), self.jobs.places.all(Visit())
         with self.views.writing(salvage=True) as view_of:
-            parts = self._parts(view_of, request, description, places, job_id)
-            if order.approved is not None and order.approved != _digest(parts):
+            parts = self._parts(view_of, request, places, job_id)
+            if order.approved not in (None, _digest(parts)) and not self._is_approved(
+                order, request, lambda unamended: _digest(self._parts(view_of, unamended, places, job_id))
+            ):
                 raise PlanChangedError(
                     "Memory has changed since that plan was made. Nothing was erased: do a new dry run."
                 )
@@ -152,7 +153,7 @@ class Forgetter:
                 "job": job_id,
                 "outcome": outcome,
                 "kept": kept,
-                "selection": self._selection(request, parts),
+                "selection": self.readers.account(request) | {"reasons": _reasons(parts)},
                 "users": list(portions),
                 "all_users": request.user_id is None,
                 "selector": request.selector,
@@ -186,28 +187,21 @@ class Forgetter:
             store.put_job(job := Job(job_id, ledger, escrow), key)
             return [(job, erasure)]
 
-    def _selection(self, request: Request, parts: Sequence[_Part]) -> dict[str, object]:
-        """How the text was chosen. Unlike what then became of it, this can be wrong."""
-        reasons = Counter(match.why.name.lower() for part in parts for match in part.loss.matches)
-        readers = [type(reader).__name__ for reader in (self.reader, self.second_reader) if reader]
-        return {"reader": " and ".join(readers) if request.match == "meaning" else None, "reasons": dict(reasons)}
+    def _understood(self, request: Request) -> Request:
+        """Whatever takes a model, which is done before any lock is taken."""
+        if request.selector is Selector.ASKED_IN:
+            if (asked := asked_in(self.views, self.readers.first, request)) is None:
+                raise InputError(
+                    "asked_in needs the id of a message in which this user asks to have something forgotten."
+                )
+            request = asked
+        return self.readers.read(request, self._users(request)) if request.match == "meaning" else request
 
-    def _understood(self, request: Request) -> tuple[Request, Description | None]:
-        """The slow part of matching by meaning, which is done before any lock is taken."""
-        if request.match != "meaning":
-            return request, None
-        description = self.reader.describe(request.about, self.embedding, request.user_id)
-        self.embedding.check()
-        if self.second_reader and request.confirmed is None:
-            confirmed: list[str] = []
-            # One user at a time, so that no prompt holds two users' text.
-            for user_id in self._users(request):
-                with self.views.reading(user_id, salvage=True) as view:
-                    near = doubtful(select(view, request, self.reader, description).near_misses)
-                    statements = view.statements(view.lineage.clauses[id] for id in near)
-                confirmed += second_opinion(self.second_reader, description, statements)
-            request = replace(request, confirmed=tuple(confirmed))
-        return request, description
+    def _is_approved(self, order: Order, request: Request, digest_of: Callable[[Request], str]) -> bool:
+        """The caller may have approved the plan as it was before they amended it."""
+        earlier = order.planned or request
+        unamended = replace(request, thorough=earlier.thorough, add=earlier.add, drop=earlier.drop)
+        return unamended != request and order.approved == digest_of(unamended)
 
     def _users(self, request: Request) -> list[str]:
         if request.replay is not None:
@@ -223,7 +217,6 @@ class Forgetter:
         self,
         view_of: Callable[[str], View],
         request: Request,
-        description: Description | None,
         places: Sequence[WholePlace],
         job_id: str,
     ) -> list[_Part]:
@@ -239,7 +232,7 @@ class Forgetter:
         for user in self._users(request):
             # With all users, those who lose nothing are left to the cache, which has a cap.
             view = view_of(user) if request.user_id else self._view(user)
-            found = part(view, select(view, request, self.reader, description), Borrowed())
+            found = part(view, select(view, request), Borrowed())
             if found.matters or found.loss.near_misses:
                 parts[user] = found._replace(view=view_of(user))
         links = self.views.store.artifacts("link")
@@ -250,7 +243,22 @@ class Forgetter:
         }:
             for user, theirs in reached.items():
                 parts[user] = part(view_of(user), parts[user].reach.selection if user in parts else Selection(), theirs)
+        _check_amendments(request, list(parts.values()))
         return list(parts.values())
+
+
+def _check_amendments(request: Request, parts: Sequence[_Part]) -> None:
+    going = {match.id for part in parts for match in part.loss.matches} | {id for p in parts for id in p.reach.touched}
+    dropped = {id for part in parts for id, why in part.reach.selection.near_misses.items() if why is Reason.DROPPED}
+    held = {id for part in parts for id in part.reach.selection.restricted}
+    if set(request.add) - going - held or set(request.drop) - dropped:
+        raise InputError("An id in add or drop is no clause of this memory. Take them from a new dry run.")
+    if going.intersection(request.drop):
+        raise InputError("A dropped clause was made from text that goes, so it cannot stay. Drop its source too.")
+
+
+def _reasons(parts: Sequence[_Part]) -> dict[str, int]:
+    return dict(Counter(match.why.name.lower() for part in parts for match in part.loss.matches))
 
 
 def _erasure(job_id: str, parts: Sequence[_Part], places: Sequence[WholePlace], scan: bool) -> Erasure:

@@ -12,15 +12,17 @@ from typing import Any
 from olvido.errors import StoreError
 from olvido.forget import runs
 from olvido.forget.place import Loss, WholePlace
+from olvido.forget.select import NAME
 from olvido.forget.walk import Reach
 from olvido.language import attribution
 from olvido.language.clauses import is_question, without_clauses
 from olvido.language.escapes import unescaped
 from olvido.language.marks import Mark, guarding, marks
 from olvido.language.terms import canonical, terms
+from olvido.language.wording import Wording, read_wording
 from olvido.lineage.views import View
 from olvido.places import Erasure, Finding
-from olvido.proof import fingerprints, log
+from olvido.proof import fingerprints, log, repeats
 from olvido.proof.fingerprints import MIXED, RUNS, WordKey
 from olvido.reasons import Selector
 from olvido.recall.present import joined
@@ -86,6 +88,15 @@ class Guard(WholePlace):
                 return True
         return False
 
+    def passed_name(self, view: View, name: str | None) -> str | None:
+        """A message's `name`, unless a forget took it from every record that had it."""
+        if name and self.enabled and any(known("name", canonical(name)) for known in self._periods(view)):
+            return name if any(row.name == name for row in view.lineage.records.values()) else None
+        return name
+
+    def asked_before(self, view: View, wording: Wording) -> dict[str, bool]:
+        return repeats.asked_before(view.lineage, wording, self._periods(view) if self.enabled else ())
+
     def screen(self, view: View, text: str, mark: str = "") -> Screened:
         return without_clauses(text, lambda clause: self.blocks(view, clause), mark)
 
@@ -120,6 +131,9 @@ class Guard(WholePlace):
         bulk = request.selector in (Selector.SESSION, Selector.EVERYTHING)
         lasting = set(self._of_messages(reach, bulk=bulk)) if leaves_any else set()
         words = set(_of_words(reach, loss)) if leaves_any and not bulk else set()
+        if leaves_any and request.match == "meaning" and loss.matches:
+            wording = read_wording(request.about)
+            words.update(repeats.to_keep(reach.view.lineage, wording, reach.records, thorough=request.thorough))
         # Format 1 hashed a message by itself, which can be guessed.
         guessable = {row for row in lasting if whole and row.period == MIXED}
         loss.change.fingerprints += sorted(lasting - guessable)
@@ -183,9 +197,12 @@ def _of_words(reach: Reach, loss: Loss) -> Iterator[tuple[str, ...]]:
         if marks(claim):
             yield "clause", canonical(claim)
         subjects = attribution.subjects(claim, user_id)
-        for mark in guarding(claim, reach.request.about, subjects):
+        for mark in guarding(claim, reach.request.matter, subjects):
             yield "mark", *mark
             yield from (("subject", *mark, subject) for subject in subjects)
+    for id in (*reach.records, *(id for id, keys in reach.metadata.items() if NAME in keys)):
+        if name := lineage.records[id].name:
+            yield "name", canonical(name)
     others = {unescaped(match.text) for match in loss.matches}.difference(map(unescaped, reach.claims))
     yield from (("copy", canonical(text)) for text in others if marks(text))
     for origin in filter(None, (lineage.record_of(lineage.clauses[id]).origin for id in reach.clauses)):

@@ -45,5 +45,5 @@ def change_hold(forgetter: Forgetter, user_id: str, record_ids: Sequence[str], o
         first = firsts.get(job)
         order = Order(reference=first.entry["reference"], follows=first.id) if first else Order()
         request = Request(user_id, Selector.HOLD_LIFTED, tuple(clauses[job]), metadata=metadata[job], finishes=job)
-        blocked += forgetter.block(request, None, order, lease)
+        blocked += forgetter.block(request, order, lease)
     return blocked

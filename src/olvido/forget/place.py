@@ -26,6 +26,7 @@ class Loss:
     # For the plan.
     matches: list[Match] = field(default_factory=list)
     near_misses: list[Match] = field(default_factory=list)
+    review: list[Match] = field(default_factory=list)
     digest: list[str] = field(default_factory=list)  # besides `ids`, whatever an approved plan must still agree on
     # For the `Erasure`. Its `ids` are also put on the blocklist.
     ids: set[str] = field(default_factory=set)

@@ -1,31 +1,32 @@
 """From a request to the clauses that it names directly."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import compress
 from typing import Any
 
 from olvido import inputs
-from olvido.forget.request import Request
+from olvido.forget.request import Reading, Request
 from olvido.language.escapes import readings, unescaped
 from olvido.language.identifiers import identifiers
-from olvido.language.marks import by_rarity
-from olvido.language.names import names
 from olvido.language.phrases import Phrase
-from olvido.language.readers.protocol import Description, Reader, bands
+from olvido.language.rarity import zipf
+from olvido.language.readers.protocol import DOUBTFUL, Score, bands
 from olvido.language.terms import fold, terms
+from olvido.language.wording import read_wording
 from olvido.lineage.graph import Lineage
+from olvido.lineage.quotes import quotes_of
 from olvido.lineage.versions import Versions
 from olvido.lineage.views import View
 from olvido.proof.annex import Portion
 from olvido.reasons import Reason, Selector
 from olvido.store.rows import ClauseRow, RecordRow
 
-VALUE = 4.5
-"""A word less common than this, by Zipf frequency, can be the value of a fact."""
-Fits = Callable[[str, str], bool]
+COMMON = 3.8
+"""By Zipf frequency."""
+NAME = "\ud800name"
+"""A message's name is found, held and erased as a metadata entry is. No stored key can have half a surrogate pair."""
 
 
 @dataclass(slots=True, repr=False)
@@ -36,11 +37,16 @@ class Selection:
     metadata: dict[str, set[str]] = field(default_factory=dict)
     near_misses: dict[str, Reason] = field(default_factory=dict)
     restricted: dict[str, str] = field(default_factory=dict)  # matches that a hold keeps already, with their records
+    quotes: dict[str, Reason] = field(
+        default_factory=dict
+    )  # the matches in threads, whose near misses are with the rest
+    review: list[str] = field(default_factory=list)  # the near misses that a person should look at
+    scores: dict[str, float] = field(default_factory=dict)
 
 
-def select(view: View, request: Request, reader: Reader, description: Description | None) -> Selection:
+def select(view: View, request: Request) -> Selection:
     """It is chosen with what is restricted put back, or a repeated request would be told that nothing is kept."""
-    found, served = _select(whole := view.whole(), request, reader, description), view.lineage
+    found, served = _select(whole := view.whole(), request), view.lineage
     if whole is not view:
         found.restricted = {id: served.restricted[id].record_id for id in found.clauses if id in served.restricted}
         for id, keys in found.metadata.items():
@@ -48,22 +54,18 @@ def select(view: View, request: Request, reader: Reader, description: Descriptio
             found.restricted |= {id: id} if keys - shown else {}
             keys.intersection_update(shown)
         found.clauses = {id: why for id, why in found.clauses.items() if id in served.clauses}
-        found.near_misses = {id: why for id, why in found.near_misses.items() if id in served.clauses}
+        found.near_misses = {id: why for id, why in found.near_misses.items() if id not in served.restricted}
+        found.review = [id for id in found.review if id in found.near_misses]
         found.metadata = {id: keys for id, keys in found.metadata.items() if keys}
     return found
 
 
-def _select(view: View, request: Request, reader: Reader, description: Description | None) -> Selection:
+def _select(view: View, request: Request) -> Selection:
     lineage, now = view.lineage, inputs.now()
     if request.replay is not None:
         return _replayed(lineage, request.replay[view.user_id])
     if request.selector is Selector.ABOUT:
-        selection = _literal(view, request.about)
-        if description:
-            _add_meaning(view, request, reader, description, selection)
-        fits = partial(_fits, view, reader, description) if description else lambda version, match: False
-        _widen_to_facts(lineage, selection, list(selection.clauses), fits)
-        return selection
+        return _described(view, request)
     if request.selector is Selector.IDS:
         return _by_ids(lineage, request.ids)
     if request.selector is Selector.REWIND:
@@ -99,29 +101,51 @@ def _replayed(lineage: Lineage, portion: Portion) -> Selection:
     return selection
 
 
-def _add_meaning(view: View, request: Request, reader: Reader, description: Description, selection: Selection) -> None:
+def _described(view: View, request: Request) -> Selection:
+    lineage, selection = view.lineage, _literal(view, request.about)
+    reading, quotes = request.readings.get(view.user_id, Reading()), quotes_of(view.lineage)
+    if request.match == "meaning":
+        _add_meaning(view, request, reading, selection, [*lineage.clauses, *quotes])
+    added = {clause.id: Reason.CHOSEN for id in request.add for clause in lineage.wording(id)}
+    selection.clauses |= {id: why for id, why in request.given.items() if id in lineage.clauses}
+    selection.clauses |= added | {id: Reason.CHOSEN for id in request.add if id in quotes}
+    for id in (id for id in request.drop if id in lineage.clauses or id in quotes):
+        selection.clauses.pop(id, None)
+        selection.near_misses[id] = Reason.DROPPED
+    selection.quotes = {id: selection.clauses.pop(id) for id in quotes if id in selection.clauses}
+    _widen_to_facts(lineage, selection, list(selection.clauses), reading.fitting)
+    taken = selection.clauses.keys() | selection.quotes.keys()
+    selection.review = [id for id in selection.review if id not in taken and id not in request.drop]
+    selection.near_misses = {id: why for id, why in selection.near_misses.items() if id not in taken}
+    return selection
+
+
+def _add_meaning(view: View, request: Request, reading: Reading, selection: Selection, present: list[str]) -> None:
     """Replace the literal matches with those by meaning. A key or metadata entry keeps its literal match."""
-    lineage = view.lineage
-    clauses = list(lineage.clauses.values())
-    # Judged apart, so that a reply or a question which fits best cannot shield the user's own statement.
-    told = [clause for clause in clauses if lineage.is_told(clause)]
-    sure, near = bands(reader.means(description, view.statements(told)))
-    if len(told) < len(clauses):
-        sure_anywhere, near_anywhere = bands(reader.means(description, view.statements(clauses)))
-        sure, near = sure_anywhere | sure, near | near_anywhere
-    literal = {
-        id: why
-        for id, why in selection.clauses.items()
-        # A bare name is left to the rules for names: "Frank" does not mean a frank discussion.
-        if why is not Reason.WORDS or len(request.about.split()) > 1 or not request.about[0].isupper()
-    }
-    confirmed = {id: Reason.LLM for id in request.confirmed or () if id in lineage.clauses}
-    selection.clauses = confirmed | sure | literal
-    selection.near_misses = {id: why for id, why in near.items() if id not in selection.clauses}
-    wanted = [found for found in identifiers(request.about) if not found.weak]
-    for row in lineage.records.values() if wanted else ():
+    unread = Score(DOUBTFUL, Reason.UNREAD)
+    scores = {id: score for id in present if (score := reading.scores.get(id) if id in reading.seen else unread)}
+    scores = dict(sorted(scores.items(), key=lambda item: -item[1].value))
+    sure, selection.near_misses = bands(scores)
+    selection.scores = {id: score.value for id, score in scores.items() if score is not unread}
+    selection.review = [id for id in selection.near_misses if scores[id].value >= DOUBTFUL]
+    doubts = {id: scores[id].why or Reason.DOUBTFUL for id in selection.review}
+    selection.near_misses |= doubts
+    # A name that is also a word is left to the rules for names: "Frank" does not mean a frank discussion.
+    bare_name = len(request.about.split()) == 1 and request.about[0].isupper() and zipf(fold(request.about)) > COMMON
+    literal = {id: why for id, why in selection.clauses.items() if why is not Reason.WORDS or not bare_name}
+    # Nobody has judged what is unread, so even a thorough forget does not guess at it.
+    selection.clauses = (
+        {id: why for id, why in doubts.items() if request.thorough and id in reading.seen} | sure | literal
+    )
+    wording = read_wording(request.about)
+    wanted, phrases = (
+        [found for found in identifiers(wording.wanted) if not found.weak],
+        list(map(Phrase, wording.quoted)),
+    )
+    for row in view.lineage.records.values() if wanted or phrases else ():
         for key, text in metadata_entries(row).items():
-            if any(one.is_same(other) for one in wanted for other in identifiers(unescaped(text))):
+            same = (one.is_same(other) for one in wanted for other in identifiers(unescaped(text)))
+            if any(same) or any(phrase.occurs_in(text) for phrase in phrases):
                 selection.metadata.setdefault(row.id, set()).add(key)
 
 
@@ -146,39 +170,35 @@ def _by_ids(lineage: Lineage, ids: tuple[str, ...]) -> Selection:
     return selection
 
 
-def _widen_to_facts(lineage: Lineage, selection: Selection, clause_ids: list[str], fits: Fits | None) -> None:
+def _widen_to_facts(
+    lineage: Lineage, selection: Selection, clause_ids: list[str], fitting: Collection[str] | None
+) -> None:
     """A fact goes with every statement of it, and with its other versions.
 
-    That an update was inferred is a guess, and a guess erases nothing: such a version goes only if the request `fits`
-    it too. With no `fits` the fact was named by its id, and takes every value that it replaced.
+    That an update was inferred is a guess, and a guess erases nothing: such a version goes only if the request is
+    `fitting` it too. With None for that, the fact was named by its id, and takes every value that it replaced.
     """
     versions = Versions(lineage)
     seen_facts: set[str] = set()
     while clause_ids:
         id, related = clause_ids.pop(), {}
         for other, why, guessed in (v for v in versions.next_to(id) if v[0] not in selection.clauses):
-            if not guessed or (fits(other, id) if fits else why is Reason.EARLIER_VALUE):
+            if not guessed or (why is Reason.EARLIER_VALUE if fitting is None else other in fitting):
                 related[other] = why
-            else:
+            elif selection.near_misses.get(other) is not Reason.DROPPED:
                 selection.near_misses[other] = Reason.INFERRED_VERSION
         if (fact := lineage.fact_of(id)) and fact not in seen_facts:
             seen_facts.add(fact)
             related |= dict.fromkeys(lineage.sources(fact), Reason.SAME_FACT)
         for other, why in related.items():
-            if other not in selection.clauses:
+            # The same words at another time, or ones that the caller has dropped, are not taken after all.
+            if other not in selection.clauses and selection.near_misses.get(other) not in (
+                Reason.DROPPED,
+                Reason.OTHER_TIME,
+            ):
                 selection.clauses[other] = why
                 selection.near_misses.pop(other, None)
                 clause_ids.append(other)
-
-
-def _fits(view: View, reader: Reader, description: Description, version: str, match: str) -> bool:
-    """Whether a description means another version of a match. "Where I live" does, and "Oslo" names one value."""
-    [other, matched] = view.statements(view.lineage.clauses[id] for id in (version, match))
-    named = {term for name in names(matched.text) for term in terms(name.written)}
-    value = {term for term, frequency in by_rarity(matched.text).items() if frequency < VALUE or term in named}
-    if value.difference(terms(other.text)).intersection(terms(description.text)):
-        return False
-    return version in bands(reader.means(description, [other]))[0]
 
 
 def _having(phrase: Phrase, clauses: list[ClauseRow]) -> Iterator[str]:
@@ -209,9 +229,10 @@ def _literal(view: View, about: str) -> Selection:
 
 
 def metadata_entries(row: RecordRow) -> dict[str, str]:
-    """Each top-level metadata key, with all the text in and under it."""
+    """Each top-level metadata key, with all the text in and under it. Last comes the speaker's name, under `NAME`."""
     entries = json.loads(row.metadata) if row.metadata else {}
-    return {key: "\n".join([key, *_leaves(value)]) for key, value in entries.items()}
+    found = {key: "\n".join([key, *_leaves(value)]) for key, value in entries.items()}
+    return found | {NAME: row.name} if row.name else found
 
 
 def _leaves(value: Any) -> Iterator[str]:

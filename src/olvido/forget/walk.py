@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from olvido.forget.borrowing import Borrowed
 from olvido.forget.request import Request
 from olvido.forget.select import Selection, metadata_entries
-from olvido.language.marks import Mark, marks, telling
+from olvido.language import attribution
+from olvido.language.marks import Mark, marks, naming, telling
 from olvido.language.terms import terms
 from olvido.lineage.views import View
 from olvido.reasons import Reason, Selector
-from olvido.store.rows import Artifact, ClauseRow, RecordRow
+from olvido.store.rows import Artifact, ClauseRow
 
 
 @dataclass(slots=True, repr=False)
@@ -32,6 +33,23 @@ class Reach:
     claims: list[str] = field(default_factory=list)  # the statements that the guard is to know again
     marks: set[Mark] = field(default_factory=set)  # of the erased claims, and of no surviving one
     telling: set[Mark] = field(default_factory=set)  # the same, wider, for what is known to have seen them
+    naming: set[str] = field(default_factory=set)  # the terms of those that are the matter itself, in any sentence
+    subjects: set[str] = field(default_factory=set)  # whom the claims were about
+
+    def note_claims(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.naming |= naming(text)
+            self.subjects.update(attribution.subjects(text, self.view.user_id))
+
+    def gives_away(self, text: str, mark: Mark) -> bool:
+        """Whether a reply with this mark of an erased claim restates it.
+
+        A description takes sentences that say much else. The cake in "my grandma made me a cake" is no secret, and a
+        recipe stays. So an everyday word counts only where the reply says it of the person.
+        """
+        if self.request.selector is not Selector.ABOUT or not self.naming.isdisjoint(mark):
+            return True
+        return attribution.attributes(text, mark, self.view.user_id, self.subjects.__contains__)
 
     @property
     def named(self) -> bool:
@@ -61,10 +79,12 @@ class _Walk:
         self.weakened: set[str] = set()
 
     def run(self) -> Reach:
-        selection, about = self.reach.selection, self.reach.request.about
+        selection, about = self.reach.selection, self.reach.request.matter
         for id, why in selection.clauses.items():
             self.erase(self.lineage.clauses[id], why)
-        claims = [self.lineage.clauses[id] for id in self.reach.clauses]
+        # "Please forget that" goes with the rest, but is no secret, and must stay sayable.
+        claims = [self.lineage.clauses[id] for id, why in self.reach.clauses.items() if why is not Reason.ASKS]
+        claims = claims or [self.lineage.clauses[id] for id in self.reach.clauses if about]
         # When a whole session or user goes, what the model said is erased but is no secret of theirs.
         if self.reach.request.selector not in (Selector.ABOUT, Selector.IDS):
             claims = [c for c in claims if self.lineage.record_of(c).role in (None, "user")]
@@ -75,6 +95,9 @@ class _Walk:
         claims = [c for c in claims if self.lineage.is_told(c)] or claims
         texts = [clause.statement for clause in claims]
         self.reach.claims += texts
+        if self.reach.request.selector is Selector.ABOUT:
+            self.reach.naming.update(terms(about))
+            self.reach.note_claims(texts)
         # If the request named a claim by its own words, those alone are enough to know it by.
         if about and any(set(terms(about)) <= set(terms(text)) for text in texts):
             texts.append(about)
@@ -172,13 +195,14 @@ class _Walk:
         for row in map(self.lineage.record_of, claims):
             began[row.session_id] = min(row.at, began.get(row.session_id, row.at))
 
-        def restates(row: RecordRow, mark: Mark) -> bool:
+        def restates(clause: ClauseRow, mark: Mark) -> bool:
+            row = self.lineage.record_of(clause)
             if row.kind == "example":
                 return not self.lineage.sources(row.id)
             if row.kind != "episode" or row.role == "user":
                 return False
             saw = row.id in self.reach.witnesses or row.at >= began.get(row.session_id, row.at + 1)
-            return saw or mark in self.reach.marks
+            return (saw or mark in self.reach.marks) and self.reach.gives_away(clause.statement, mark)
 
         self.erase_holding(wide, restates)
 
@@ -188,7 +212,8 @@ class _Walk:
             self.reach_artifact(link)
         self.follow_edges()
         self.reach.marks |= unshared(self.reach, marks, borrowed.texts)
-        self.erase_holding(unshared(self.reach, telling, borrowed.texts), lambda row, _: row.id in self.reach.witnesses)
+        wide = unshared(self.reach, telling, borrowed.texts)
+        self.erase_holding(wide, lambda clause, _: clause.record_id in self.reach.witnesses)
 
     def reach_reworded(self) -> None:
         """A fact that survives in other words may have been taught in the words that go."""
@@ -199,14 +224,15 @@ class _Walk:
                     self.reach_artifact(target)
         self.follow_edges()
 
-    def erase_holding(self, wide: set[Mark], restates: Callable[[RecordRow, Mark], bool]) -> None:
+    def erase_holding(self, wide: set[Mark], restates: Callable[[ClauseRow, Mark], bool]) -> None:
         candidates = [(clause, mark) for mark in sorted(wide) for clause in self.view.index.holding(mark)]
         erased = -1
         # Erasing a reply's clause makes witnesses of the replies that saw that reply.
         while erased != len(self.reach.clauses):
             erased = len(self.reach.clauses)
             for clause, mark in candidates:
-                if restates(self.lineage.record_of(clause), mark):
+                spared = clause.id in self.reach.clauses or clause.id in self.reach.request.drop
+                if not spared and restates(clause, mark):
                     self.erase(clause, Reason.RESTATES)
             self.follow_edges()
 

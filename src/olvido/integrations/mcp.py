@@ -76,20 +76,21 @@ def create_server(memory: Memory, user_id: str) -> MCPServer:
         return {"versions": [_brief(record) for record in memory.history(about, user_id=user_id)]}
 
     @tool(erases=True)
-    def forget(about: str, confirm: str | None = None) -> dict[str, Any]:
+    def forget(about: str, confirm: str | None = None, thorough: bool = False) -> dict[str, Any]:
         """Erase something for good, in two calls. `about` is an id or a description.
 
         Without `confirm` nothing is erased: show the user what would be. If they agree, call again with the same
-        `about` and the `confirm` that the first call returned.
+        `about` and the `confirm` that the first call returned. With `thorough`, what is `left_for_review` goes too.
         """
         selector: dict[str, Any] = {"ids": [about]} if is_id(about) else {"about": about}
-        plan = memory.forget(user_id=user_id, dry_run=True, **selector)
+        plan = memory.forget(user_id=user_id, dry_run=True, thorough=thorough, **selector)
         if confirm is None:
             own = [match.text for match in plan.matches if match.user_id == user_id]
             return {
                 "outcome": plan.outcome,
                 "kept": dict(plan.kept),
                 "would_erase": own[:MAX_SHOWN],
+                "left_for_review": [match.text for match in plan.review[:MAX_SHOWN]],
                 "count": len(own),
                 "places": dict(plan.places),
                 "confirm": plan.digest,

@@ -9,15 +9,14 @@ from collections.abc import Callable, Collection
 import regex
 
 from olvido.language import judge
+from olvido.language.foreign import is_foreign
 from olvido.language.masking import windows
 from olvido.language.people import SELF, subjects, tokens_of
-from olvido.language.rarity import UNKNOWN, is_english, is_identifier, zipf
+from olvido.language.rarity import is_identifier
 from olvido.language.terms import fold, stems, words
 
 __all__ = ["SELF", "attributes", "is_settled", "subjects"]
 
-_OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\p{Greek}]|\p{Greek}{2}")
-_ENGLISH_ENDINGS = ("s", "ed", "ing", "ate", "tion", "ly", "al", "ic", "ine")
 # "401k", "500mg", "1500" and "covid19" have digits, but many people share them.
 _SHARED = regex.compile(r"\d{1,4}[a-z]{1,4}|\d{1,3}00+|\d+x\d+|[a-z]{1,6}\d{1,2}[a-z]?")
 
@@ -35,7 +34,7 @@ def is_settled(sentence: str, hit: Collection[str]) -> bool:
     hits = [root in hit for root in stems(folded)]
     rest = [word for word, found in zip(folded, hits, strict=True) if not found and word.isalpha()]
     # A hit that is not among these tokens is in a script without spaces.
-    return not any(hits) or _is_foreign(rest) or _has_identifier(sentence, frozenset(hit))
+    return not any(hits) or is_foreign(rest) or _has_identifier(sentence, frozenset(hit))
 
 
 def _has_identifier(sentence: str, hit: frozenset[str]) -> bool:
@@ -45,11 +44,3 @@ def _has_identifier(sentence: str, hit: frozenset[str]) -> bool:
     digits = sum(len(term) for term in hit if term.isdigit() and not regex.fullmatch(r"(19|20)\d\d", term))
     mailboxes = (stems(words(chunk.rpartition("@")[0])) for chunk in sentence.split() if "@" in chunk)
     return bool(codes) or digits >= 7 or any(box and hit.issuperset(box) for box in mailboxes)
-
-
-def _is_foreign(rest: list[str]) -> bool:
-    """`is_english` knows six languages. Any other shows as another script, or as mostly unknown words."""
-    if any(map(_OTHER_SCRIPT.match, rest)):
-        return True
-    unknown = sum(zipf(word) <= UNKNOWN and not word.endswith(_ENGLISH_ENDINGS) for word in rest)
-    return len(rest) > 1 and (not is_english(rest) or (unknown > 1 and unknown > 0.6 * len(rest)))

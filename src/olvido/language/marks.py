@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import TypeAlias
 
 from olvido.language.escapes import unescaped
+from olvido.language.names import names
 from olvido.language.rarity import is_identifier, zipf
 from olvido.language.terms import content_words, stem, stems, terms
 
@@ -18,6 +19,7 @@ RAREST_PAIR = 10.6
 SOLE_TERM = 5.3
 TELLING = 5.0
 ALONE = 4.5
+NAMING = 3.5
 
 
 def by_rarity(text: str) -> dict[str, float]:
@@ -45,6 +47,12 @@ def marks(text: str) -> set[Mark]:
 def telling(text: str) -> set[Mark]:
     """The wider set that is used on a reply known to have seen the claim: any uncommon term is enough."""
     return marks(text) | {(term,) for term, frequency in by_rarity(text).items() if frequency < TELLING}
+
+
+def naming(text: str) -> set[str]:
+    """The terms that are a claim's matter wherever they stand: its names, its numbers and its rare words."""
+    rare = {term for term, frequency in by_rarity(text).items() if frequency < NAMING or not term.isalpha()}
+    return rare | {term for name in names(unescaped(text)) if name.certain for term in terms(name.written)}
 
 
 def guarding(claim: str, about: str, subjects: Collection[str]) -> set[Mark]:

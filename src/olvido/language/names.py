@@ -15,6 +15,8 @@ _NAME = regex.compile(
     rf"|{_CASELESS}(?: {_CASELESS})*)"
 )
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
+_LATIN = regex.compile(r"\p{Latin}")
+_OPTIONAL = regex.compile(r"(?<=[aou])e(?=[a-z]{2})|['-]")
 TITLES = frozenset(
     """mr mrs ms miss dr doctor prof professor sir user customer client patient employee colleague friend student
     vendor contractor subscriber engineer manager nurse""".split()
@@ -39,7 +41,7 @@ class Name(NamedTuple):
 
     @property
     def latin(self) -> bool:
-        return bool(regex.match(r"\p{Latin}", self.written))
+        return bool(_LATIN.match(self.written))
 
 
 def names(text: str) -> list[Name]:
@@ -65,9 +67,9 @@ def names(text: str) -> list[Name]:
 def _spelling(word: str) -> str:
     """Müller, Mueller and Muller are one name, and so are Søren and Soren."""
     folded = fold(word)
-    if not regex.match(r"\p{Latin}", folded):
+    if not _LATIN.match(folded):
         return folded
-    return regex.sub(r"(?<=[aou])e(?=[a-z]{2})|['-]", "", anyascii(folded).lower())
+    return _OPTIONAL.sub("", anyascii(folded).lower())
 
 
 def name_of(words: str) -> Name:

@@ -9,6 +9,8 @@ from typing import Any
 from olvido.language.clauses import split, without_clauses
 
 ERASED = "[erased]"
+_ROLES = {"human": "user", "ai": "assistant"} | {role: role for role in ("user", "assistant", "tool", "system")}
+_SAID = ("content", "text")
 Test = Callable[[str], bool]
 
 
@@ -35,6 +37,24 @@ def texts_in(content: Any) -> Iterator[str]:
         yield from texts_in([value for key, value in content.items() if not key.startswith("$")])
     elif type(content) in (str, int, float):
         yield str(content)
+
+
+def spoken_in(content: Any, role: str | None = None) -> Iterator[tuple[str | None, str]]:
+    """The texts that someone may have said, in order, each with the role of the message that it is in, if any."""
+    if isinstance(content, list):
+        for item in content:
+            yield from spoken_in(item, role)
+    elif isinstance(content, dict):
+        about = {**content, **fixed} if isinstance(fixed := content.get("$fixed"), dict) else content
+        role = _ROLES.get(str(about.get("role") or about.get("type")), role)
+        for key, value in content.items():
+            if key in _SAID and isinstance(value, str):
+                yield role, value
+            elif not key.startswith("$"):
+                yield from spoken_in(value, role)
+    elif isinstance(content, str) and " " in content.strip():
+        # A lone word outside a message's content is a node's name or an id.
+        yield role, content
 
 
 def clauses_in(content: Any) -> set[str]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import chain, compress
 
 from olvido.language.clauses import is_question
 from olvido.language.terms import canonical, terms
@@ -98,6 +98,7 @@ class Lineage:
             self.records[row.id] = row._replace(
                 metadata=json.dumps({k: v for k, v in entries.items() if k not in lost}, ensure_ascii=False),
                 key=None if any(restriction.key for restriction in restrictions) else row.key,
+                name=None if any(any(each.metadata[len(entries) :]) for each in restrictions) else row.name,
                 origin=None,
                 redacted=True,
             )
@@ -194,6 +195,15 @@ class Lineage:
 
     def session(self, session_id: str | None) -> Iterator[RecordRow]:
         return (row for row in self.records.values() if row.session_id == session_id)
+
+    def in_conversations(self) -> list[ClauseRow]:
+        """All clauses, each session's together and in order of time. Those of derived records come last."""
+        spoken = sorted((row for row in self.records.values() if row.kind == "episode"), key=lambda row: row.at)
+        sessions: dict[str | None, list[RecordRow]] = {}
+        for row in spoken:
+            sessions.setdefault(row.session_id, []).append(row)
+        derived = (row for row in self.records.values() if row.kind != "episode")
+        return [clause for row in chain(*sessions.values(), derived) for clause in self.parts(row.id)]
 
     def is_told(self, clause: ClauseRow) -> bool:
         """Whether the user asserted this. A question about something is no reason to know it."""

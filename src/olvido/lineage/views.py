@@ -85,10 +85,13 @@ class View:
 
     def statements(self, clauses: Iterable[ClauseRow]) -> list[Statement]:
         """As a reader is shown them."""
+        memo = self.memo
         return [
-            Statement(c.id, unescaped(c.statement), vector_of(c), c.record_id, c.position, row.role, row.at, self.memo)
+            Statement(
+                c.id, text, vector_of(c), c.record_id, c.position, row.role, row.at, memo, row.session_id, row.name
+            )
             for c in clauses
-            for row in [self.lineage.records[c.record_id]]
+            for row, text in [(self.lineage.records[c.record_id], unescaped(c.statement))]
         ]
 
     def copy(self) -> "View":

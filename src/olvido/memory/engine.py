@@ -1,5 +1,6 @@
 """`Engine`: the parts of an open store, and the writes and forgets that take several of them."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
@@ -7,18 +8,21 @@ from datetime import timedelta
 from typing import TypeVar
 
 from olvido import inputs
-from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, StoreError
+from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, OlvidoWarning, StoreError
 from olvido.forget import holds
 from olvido.forget.block import Forgetter, Lease
 from olvido.forget.guard import Guard
 from olvido.forget.job import Blocked, Jobs
 from olvido.forget.place import Visit
 from olvido.forget.places import Places
-from olvido.forget.request import Order, Request
+from olvido.forget.proposals import asked_in
+from olvido.forget.reading import Readers
+from olvido.forget.request import Order, Plan, Request
 from olvido.forget.runs import NO_RUN, SIZE
+from olvido.language.asking import may_ask
 from olvido.language.readers.llm import LlmReader
+from olvido.language.readers.local.reader import LocalReader
 from olvido.language.readers.protocol import Reader
-from olvido.language.readers.rules import RuleReader
 from olvido.lineage.views import DEFAULT_CACHE_MB, View, Views
 from olvido.models.chat import ChatModel
 from olvido.proof import fingerprints, log
@@ -28,7 +32,7 @@ from olvido.proof.receipt import Receipt
 from olvido.reasons import Selector
 from olvido.recall.embedders import Embedder
 from olvido.recall.embedding import Embedding
-from olvido.records import Progress, no_progress
+from olvido.records import Progress, Record, no_progress
 from olvido.store.backend import Damaged
 from olvido.store.opening import AnyStore
 from olvido.store.rows import Change
@@ -65,7 +69,7 @@ class Engine:
         repairing: bool = False,
     ) -> None:
         self.store, self.llm, self.progress, self._superseded = store, llm, progress, superseded
-        self.reader: Reader = reader or RuleReader()
+        self.reader: Reader = reader or LocalReader()
         self.second_reader = LlmReader(llm) if llm else None
         self.views = Views(store, cache_bytes)
         self.guard, self.builds = Guard(store, False if repairing else guard), Builds(self.views)
@@ -77,7 +81,8 @@ class Engine:
     def _use(self, embedding: Embedding) -> None:
         self.embedding = embedding
         self.writer = Writer(self.store, embedding, self.guard, self.reader, self.second_reader)
-        self.forgetter = Forgetter(self.views, embedding, self.jobs, self.reader, self.second_reader)
+        readers = Readers(self.views, embedding, self.guard, self.reader, self.second_reader)
+        self.forgetter = Forgetter(self.views, self.jobs, readers)
 
     def recover(self) -> list[Receipt]:
         """Carry on with what a crash interrupted, short of training, and erase what has expired."""
@@ -162,6 +167,21 @@ class Engine:
             else receipt
             for (request, _), receipt in zip(asked, receipts, strict=True)
         ]
+
+    def notice(self, user_id: str, message: Record, policy: str) -> tuple[Plan | None, Receipt | None]:
+        """If a new message asks for something to be forgotten: its plan, or its receipt if the policy is to erase."""
+        if policy == "ignore" or not may_ask(message.text):
+            return None, None
+        try:
+            request = asked_in(self.views, self.reader, Request(user_id, Selector.ASKED_IN, (message.id,)))
+            # A whole memory or conversation is too much to lose to a misreading.
+            if request and policy == "erase" and request.selector is Selector.ABOUT:
+                return None, self.forget([(request, Order(actor="the user"))])[0]
+            return request and self.forgetter.plan(request), None
+        except ModelError as error:
+            # The message is stored, and an error would have the caller send it again.
+            warnings.warn(f"A message was not read for a request to forget. {error}", OlvidoWarning, stacklevel=1)
+            return None, None
 
     def expire(self, *, quick: bool = False) -> list[Receipt]:
         fingerprints.expire(self.store)

@@ -28,7 +28,7 @@ from olvido.proof import log
 from olvido.proof.journal import journal_of
 from olvido.proof.receipt import Receipt
 from olvido.recall.embedders import Embedder
-from olvido.records import Progress, Record, id_of, no_progress
+from olvido.records import Added, Progress, Record, id_of, no_progress
 from olvido.store.opening import Location, open_store
 from olvido.upkeep.consolidation import entity_graph
 
@@ -42,8 +42,9 @@ class Memory(Verbs):
         store: A folder or a `postgresql://` URL. The default is `OLVIDO_STORE`, and then `olvido-data`.
         embedder: Any callable from a list of strings to a 2-D float array, or `"minilm"`, or
             `"sentence-transformers:MODEL"`. The default is the one that filled the store, and else `"minilm"`.
-        reader: What judges meaning: see `Reader`. The default is a `RuleReader`.
-        llm: A chat model that gives a second opinion on updates and descriptions, and words summaries.
+        reader: What judges meaning: see `Reader`. The default is a `LocalReader`.
+        llm: A chat model that reads the conversations too when something is forgotten, gives a second opinion on
+            updates, and words summaries.
         guard: With False, no fingerprint of erased text is kept or consulted. The store remembers what it was last
             given, and the default is that, or else True.
         superseded: `"keep"` keeps replaced values as history, and `"erase"` erases them.
@@ -56,9 +57,12 @@ class Memory(Verbs):
         cache_mb: The most RAM for users' indexes. The default is `OLVIDO_CACHE_MB`, and then 512.
         train: With False, a forget leaves adapters out of service, for `olvido resume` to rebuild.
         create: With False, a missing store is an error.
+        forget_requests: What `add` does when the user asks for something to be forgotten. `"propose"` gives a plan
+            with its result, `"erase"` carries that out, and `"ignore"` does not look.
 
     Attributes:
         resumed: The receipts that opening the store signed.
+        forget_requests: As it was given.
     """
 
     def __init__(
@@ -77,7 +81,10 @@ class Memory(Verbs):
         cache_mb: float | None = None,
         train: bool = True,
         create: bool = True,
+        forget_requests: str = "propose",
     ) -> None:
+        if forget_requests not in ("propose", "erase", "ignore"):
+            raise InputError('forget_requests must be "propose", "erase" or "ignore".')
         if superseded not in ("keep", "erase"):
             raise InputError('superseded must be "keep" or "erase".')
         if not isinstance(erase_inferred_after, timedelta) or not timedelta() <= erase_inferred_after <= timedelta(
@@ -87,7 +94,10 @@ class Memory(Verbs):
         if not (llm is None or callable(llm)):
             raise InputError("llm must be a callable from messages to text, such as OpenAIModel(...).")
         if isinstance(reader, type) or not isinstance(reader, Reader | None):
-            raise InputError("reader must have every method of Reader. Pass an instance of a subclass of RuleReader.")
+            raise InputError(
+                "reader must have every method of Reader. Pass an instance of a subclass of LocalReader or RuleReader."
+            )
+        self.forget_requests = forget_requests
         cap, self._whereabouts = cache_cap(cache_mb), (store, keyring)
         with ExitStack() as undo:
             undo.callback((opened := open_store(store, keyring, create=create)).close)
@@ -142,8 +152,14 @@ class Memory(Verbs):
     def _write(self, user_id: str, operation: Callable[[View], T]) -> T:
         return self.engine.write(user_id, operation)
 
+    def _notice(self, user_id: str, added: Added, message_id: str) -> None:
+        for message in [record for record in added if record.id == message_id]:
+            added.proposed, added.receipt = self.engine.notice(user_id, message, self.forget_requests)
+        if added.receipt:
+            added[:] = filter(None, (self.get(record.id, user_id=user_id) for record in added))
+
     @overload
-    def forget(self, *, dry_run: Literal[True], **fields: Unpack[Fields]) -> Plan: ...
+    def forget(self, *, dry_run: Literal[True], plan: Plan | None = ..., **fields: Unpack[Fields]) -> Plan: ...
 
     @overload
     def forget(
@@ -154,12 +170,13 @@ class Memory(Verbs):
     def forget(self, *, dry_run: bool = False, plan: Plan | None = None, **fields: Unpack[Fields]) -> Receipt | Plan:
         """Erase from records, what was derived from them, caches and weights, and sign a receipt.
 
-        Give `user_id` (or `all_users=True`) and exactly one of `ids`, `session_id`, `about` and `everything`.
+        Give `user_id` (or `all_users=True`) and exactly one of `ids`, `session_id`, `about`, `asked_in` and
+        `everything`.
 
         Args:
             dry_run: Erase nothing, and return a `Plan` of what would go.
             plan: What a dry run returned, in place of the user and the selector. If that is no longer exactly
-                what would go, `PlanChangedError` is raised.
+                what would go, `PlanChangedError` is raised. `add`, `drop` and `thorough` can go with it.
         """
         request, order = read_request(fields, plan)
         if dry_run:

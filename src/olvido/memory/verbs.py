@@ -30,6 +30,9 @@ class Verbs(Reads):
     def _write(self, user_id: str, operation: Callable[[View], T]) -> T:
         """Run an operation on the user's view, all or nothing. A branch runs it again when it commits."""
 
+    def _notice(self, user_id: str, added: Added, message_id: str) -> None:
+        """Act on a request to forget in a new message. A branch does not, since it may yet be rolled back."""
+
     def add(
         self,
         messages: str | Message | Sequence[Message],
@@ -50,9 +53,10 @@ class Verbs(Reads):
 
         Only the newest user turn is taken as said afresh. Every other message loses the clauses that
         restate something forgotten, and is left out if none remain. The list's `withheld` counts those clauses.
+        If that turn asks for something to be forgotten, the list's `proposed` has a plan for it.
 
         Args:
-            messages: The user's words, or one or several mappings with a `role` and `content`.
+            messages: The user's words, or one or several mappings with a `role`, `content` and perhaps a `name`.
             user_id: Whose memory. A transaction knows its own.
             session_id: The conversation that it belongs to.
             agent_id: The agent that it belongs to.
@@ -61,7 +65,7 @@ class Verbs(Reads):
             key: A name for one value, such as "city". Of the records with one key, the latest holds.
             context: What `context` returned for this reply. The reply records what it saw, and is refused
                 with `ForgottenError` if any of that has been forgotten since.
-            infer: Whether to find facts in it, and what they supersede.
+            infer: Whether to find facts in it, what they supersede, and any request to forget.
             pinned: Keep it current whatever a reader makes of later messages.
             expires_at: When it stops being served, and is due to be erased.
             from_user: False if a model wrote it. It then has to pass the guard, and cannot lift it.
@@ -81,18 +85,21 @@ class Verbs(Reads):
             metadata=inputs.metadata(metadata),
             pinned=bool(pinned),
             expires_at=None if expires_at is None else inputs.micros(expires_at, "expires_at"),
+            utc_offset=inputs.utc_offset(at),
         )
-        newest = max((i for i, (role, _) in enumerate(turns) if role == "user" and from_user), default=None)
-        saw = context.sources if context else ()
+        newest = max((i for i, (role, *_) in enumerate(turns) if role == "user" and from_user), default=None)
+        saw = tuple(context.sources) if context else ()
         entries = [
-            Entry(row._replace(id=new_id(), role=role), text, () if role == "user" else saw, i == newest, infer)
-            for i, (role, text) in enumerate(turns)
+            Entry(row._replace(id=new_id(), role=role, name=name), text, saw * (role != "user"), i == newest, infer)
+            for i, (role, text, name) in enumerate(turns)
         ]
         records = self._write(user, self.engine.writer.storing(entries, history=True))
         if self.engine.second_reader and infer:
             # The message is stored whatever the LLM does; `Memory.extract` tries again.
             with suppress(ModelError):
                 self._extract(user, self.engine.second_reader, [record.id for record in records])
+        if infer and newest is not None:
+            self._notice(user, records, entries[newest].record.id)
         return records
 
     def _extract(self, user_id: str, reader: Reader, record_ids: Iterable[str]) -> None:
@@ -136,6 +143,7 @@ class Verbs(Reads):
         session = inputs.optional_name(session_id, "session_id")
         agent, described = inputs.optional_name(agent_id, "agent_id"), inputs.metadata(metadata)
         row = RecordRow(new_id(), "episode", inputs.micros(at), "user", session, agent, metadata=described)
+        row = row._replace(utc_offset=inputs.utc_offset(at))
         [draft] = self.engine.writer.draft([Entry(row, inputs.text(new, "new"), fresh=True, infer=infer)])
         description = self.engine.reader.describe(old, self.engine.embedding, user, new)
         with self._reading(user) as view:
@@ -203,6 +211,7 @@ class Verbs(Reads):
             session_id=inputs.optional_name(session_id, "session_id"),
             agent_id=inputs.optional_name(agent_id, "agent_id"),
             metadata=inputs.metadata(metadata),
+            utc_offset=inputs.utc_offset(at),
         )
         entry = Entry(row, inputs.text(text, "The text"), source_ids(sources))
         if stored := self._write(self._user(user_id), self.engine.writer.storing([entry])):

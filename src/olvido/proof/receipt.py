@@ -56,7 +56,7 @@ class Receipt:
 
     @property
     def selection(self) -> Mapping[str, Any]:
-        """How the text was chosen, which can be wrong: the `reader` if one judged, and a count by `reasons`."""
+        """How the text was chosen, which can be wrong: the `reader`, its `notes`, and a count by `reasons`."""
         return dict(self.entry.get("selection", {}))
 
     @property
@@ -157,6 +157,7 @@ def _is_whole(receipt: Receipt) -> bool:
         and receipt.outcome in Outcome
         and all(Kept(why) and type(count) is int for why, count in receipt.kept.items())
         and all(type(count) is int for count in receipt.selection.get("reasons", {}).values())
+        and all(type(note) is str for note in receipt.selection.get("notes", ()))
     )
 
 

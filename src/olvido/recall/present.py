@@ -62,6 +62,8 @@ def _record(view: View, row: RecordRow, text: str, clauses: tuple[Clause, ...]) 
         pinned=bool(row.pinned),
         held=bool(row.held),
         restricted=bool(row.restriction) and row.id not in view.lineage.originals,
+        name=row.name,
+        utc_offset=row.utc_offset,
     )
 
 

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 
 from olvido import inputs
 from olvido.errors import OlvidoError
+from olvido.forget.request import Plan
 from olvido.memory import Memory
 from olvido.proof.receipt import Receipt
 from olvido.server.problems import Refusal
@@ -35,6 +37,20 @@ class Caller:
         if self.token.user not in (None, tag):
             raise Refusal(403, "This token is bound to one user, and this request is not for that user alone.")
         return self._memory
+
+    def listening(self, user_id: str, *scopes: str) -> Memory:
+        """The same, for what a user says. Through a token that may not erase, a request to forget is only proposed."""
+        memory = copy(self.memory(user_id, *scopes))
+        if memory.forget_requests == "erase" and "erase" not in self.token.scopes:
+            memory.forget_requests = "propose"
+        return memory
+
+    def plan(self, plan: Plan) -> dict[str, Any]:
+        """A token that is bound to a user sees nothing of the others whom a shard has told."""
+        if self.token.user:
+            own = tuple(match for match in plan.matches if match.user_id == plan.request.user_id)
+            plan = replace(plan, matches=own, similar_users=())
+        return plan.to_dict()
 
     def shared(self, *scopes: str) -> Memory:
         """The memory, for what is no user's: the log's integrity, and the public key."""

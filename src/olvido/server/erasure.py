@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response
 
-from olvido.forget.request import Order, Plan, Request, read_request
+from olvido.forget.request import Order, Request, read_request
 from olvido.memory.engine import Engine
 from olvido.proof.receipt import Receipt
 from olvido.server import shapes
@@ -66,11 +66,7 @@ def _accepted(response: Response, id: str) -> shapes.Job:
 def plan(body: shapes.Selector, caller: Calling) -> dict[str, Any]:
     """What a forget would reach in each place. It changes nothing, and shows text, so it needs `read` too."""
     fields = body.model_dump()
-    found: Plan = caller.memory(_whose(fields), "read", "erase").forget(dry_run=True, **fields)
-    if caller.token.user:
-        found = replace(found, matches=tuple(match for match in found.matches if match.user_id == _whose(fields)))
-        found = replace(found, similar_users=())
-    return found.to_dict()
+    return caller.plan(caller.memory(_whose(fields), "read", "erase").forget(dry_run=True, **fields))
 
 
 @router.post("/forget", status_code=202)

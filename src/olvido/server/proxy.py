@@ -20,12 +20,13 @@ from olvido.records import Context
 from olvido.server import problems
 from olvido.server.access import Calling
 from olvido.server.problems import Refusal
-from olvido.server.resent import Chat, Conversation
+from olvido.server.resent import Chat, Conversation, Turn
 from olvido.server.shapes import Name
 
 router = APIRouter(prefix="/v1", tags=["Chat"])
 MAX_MESSAGES = 10_000
 MAX_QUERY = 2000
+_ERASED = "(I asked for something to be forgotten. What was found of it has been erased.)"
 
 
 class Completion(BaseModel):
@@ -68,9 +69,24 @@ def _client(request: Request) -> openai.AsyncOpenAI:
     return client
 
 
+def _taken(memory: Memory, conversation: Conversation, body: Completion) -> Turn:
+    """The turn, once any request to forget in it has been proposed or carried out."""
+    turn = conversation.take(body.messages)
+    if turn.newest is None:
+        return turn
+    proposed, receipt = memory.engine.notice(body.user, turn.newest, memory.forget_requests)
+    if proposed:
+        conversation.noticed = {"x-olvido-forget-asked-in": turn.newest.id}
+    if receipt:
+        conversation.noticed = {"x-olvido-forget-job": receipt.job_id}
+        rest, turn = memory.get(turn.newest.id, user_id=body.user), conversation.take(body.messages, again=True)
+        turn.messages[-1] = turn.messages[-1] | {"content": f"{rest.text}\n\n{_ERASED}" if rest else _ERASED}
+    return turn
+
+
 def _prepare(memory: Memory, conversation: Conversation, body: Completion) -> tuple[Chat, Context]:
     """The messages to send, with memories in the newest user turn, so that those before stay a reusable prefix."""
-    turn = conversation.take(body.messages)
+    turn = _taken(memory, conversation, body)
     messages, context = turn.messages, Context(body.user, "", (), ())
     newest = max((i for i, message in enumerate(messages) if message["role"] == "user"), default=None)
     if newest is not None and (query := inputs.message(messages[newest], "a message")[1][:MAX_QUERY].strip()):
@@ -83,7 +99,7 @@ def _prepare(memory: Memory, conversation: Conversation, body: Completion) -> tu
 
 
 def _counts(conversation: Conversation) -> dict[str, str]:
-    return {"x-olvido-erased-from-history": str(conversation.erased)}
+    return {"x-olvido-erased-from-history": str(conversation.erased), **conversation.noticed}
 
 
 async def _finished(raw: bytes, conversation: Conversation, context: Context) -> Response:
@@ -135,7 +151,7 @@ async def chat_completions(
     x_olvido_session: Annotated[str | None, Header(description="The conversation's id.")] = None,
 ) -> Response:
     """OpenAI's chat completions. What the user says is remembered, and what is relevant is put before the model."""
-    memory, client = caller.memory(body.user, "read", "write"), _client(request)
+    memory, client = caller.listening(body.user, "read", "write"), _client(request)
     inputs.text(json.dumps(body.model_dump(), ensure_ascii=False), "The request", 2**31)
     conversation = Conversation(memory.engine, body.user, inputs.optional_name(x_olvido_session, "X-Olvido-Session"))
     messages, context = await run_in_threadpool(_prepare, memory, conversation, body)

@@ -1,10 +1,12 @@
 """Routes that write and read records."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from fastapi import APIRouter
 
-from olvido.records import Context, Record, id_of
+from olvido.forget.request import Plan
+from olvido.records import Context, Record, id_of, is_id
 from olvido.server import shapes
 from olvido.server.access import Caller, Calling, IdempotencyKey
 from olvido.server.paging import page
@@ -27,17 +29,24 @@ def _written(
 @router.post("/add")
 def add(body: shapes.Add, caller: Calling, idempotency_key: IdempotencyKey = None) -> shapes.Added:
     """Store a text, or OpenAI-style messages."""
-    memory, fields = caller.memory(body.user_id, "write"), body.model_dump(exclude={"saw"})
+    memory, fields = caller.listening(body.user_id, "write"), body.model_dump(exclude={"saw"})
+    plans: list[Plan] = []
     context = Context(body.user_id, "", (), tuple(body.saw)) if body.saw else None
 
     def write() -> list[str]:
         added = memory.add(**fields, context=context)
-        # The count is kept with the ids, so that a repeat gives it too.
-        return [*(record.id for record in added), *[_WITHHELD] * added.withheld]
+        plans.extend(filter(None, [added.proposed]))
+        asking = [record.id for record in added if record.role == "user" and added.proposed][-1:]
+        noticed = [*(f"asked_in {id}" for id in asking), *([f"job {added.receipt.job_id}"] if added.receipt else [])]
+        # These are kept with the ids, so that a repeat gives them too.
+        return [*(record.id for record in added), *[_WITHHELD] * added.withheld, *noticed]
 
     ids = caller.once(idempotency_key, body, write)
-    items = [record for id in ids if id != _WITHHELD and (record := memory.get(id, user_id=body.user_id))]
-    return shapes.Added(items=items, withheld=ids.count(_WITHHELD))
+    items = [record for id in ids if is_id(id) and (record := memory.get(id, user_id=body.user_id))]
+    noticed: dict[str, Any] = dict(id.split() for id in ids if " " in id)
+    if plans and {"read", "erase"} <= set(caller.token.scopes):
+        noticed["proposed"] = caller.plan(plans[0])
+    return shapes.Added(items=items, withheld=ids.count(_WITHHELD), **noticed)
 
 
 @router.post("/derive")

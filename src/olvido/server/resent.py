@@ -15,7 +15,8 @@ from olvido.language.nested import ERASED, scrubbed
 from olvido.language.terms import canonical
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
-from olvido.records import WITHHELD_MARK, Context, Screened, new_id
+from olvido.recall.present import as_record
+from olvido.records import WITHHELD_MARK, Context, Record, Screened, new_id
 from olvido.store.rows import RecordRow
 from olvido.upkeep.writing import Entry
 
@@ -32,6 +33,8 @@ class Turn:
     messages: Chat
     records: list[str]
     clauses: list[str]
+    newest: Record | None
+    """The user's new message."""
 
 
 class Conversation:
@@ -43,7 +46,10 @@ class Conversation:
     def __init__(self, engine: Engine, user_id: str, session_id: str | None) -> None:
         self._engine, self._user_id, self._session_id = engine, user_id, session_id
         self._spoken: list[tuple[str, str]] = []
+        self._names: dict[int, str | None] = {}
         self.erased = self.withheld = 0
+        self.noticed: dict[str, str] = {}
+        """The headers that tell of a request to forget."""
 
     def _runs(self, said: Sequence[tuple[str, str]]) -> Runs:
         return Runs.of_chat(self._engine.store.keys, self._user_id, said)
@@ -52,18 +58,21 @@ class Conversation:
         self, runs: Runs, n: int, role: str, text: str, sources: tuple[str, ...] = (), *, fresh: bool = False
     ) -> Entry:
         origin = runs.hashes[n] + (runs.run_of(n) if self._engine.guard.enabled else NO_RUN)
-        row = RecordRow(new_id(), "episode", inputs.now(), role, self._session_id, origin=origin)
+        row = RecordRow(
+            new_id(), "episode", inputs.now(), role, self._session_id, origin=origin, name=self._names.get(n)
+        )
         return Entry(row, text, sources, fresh=fresh, infer=True)
 
-    def take(self, messages: Chat) -> Turn:
-        """Store what is new, and take what was erased out of the rest."""
+    def take(self, messages: Chat, *, again: bool = False) -> Turn:
+        """Store what is new, and take what was erased out of the rest. If it is taken `again`, nothing is new."""
         said = [inputs.message(message, f"message {number}") for number, message in enumerate(messages, 1)]
         places = [number for number, message in enumerate(said) if is_spoken(*message)]
         self._spoken = [said[number] for number in places]
+        self._names = {n: inputs.speaker(messages[number], f"message {number + 1}") for n, number in enumerate(places)}
         # A user's turn that a reply or a tool call already follows is history like any other.
-        runs, fresh = self._runs(self._spoken), said[-1][0] == "user" and is_spoken(*said[-1])
+        runs, fresh = self._runs(self._spoken), said[-1][0] == "user" and is_spoken(*said[-1]) and not again
         with self._engine.reading(self._user_id) as view:
-            entries = self._unstored(view, runs, fresh)
+            entries = [] if again else self._unstored(view, runs, fresh)
         drafts = self._engine.writer.draft(entries)
 
         def operation(view: View) -> Turn:
@@ -80,13 +89,18 @@ class Conversation:
                     data = not said[number][1] or role in _TOOLS
                     erase = partial(self._erase, view, held if gone else None, data and n >= first_lost)
                     cleaned[number] = _cleaned(messages[number], erase)
+                    name = self._names[n] if places[n : n + 1] == [number] else None
+                    if name and not self._engine.guard.passed_name(view, name):
+                        del cleaned[number]["name"]
             wanted = {entry.record.origin for entry in self._unstored(view, runs, fresh)}
             for draft in drafts:
                 if draft.entry.record.origin in wanted:
                     self._engine.writer.admit(view, draft)
             hashes = set(runs.hashes)
             records = [row.id for row in view.lineage.records.values() if own_part(row.origin) in hashes]
-            return Turn(cleaned, records, [clause.id for id in records for clause in view.lineage.parts(id)])
+            newest = [id for id in records if fresh and own_part(view.lineage.records[id].origin) == runs.hashes[-1]]
+            clauses = [clause.id for id in records for clause in view.lineage.parts(id)]
+            return Turn(cleaned, records, clauses, as_record(view, newest[-1]) if newest else None)
 
         return self._engine.write(self._user_id, operation)
 

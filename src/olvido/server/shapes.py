@@ -105,14 +105,15 @@ class Receipts(Paged):
 def _body(name: str, names: Iterable[str]) -> Any:
     """The body with these fields of a request to forget."""
 
-    def typed(field: request.Field) -> Any:
+    def typed(name: str, field: request.Field) -> Any:
         if field.choices:
             return Literal[field.choices]
         text = Annotated[str, Field(min_length=1, max_length=field.limit)]
-        return {bool: bool, str | None: text | None}.get(field.kind, Ids | None)
+        ids = Annotated[list[Name], Field(max_length=100_000)] if name in request.AMENDING else Ids
+        return {bool: bool, str | None: text | None}.get(field.kind, ids | None)
 
     declared = {name: request.FIELDS[name] for name in names}
-    fields: dict[str, Any] = {n: (typed(f), Field(f.default, description=f.help)) for n, f in declared.items()}
+    fields: dict[str, Any] = {n: (typed(n, f), Field(f.default, description=f.help)) for n, f in declared.items()}
     return create_model(name, __base__=Body, **fields)
 
 
@@ -138,6 +139,9 @@ class Page(BaseModel, Generic[T]):
 
 class Added(Page[Record]):
     withheld: int = Field(0, description="How many clauses the guard kept out.")
+    asked_in: str | None = Field(None, description="The message's id, if it asks to have something forgotten.")
+    proposed: dict[str, Any] | None = Field(None, description="The plan for that, if the token may read and erase.")
+    job: str | None = Field(None, description="In their place, the forget, if the server carries such requests out.")
 
 
 class Drop(ForUser):

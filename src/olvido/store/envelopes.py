@@ -1,8 +1,8 @@
 """Rows to ciphertext and back. Each value has a key of its own, which its envelope names.
 
 What stays in clear is the shape of the lineage: ids, kinds, edges, flags, and when a clause was superseded or a
-record expires. A record has up to two values. What a forget can take from a record that survives (its key, metadata
-and origin) is apart from the rest, so that an older dump still has the record once that key is destroyed.
+record expires. A record has up to two values. What a forget can take from a record that survives (its key, metadata,
+origin and name) is apart from the rest, so that an older dump still has the record once that key is destroyed.
 """
 
 import base64
@@ -58,9 +58,11 @@ def plain_values(change: Change) -> dict[str, bytes]:
     """What must be sealed, by label. An artifact with files has an empty value, whose key seals them too."""
     values = {c.id: _json(c.lead, c.text, c.subject) + b"\n" + c.vector for c in change.clauses}
     for row in change.records:
-        values[row.id] = _json(row.at, row.role, row.session_id, row.agent_id, row.tail)
-        if row.key or row.metadata or row.origin:
-            values[row.id + ERASABLE] = _json(row.key, row.metadata, row.origin and row.origin.hex())
+        # A value that format 1 sealed must come out the same, or it would get a new key and be lost to older dumps.
+        offset, name = ([] if value is None else [value] for value in (row.utc_offset, row.name))
+        values[row.id] = _json(row.at, row.role, row.session_id, row.agent_id, row.tail, *offset)
+        if row.key or row.metadata or row.origin or name:
+            values[row.id + ERASABLE] = _json(row.key, row.metadata, row.origin and row.origin.hex(), *name)
     values |= {a.id: b"" for a in change.artifacts if a.kind in WITH_FILES}
     return values | {a.id: _json(a.info) for a in change.artifacts if a.kind == "state"}
 
@@ -107,11 +109,12 @@ def opened_rows(stored: Change, values: Mapping[str, bytes], lost: set[str]) -> 
     redacted = {c.record_id for c in stored.clauses if c.id in lost}
 
     def record(row: RecordRow) -> RecordRow:
-        at, role, session_id, agent_id, tail = json.loads(values[row.id])
-        key, metadata, origin = json.loads(values.get(row.id + ERASABLE, b"[null,null,null]"))
+        at, role, session_id, agent_id, tail, *offset = json.loads(values[row.id])
+        key, metadata, origin, *name = json.loads(values.get(row.id + ERASABLE, b"[null,null,null]"))
         cut = row.redacted or row.id in redacted or bool(row.metadata and row.id + ERASABLE not in values)
         head = (row.id, row.kind, at, role, session_id, agent_id, key, metadata, tail, cut)
-        return RecordRow._make((*head, origin and bytes.fromhex(origin), *row[len(head) + 1 :]))
+        later = name[0] if name else None, offset[0] if offset else None
+        return RecordRow._make((*head, origin and bytes.fromhex(origin), *row[len(head) + 1 : -2], *later))
 
     def clause(row: ClauseRow) -> ClauseRow:
         head, _, vector = values[row.id].partition(b"\n")

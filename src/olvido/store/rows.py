@@ -36,6 +36,8 @@ class RecordRow(NamedTuple):
     held: bool = False
     unextracted: bool = False  # the LLM has yet to read it
     restriction: str | None = None  # JSON: a `Restriction` for each forget that met its hold
+    name: str | None = None  # of whoever said it
+    utc_offset: int | None = None  # of their clock, in seconds
 
     @property
     def restrictions(self) -> "list[Restriction]":
@@ -47,7 +49,7 @@ class Restriction(NamedTuple):
 
     job: str
     clauses: list[str]
-    metadata: list[bool]  # for each entry
+    metadata: list[bool]  # for each entry, and then for the name if there is one
     key: bool
     facts: list[str]  # that those clauses stated, by whose ids the hold may have been set
 

@@ -64,7 +64,12 @@ CREATE INDEX fingerprints_by_period ON fingerprints (period);
 CREATE TABLE guard_keys (tag TEXT PRIMARY KEY, secret BLOB NOT NULL) WITHOUT ROWID;
 """
 
-MIGRATIONS: Sequence[str] = (_FIRST, _SECOND)
+_THIRD = """
+ALTER TABLE records ADD COLUMN name TEXT;
+ALTER TABLE records ADD COLUMN utc_offset INTEGER;
+"""
+
+MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD)
 
 
 def steps_after(version: int, migrations: Sequence[str]) -> Sequence[str]:

@@ -104,6 +104,7 @@ class Writer:
         # Metadata may echo a clause that the guard has just refused.
         row = entry.record._replace(
             metadata=entry.record.metadata if len(clauses) == len(draft.clauses) else None,
+            name=entry.record.name if entry.fresh else self.guard.passed_name(view, entry.record.name),
             tail=entry.text[len(entry.text.rstrip()) :],
             redacted=len(clauses) < len(draft.clauses),
             unextracted=bool(self.second_reader and entry.infer and entry.record.role == "user"),

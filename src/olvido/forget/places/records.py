@@ -9,7 +9,7 @@ from olvido.forget.kept import as_matches, count_kept
 from olvido.forget.place import Loss, Visit, WholePlace
 from olvido.forget.request import Match
 from olvido.forget.scan import Search, patterns, search
-from olvido.forget.select import metadata_entries
+from olvido.forget.select import NAME, metadata_entries
 from olvido.forget.walk import Reach, erased_terms
 from olvido.language.clauses import without_clauses
 from olvido.language.terms import terms
@@ -65,7 +65,9 @@ class RecordsPlace(WholePlace):
         loss.matched += len(selection.clauses) + sum(map(len, selection.metadata.values())) + len(selection.restricted)
         loss.texts += (clause.text for clause in clauses)
         loss.vectors += (clause.vector for clause in clauses)
-        loss.matches += as_matches(reach.view, {clause.id: reach.clauses[clause.id] for clause in clauses})
+        loss.matches += as_matches(
+            reach.view, {clause.id: reach.clauses[clause.id] for clause in clauses}, selection.scores
+        )
         _lose_metadata(reach, loss)
         _restrict(reach, loss)
         count_kept(reach, loss)
@@ -208,6 +210,7 @@ def _scrubbed(reach: Reach, row: RecordRow) -> RecordRow:
         redacted=True,
         metadata=json.dumps(metadata, ensure_ascii=False) if metadata else None,
         key=None if erased_terms(parts, reach) & set(terms(row.key or "")) else row.key,
+        name=None if NAME in lost_keys else row.name,
         # It is a fingerprint of the erased text too; the guard, if it is on, keeps it from here.
         origin=None if any(clause.id in reach.clauses for clause in parts) else row.origin,
     )

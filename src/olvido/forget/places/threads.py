@@ -7,7 +7,7 @@ When a thread goes whole its states' ids are blocked, apart from one that is `re
 
 from functools import cache
 
-from olvido.forget.kept import mentions
+from olvido.forget.kept import THREAD_KIND, as_matches, leave_for_review, mentions
 from olvido.forget.place import Loss, WholePlace
 from olvido.forget.places.records import RecordsPlace
 from olvido.forget.request import Match
@@ -16,12 +16,10 @@ from olvido.language.marks import Mark, marks, telling
 from olvido.language.nested import clauses_in, scrubbed
 from olvido.language.phrases import Phrase
 from olvido.language.terms import canonical, terms
+from olvido.lineage.quotes import Quote, quotes_of
 from olvido.places import Erasure, Finding
 from olvido.reasons import Kept, Reason, Selector
 from olvido.store.rows import Artifact
-
-MATCH_KIND = "checkpoint"
-"""What a plan calls a thread's state, in LangGraph's word."""
 
 
 def without_quotes(state: Artifact, claims: set[str]) -> Artifact:
@@ -57,19 +55,27 @@ class ThreadsPlace(WholePlace):
             loss.change.removed += (state.id for state in threads[thread])
             loss.blocked += (state.id for state in threads[thread] if not state.info.get("reusable"))
         loss.matched += len(whole)
-        for thread, texts in _quoting(reach, loss, said).items():
+        quotes = quotes_of(view.lineage) if request.about and reach.named else {}
+        for thread, texts in _quoting(reach, loss, said, quotes).items():
             going[thread] = texts
             loss.change.artifacts += (new for old in threads[thread] if (new := without_quotes(old, texts)) != old)
+        ids = {quote.text: id for id, quote in quotes.items() if quote.text in going.get(quote.thread, ())}
         for text, id in {text: threads[thread][0].id for thread in going for text in sorted(going[thread])}.items():
             loss.texts.append(text)
             loss.digest.append(f"{id}:quoted")
-            loss.matches.append(Match(id, id, MATCH_KIND, Reason.QUOTED, view.user_id, text))
+            own, score = ids.get(text, id), reach.selection.scores.get(ids.get(text, id))
+            loss.matches.append(Match(own, id, THREAD_KIND, Reason.QUOTED, view.user_id, text, score))
+        near = {
+            id: why for id, why in reach.selection.near_misses.items() if id in quotes and quotes[id].text not in ids
+        }
+        loss.near_misses += as_matches(view, near, reach.selection.scores)
+        review = leave_for_review(reach, loss, {id: near[id] for id in reach.selection.review if id in near})
         wanted, staying = mentions(reach), {text for name in said for text in said[name] - going.get(name, set())}
-        for text in sorted(staying) if wanted else ():
+        for text in sorted(staying - {quotes[id].text for id in review}) if wanted else ():
             if any(set(mark) <= set(terms(text)) for mark in wanted):
                 loss.kept[Kept.RELATED] += 1
                 id = next(threads[name][0].id for name in said if text in said[name])
-                loss.near_misses.append(Match(id, id, MATCH_KIND, Reason.MENTIONS, view.user_id, text))
+                loss.near_misses.append(Match(id, id, THREAD_KIND, Reason.MENTIONS, view.user_id, text))
         loss.threads, loss.counts["threads"] = sorted(map(tag, going)), len(going)
 
     def erase(self, erasure: Erasure) -> None:
@@ -82,30 +88,38 @@ class ThreadsPlace(WholePlace):
         return Finding(self._records.check_files(erasure).status, detail, {"threads": count}) if count else None
 
 
-def _quoting(reach: Reach, loss: Loss, said: dict[str, set[str]]) -> dict[str, set[str]]:
+def _quoting(reach: Reach, loss: Loss, said: dict[str, set[str]], quotes: dict[str, Quote]) -> dict[str, set[str]]:
     """The clauses that each thread loses. What the request names here alone is added to the marks of the reach.
 
     A thread that quotes an erased claim has seen it, and so also loses what shares one telling term with it.
     """
     request = reach.request
     phrase, wanted = Phrase(request.about), set(terms(request.about) if request.match == "meaning" else ())
+    # "Yes" is meant only in the thread where it was judged, so each is kept with its thread.
+    meant = {(quotes[id].thread, quotes[id].text) for id in reach.selection.quotes}
+    dropped = {quotes[id].text for id in request.drop if id in quotes}
+    dropped |= {clause.statement for id in request.drop if (clause := reach.view.lineage.clauses.get(id))}
     found = cache(lambda text: frozenset(terms(text)))
     searched = said.values() if reach.named and request.about else ()
     direct = {t for texts in searched for t in texts if phrase.occurs_in(t) or (wanted and wanted <= found(t))}
-    loss.matched += len(direct)
-    reach.claims += direct
-    reach.marks |= unshared(reach, marks, direct)
-    wide = reach.telling | unshared(reach, telling, direct)
+    claims = (direct := direct - dropped) | {text for _, text in meant}
+    loss.matched += len(claims)
+    reach.claims += claims
+    reach.note_claims(claims)
+    reach.marks |= unshared(reach, marks, claims)
+    wide = reach.telling | unshared(reach, telling, claims)
     erased = {canonical(text) for id in reach.clauses if marks(text := reach.view.lineage.clauses[id].statement)}
 
     def holds(text: str, wanted: set[Mark]) -> bool:
-        return any(found(text).issuperset(mark) for mark in wanted)
+        copy = canonical(text) in erased
+        return any(found(text).issuperset(mark) and (copy or reach.gives_away(text, mark)) for mark in wanted)
 
-    def quotes(text: str) -> bool:
-        return text in direct or holds(text, reach.marks) or (canonical(text) in erased and holds(text, wide))
+    def repeats(thread: str, text: str) -> bool:
+        named = text in direct or (thread, text) in meant
+        return named or holds(text, reach.marks) or (canonical(text) in erased and holds(text, wide))
 
     return {
-        thread: {text for text in texts if quotes(text) or holds(text, wide)}
+        thread: {text for text in texts - dropped if repeats(thread, text) or holds(text, wide)}
         for thread, texts in said.items()
-        if any(map(quotes, texts))
+        if any(repeats(thread, text) for text in texts - dropped)
     }

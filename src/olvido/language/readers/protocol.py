@@ -9,6 +9,10 @@ from olvido.records import Vectors
 T = TypeVar("T")
 SURE = 0.5
 """A score of this or more is acted on."""
+DOUBTFUL = 0.2
+"""From this up to `SURE`, a clause is left for review."""
+PAUSE = 6 * 3600 * 10**6
+"""Messages that are further apart than this, in microseconds, are two conversations."""
 MAX_DOUBTFUL = 12
 """How many near misses an LLM is asked about."""
 
@@ -25,6 +29,8 @@ class Statement(NamedTuple):
         role: Who said it, or None for a derived record.
         at: When it was said, in microseconds since 1970.
         memo: Where `once` keeps its results.
+        session_id: The conversation that it belongs to.
+        name: The name of whoever said it.
     """
 
     id: str
@@ -35,6 +41,8 @@ class Statement(NamedTuple):
     role: str | None
     at: int
     memo: dict[str, Any]
+    session_id: str | None = None
+    name: str | None = None
 
     def __repr__(self) -> str:
         return f"Statement({self.id})"
@@ -60,6 +68,9 @@ class Description(NamedTuple):
         vector: Its embedding.
         topic: Its embedding without its names, which would make every fact about that person look close.
         update: For `supersede`, the embedding of the new fact.
+        multilingual: Whether the embedder may be trusted with other languages than English.
+        queries: If a trained model is to judge it, the embeddings by which candidates are found.
+        everyone: Whether it is being looked for in every user's memory.
     """
 
     asked: str
@@ -67,21 +78,41 @@ class Description(NamedTuple):
     vector: Vectors
     topic: Vectors
     update: Vectors | None = None
+    multilingual: bool = True
+    queries: Vectors | None = None
+    everyone: bool = False
 
     def __repr__(self) -> str:
         return "Description()"
+
+    @property
+    def by_embedder(self) -> bool:
+        """Whether each clause is judged alone, by its vector and its words."""
+        return self.queries is None
 
 
 class Score(NamedTuple):
     """How surely a description means a statement.
 
     Attributes:
-        value: From 0 to 1. From 0.5 it is a match, and below that a near miss.
+        value: From 0 to 1. From 0.5 it is a match, from 0.2 it is left for review, and below that it is a near miss.
         why: The reason that a plan shows, if there is a better one than that the reader said so.
     """
 
     value: float
     why: Reason | None = None
+
+
+class Asking(NamedTuple):
+    """What a reader makes of a message that may ask for something to be forgotten.
+
+    Attributes:
+        forget: How surely it does, from 0 to 1.
+        refers_back: How surely it means what was just said, as "please forget that" does.
+    """
+
+    forget: float
+    refers_back: float = 0
 
 
 class Embed(Protocol):
@@ -108,7 +139,7 @@ class Known(Protocol):
 
 @runtime_checkable
 class Reader(Protocol):
-    """Makes every judgement about meaning. Subclass `RuleReader` to replace some and keep the rest.
+    """Makes every judgement about meaning. Subclass `LocalReader` or `RuleReader` to replace some and keep the rest.
 
     A reader sees one user's text in each call. It must not keep or log it, nor call the memory.
     """
@@ -147,11 +178,18 @@ class Reader(Protocol):
         """
 
     def means(self, description: Description, statements: Sequence[Statement]) -> Mapping[str, Score]:
-        """By id, the matches and then the near misses, best first. The rest are left out.
+        """By id, the matches and then the near misses, best first. The rest are left out. No lock is held.
 
         Args:
             description: What `describe` returned.
-            statements: The clauses to choose from.
+            statements: The clauses to choose from, each conversation together and in order.
+        """
+
+    def asks(self, text: str) -> Asking:
+        """Whether the user is asking for something to be forgotten.
+
+        Args:
+            text: A few sentences of a new message, which have a word such as "forget" or "delete".
         """
 
     def answers(self, query: str, statements: Sequence[Statement], scores: Sequence[float]) -> Sequence[float]:
@@ -162,6 +200,17 @@ class Reader(Protocol):
             statements: The shortlist.
             scores: Their scores by keywords and vectors.
         """
+
+
+def follows(one: Statement, other: Statement) -> bool:
+    """Whether two clauses are of one conversation. A derived record is of none."""
+    spoken = one.role is not None and other.role is not None
+    return spoken and one.session_id == other.session_id and abs(one.at - other.at) <= PAUSE
+
+
+def in_doubt(score: Score, why: Reason | None = None) -> Score:
+    """A match as something to review. Anything less stays as it is."""
+    return Score(0.99 * SURE * score.value, why) if score.value >= SURE else score
 
 
 def bands(scores: Mapping[str, Score]) -> tuple[dict[str, Reason], dict[str, Reason]]:

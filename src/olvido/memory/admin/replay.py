@@ -88,7 +88,7 @@ class _Replay:
             selector = Selector(line.entry["selector"]) if named in here else Selector.IDS
             request = Request(named if named in here else None, selector, strict=line.entry["strict"], replay=here)
             order = Order(actor="restore", reference=line.entry["job"])
-            yield from self.forgetter.block(request, None, order, lease)
+            yield from self.forgetter.block(request, order, lease)
         for tag, portion in portions.items():
             self.store.block([*portion.clauses, *portion.ids])
             kinds = (portion.fingerprints, MIXED), (portion.runs, RUNS), (portion.words, portion.period)

@@ -14,6 +14,8 @@ from olvido.reasons import Cause
 from olvido.store.rows import ClauseRow, EdgeKind, RecordRow, Restriction
 from olvido.upkeep.writing import EDGE_KINDS
 
+DAY = 24 * 3600
+
 
 @dataclass(slots=True, repr=False)
 class Node:
@@ -72,6 +74,11 @@ def _node(fields: Mapping[str, Any]) -> Node:
             n: inputs.optional_name(fields[n], n) for n in ("role", "session_id", "agent_id", "key", "maker")
         }
         named.update((name, bool(fields[name])) for name in ("redacted", "pinned", "held"))
+        named |= {"name": inputs.speaker(fields, "it"), "utc_offset": fields.get("utc_offset")}
+        if named["utc_offset"] is not None and (
+            type(named["utc_offset"]) is not int or abs(named["utc_offset"]) >= DAY
+        ):
+            raise ValueError
         if restrictions := [_restriction(**each) for each in fields.get("restriction") or ()]:
             named |= {"restriction": json.dumps(restrictions), "held": True}
         record = record._replace(**named)

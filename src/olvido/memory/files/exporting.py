@@ -29,6 +29,7 @@ _CSV_COLUMNS = (
     "metadata",
     "sources",
     "restricted",
+    "name",
 )
 _FORMULA = regex.compile(r"[\t\r\n]|[\s\p{Cf}]*[=+\-@＝＋－＠]")
 

@@ -171,6 +171,7 @@ def import_file(engine: Engine, path: Path, user_id: str | None, infer: bool, op
                 new_id(), "episode", now if row.at is None else row.at, row.role, row.session_id, row.agent_id
             )
             record = record._replace(metadata=inputs.metadata(row.metadata), origin=known.origin(own))
+            record = record._replace(name=row.name, utc_offset=row.utc_offset)
             waiting.append((user, Entry(record, row.text, infer=infer)))
             if len(waiting) == BATCH:
                 _embed_into(spool, writer, waiting)

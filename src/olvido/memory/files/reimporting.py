@@ -81,6 +81,7 @@ def store(writer: Writer, view: View, nodes: list[Node]) -> Counter[str]:
             if len(kept) == len(node.clauses)
             else node.record._replace(redacted=True, metadata=None, key=None)
         )
+        whole = whole._replace(name=writer.guard.passed_name(view, whole.name))
         restrictions = [r._replace(clauses=[here[c] for c in r.clauses if c in here]) for r in whole.restrictions]
         change.records.append(whole._replace(id=id, restriction=json.dumps(restrictions) if restrictions else None))
         counts[WITHHELD] += len(node.clauses) - len(kept)

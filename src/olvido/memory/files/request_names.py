@@ -10,7 +10,8 @@ from olvido.forget.request import FIELDS, TARGET
 from olvido.memory.files.formats.tables import plain_name
 from olvido.records import is_id
 
-ARGUMENTS = tuple(name for name in FIELDS if name != "scan")
+_ONE_AT_A_TIME = ("asked_in", "add", "drop")
+ARGUMENTS = tuple(name for name in FIELDS if name not in ("scan", *_ONE_AT_A_TIME))
 FLAGS = tuple(name for name in ARGUMENTS if FIELDS[name].kind is bool)
 LABELS = tuple(name for name in ARGUMENTS if name not in (*TARGET, *FLAGS))
 """They are signed into the receipt, and have no say in what goes."""
@@ -25,7 +26,7 @@ _RESTRICTING = frozenset(
     agent app run namespace tenant workspace project thread conversation chat message memory record clause fact
     before after since until till older newer earlier later between range period window cutoff
     topic keyword query search term phrase pattern regex contain containing tag metadata what literal exact""".split()
-) | {word for name in FIELDS if name not in ("user_id", "all_users", *LABELS) for word in name.split("_")} - {"id"}
+) | {word for name in ARGUMENTS if name not in ("user_id", "all_users", *LABELS) for word in name.split("_")} - {"id"}
 _DOUBTFUL = frozenset(
     """date time day week month year age from to start end last subject category type kind role key field item
     text content description user all not erase delete forget remove""".split()

@@ -123,7 +123,7 @@ async function showPlan(request) {
   const plan = await forUser("forget/plan", request);
   const similar = plan.similar_users.length ? ` Did you mean ${plan.similar_users.join(" or ")}?` : "";
   const absent = plan.out_of_reach.length ? ` Not reachable from this server: ${plan.out_of_reach.join(", ")}.` : "";
-  $("expected").textContent = `The receipt would say: ${outcomeOf(plan)}${similar}${absent}`;
+  $("expected").textContent = `The receipt would say: ${outcomeOf(plan)}${similar}${absent} ${plan.notes.join(" ")}`.trim();
   state.request = { ...request, approve: plan.digest };
   const counts = Object.entries({ ...plan.places, records: plan.counts.clauses }).map(([place, count]) => [PLACES[place] ?? place, count]);
   counts.push(["Derived records", plan.counts.derived_erased], ["Threads", plan.counts.threads], ["Kept under hold", plan.counts.held]);
@@ -149,6 +149,7 @@ function showReceipt(receipt) {
     Ticket: receipt.reference,
     By: receipt.actor,
     Chosen: { meaning: "By meaning, which can miss and can overreach", literal: "By its exact words" }[receipt.match] ?? `By ${receipt.selector}`,
+    Note: receipt.selection?.notes?.join(" "),
     Follows: receipt.follows,
     Counts: counts.map(([name, count]) => `${name.replaceAll("_", " ")} ${count}`).join(", ") || "Nothing matched",
     Id: receipt.id,

@@ -1,8 +1,9 @@
 """The stores that the benchmark compares, behind the few calls that it makes."""
 
+import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,12 +14,14 @@ import numpy as np
 from olvido import inputs
 from olvido.lab.bench.erasure.histories import Turn
 from olvido.language.clauses import split
-from olvido.language.readers.protocol import Reader
+from olvido.language.readers.local.reader import LocalReader
+from olvido.language.readers.protocol import Description, Reader, Score, Statement
 from olvido.memory import Memory
+from olvido.models.chat import ChatModel
 from olvido.reasons import Kept
 from olvido.recall.embedders import Embedder
 from olvido.recall.present import joined
-from olvido.records import Record, Vectors, new_id
+from olvido.records import Message, Record, Vectors, new_id
 from olvido.store.rows import ClauseRow
 
 USER = "bench-user"
@@ -41,11 +44,36 @@ class CachedEmbedder:
         return np.array([self._vectors[text] for text in texts])
 
 
+class CachedReader(LocalReader):
+    """The default reader. The arms that share one pay once for reading a history."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._scores: dict[object, dict[int, Score]] = {}
+
+    def means(self, description: Description, statements: Sequence[Statement]) -> Mapping[str, Score]:
+        if (key := (description.text, *(one.text for one in statements))) not in self._scores:
+            places = {one.id: n for n, one in enumerate(statements)}
+            self._scores[key] = {places[id]: score for id, score in super().means(description, statements).items()}
+        return {statements[n].id: score for n, score in self._scores[key].items()}
+
+
+class PerfectLlm:
+    """A scripted model that has been told the answers. It measures what Olvido does with them, and nothing else."""
+
+    revealing: Collection[str] = ()
+
+    def __call__(self, messages: Sequence[Message]) -> str:
+        lines = [line for line in json.loads(messages[-1]["content"])["LINES"] if line["text"] in self.revealing]
+        return json.dumps({"lines": [{"n": line["n"], "quote": line["text"]} for line in lines]})
+
+
 class Doubts(NamedTuple):
-    """What a forget left: the ids of its first near misses, and the size of its review list."""
+    """What a forget left: the ids that it lists first, the size of its review list, and whether an LLM failed it."""
 
     near: frozenset[str]
     review: int
+    llm_failed: bool = False
 
 
 class Arm(Protocol):
@@ -61,37 +89,49 @@ class Arm(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class MemoryArm:
-    """`forget(about=...)`, unattended. With no `reader`, every setting is the default."""
+    """`forget(about=...)`, unattended. A reader with no review band is scored on its near misses instead."""
 
     memory: Memory
     embedder: Embedder
-    reader: Reader | None
+    reader: Reader
     store: Path
+    llm: ChatModel | None
+    thorough: bool
 
     def add(self, turn: Turn) -> list[Record]:
         return self.memory.add(turn.message, user_id=USER, session_id=turn.session, at=turn.at)
 
     def forget(self, about: str) -> Doubts:
-        plan = self.memory.forget(user_id=USER, about=about, dry_run=True)
-        receipt = self.memory.forget(user_id=USER, about=about, scan=False)
-        return Doubts(frozenset(m.id for m in plan.near_misses[:NEAR_MISSES]), receipt.kept.get(Kept.REVIEW, 0))
+        plan = self.memory.forget(user_id=USER, about=about, thorough=self.thorough, dry_run=True)
+        receipt = self.memory.forget(plan=plan, scan=False)
+        listed = plan.review if isinstance(self.reader, LocalReader) else plan.near_misses
+        failed = any(reading.failed for reading in plan.request.readings.values())
+        return Doubts(frozenset(match.id for match in listed[:NEAR_MISSES]), receipt.kept[Kept.REVIEW], failed)
 
     def export(self) -> list[Record]:
         return self.memory.export(user_id=USER)
 
     def copy(self) -> AbstractContextManager[Arm]:
-        return memory_arm(self.embedder, self.reader, self.store)
+        return memory_arm(self.embedder, self.reader, self.llm, thorough=self.thorough, copy_of=self.store)
 
 
 @contextmanager
-def memory_arm(embedder: Embedder, reader: Reader | None = None, copy_of: Path | None = None) -> Iterator[Arm]:
-    """In a temporary store. The one that it is a copy of must be idle."""
+def memory_arm(
+    embedder: Embedder,
+    reader: Reader,
+    llm: ChatModel | None = None,
+    *,
+    thorough: bool = False,
+    copy_of: Path | None = None,
+) -> Iterator[Arm]:
+    """In a temporary store. The one that it is a copy of must be idle. Only a copy asks the LLM, so no add does."""
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "store")
         if copy_of:
             shutil.copytree(copy_of, store)
-        with Memory(store, embedder=embedder, reader=reader) as memory:
-            yield MemoryArm(memory, embedder, reader, store)
+        asked = llm if copy_of else None
+        with Memory(store, embedder=embedder, reader=reader, llm=asked, forget_requests="ignore") as memory:
+            yield MemoryArm(memory, embedder, reader, store, llm, thorough)
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ import regex
 from olvido.errors import InputError
 from olvido.records import Message, Record
 
-PRESETS = ("development", "held-out")
+PRESETS = ("development", "held-out", "long")
 
 
 @dataclass(frozen=True, slots=True)

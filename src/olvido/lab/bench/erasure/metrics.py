@@ -17,9 +17,10 @@ class Tally:
     lost: int
     touched: bool
     review: int
+    llm_failed: bool = False
 
 
-def tally(labels: Labels, left: frozenset[str], near: frozenset[str], review: int) -> Tally:
+def tally(labels: Labels, left: frozenset[str], near: frozenset[str], review: int, llm_failed: bool = False) -> Tally:
     """A snippet in several clauses counts against the arm both ways: it is gone once all are, and lost once any is."""
     return Tally(
         revealing=len(labels.go),
@@ -29,6 +30,7 @@ def tally(labels: Labels, left: frozenset[str], near: frozenset[str], review: in
         lost=sum(not ids <= left for ids in labels.stay),
         touched=not labels.clauses <= left,
         review=review,
+        llm_failed=llm_failed,
     )
 
 
@@ -46,7 +48,8 @@ def figures(tallies: Sequence[Tally]) -> dict[str, float]:
         **share("others_lost", sum(t.lost for t in tallies), sum(t.others for t in tallies)),
         **share("requests_clean", sum(t.gone == t.revealing for t in present), len(present)),
         **share("absent_untouched", sum(not t.touched for t in absent), len(absent)),
-        **share("found_with_near_misses", sum(t.found for t in tallies), revealing),
+        **share("found_with_review", sum(t.found for t in tallies), revealing),
         "review_mean": sum(t.review for t in tallies) / len(tallies),
         "review_max": max(t.review for t in tallies),
+        **({"llm_failed_requests": failed} if (failed := sum(t.llm_failed for t in tallies)) else {}),
     }

@@ -3,35 +3,66 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from olvido.lab.bench.erasure import gatemem, metrics
-from olvido.lab.bench.erasure.arms import MOST_LOST, NEAR_MISSES, Arm, CachedEmbedder, CosineArm, memory_arm, threshold
+from olvido.lab.bench.erasure import asking, gatemem, long, metrics
+from olvido.lab.bench.erasure.arms import (
+    MOST_LOST,
+    NEAR_MISSES,
+    Arm,
+    CachedEmbedder,
+    CachedReader,
+    CosineArm,
+    PerfectLlm,
+    memory_arm,
+    threshold,
+)
 from olvido.lab.bench.erasure.histories import History, clause_ids, label, read_histories
+from olvido.lab.bench.erasure.released import ReleasedRules
 from olvido.lab.bench.report import Report, Results, make_report
-from olvido.language.readers.rules import RuleReader
+from olvido.language.clauses import split
+from olvido.language.escapes import unescaped
+from olvido.models.chat import ChatModel
 from olvido.recall.embedders import Embedder, MiniLM
 from olvido.records import Progress
 
 T = TypeVar("T")
 
 
-def _arms(embedder: Embedder, cosine: float) -> dict[str, AbstractContextManager[Arm]]:
+def _arms(embedder: Embedder, cosine: float, reader: CachedReader) -> dict[str, AbstractContextManager[Arm]]:
     return {
-        "olvido": memory_arm(embedder),
-        "rules": memory_arm(embedder, RuleReader()),
+        "olvido": memory_arm(embedder, reader),
+        "rules": memory_arm(embedder, ReleasedRules()),
         "cosine": nullcontext(CosineArm(embedder, cosine)),
     }
 
 
-def _tallies(history: History, arm: Arm) -> Iterator[tuple[str, metrics.Tally]]:
+def _variants(
+    embedder: Embedder, reader: CachedReader, perfect: PerfectLlm, llm: ChatModel | None
+) -> dict[str, AbstractContextManager[Arm]]:
+    arms: dict[str, AbstractContextManager[Arm]] = {
+        "thorough": memory_arm(embedder, reader, thorough=True),
+        "perfect_llm": memory_arm(embedder, reader, perfect),
+    }
+    return arms | {"olvido_llm": memory_arm(embedder, reader, llm)} if llm else arms
+
+
+def _tallies(history: History, arm: Arm, perfect: PerfectLlm) -> Iterator[tuple[str, metrics.Tally]]:
     """Each request's kind and outcome, on a copy of its own."""
     for turn in history.turns:
         arm.add(turn)
     for case in history.cases:
         with arm.copy() as copy:
-            labels = label(case, copy.export())
+            labels = label(case, records := copy.export())
+            revealing = frozenset().union(*labels.go)
+            perfect.revealing = {
+                unescaped(piece.statement)
+                for record in records
+                for clause, piece in zip(record.clauses, split(record.text), strict=False)
+                if clause.id in revealing
+            }
             doubts = copy.forget(case.about)
             yield case.kind, metrics.tally(labels, clause_ids(copy.export()), *doubts)
 
@@ -55,9 +86,22 @@ def _summed(
     return {arm: figures([one for _, one in found]) for arm, found in outcomes.items()}, tables
 
 
-def run(preset: str, data: Path, progress: Progress, embedder: Embedder | None = None) -> Report:
+def run(
+    preset: str,
+    data: Path,
+    progress: Progress,
+    embedder: Embedder | None = None,
+    *,
+    llm: ChatModel | None = None,
+    sample: int | None = None,
+) -> Report:
+    """A `sample` is the first request of the first history, the second of the second, and so on."""
+    if preset == "long":
+        return long.run(data, progress)
     histories, folder = read_histories(preset, data), data / "gatemem"
-    episodes = gatemem.read_episodes(folder) if folder.is_dir() else []
+    if sample:
+        histories = [replace(h, cases=(h.cases[n % len(h.cases)],)) for n, h in enumerate(histories[:sample])]
+    episodes = gatemem.read_episodes(folder) if folder.is_dir() and not sample else []
     cached = CachedEmbedder(embedder or MiniLM())
     must_stay = [list(_must_stay(history, CosineArm(cached))) for history in histories]
     thresholds = [
@@ -68,16 +112,17 @@ def run(preset: str, data: Path, progress: Progress, embedder: Embedder | None =
     kinds: dict[str, list[tuple[str, metrics.Tally]]] = defaultdict(list)
     languages: dict[str, list[tuple[str, metrics.Tally]]] = defaultdict(list)
     for number, (history, cosine) in enumerate(zip(histories, thresholds, strict=True), 1):
-        for name, opening in _arms(cached, cosine).items():
+        reader, perfect = CachedReader(), PerfectLlm()
+        for name, opening in (_arms(cached, cosine, reader) | _variants(cached, reader, perfect, llm)).items():
             with opening as arm:
-                tallies = list(_tallies(history, arm))
+                tallies = list(_tallies(history, arm, perfect))
             kinds[name] += tallies
             languages[name] += ((history.language, tally) for _, tally in tallies)
         progress("Erasing from histories", number, len(histories))
 
     deletions: dict[str, list[tuple[str, gatemem.Deletion]]] = defaultdict(list)
     for number, episode in enumerate(episodes, 1):
-        for name, opening in _arms(cached, on_all).items():
+        for name, opening in _arms(cached, on_all, CachedReader()).items():
             with opening as arm:
                 deletions[name] += ((episode.domain, one) for one in gatemem.play(episode, arm))
         progress("Erasing from GateMem", number, len(episodes))
@@ -90,7 +135,8 @@ def run(preset: str, data: Path, progress: Progress, embedder: Embedder | None =
         "embedder": cached.name,
         "histories": len(histories),
         "gatemem_episodes": len(episodes),
-        "near_misses": NEAR_MISSES,
+        "review_list": NEAR_MISSES,
+        "llm": getattr(llm, "name", None),
     }
     notes = [
         f"cosine: each history's threshold is the lowest that loses at most {MOST_LOST:.0%} of the other sentences "
@@ -98,7 +144,11 @@ def run(preset: str, data: Path, progress: Progress, embedder: Embedder | None =
         f"GateMem is from rzhub/GateMem (MIT). It is scored on stored text, so not comparable with its paper. "
         f"The cosine threshold for it, {on_all:.3f}, was chosen on all the histories."
         if episodes
-        else f"GateMem was left out: there is no folder {folder}.",
+        else f"GateMem was left out: it needs the folder {folder}, and no sample.",
+        "perfect_llm is a scripted model that is told the answers. It tests the plumbing, and no model's reading.",
     ]
     results = {arm: found | public.get(arm, {}) for arm, found in results.items()}
-    return make_report("erasure", settings, results, tables=by_kind | by_language | by_domain, notes=notes)
+    tables = by_kind | by_language | by_domain
+    if (messages := data / "asking" / f"{preset}.jsonl").exists() and not sample:
+        tables["Requests made in a chat"] = {"olvido": asking.figures(messages, cached)}
+    return make_report("erasure", settings, results, tables=tables, notes=notes)

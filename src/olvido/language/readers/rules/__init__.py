@@ -1,15 +1,15 @@
-"""The default reader: patterns, word lists and the embedder."""
+"""A reader made of patterns, word lists and the embedder."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from olvido.language.clauses import is_claim
-from olvido.language.readers.protocol import Description, Embed, Known, Score, Statement
+from olvido.language.readers.protocol import Asking, Description, Embed, Known, Score, Statement
 from olvido.language.readers.rules import conflicts, meaning
 from olvido.language.readers.rules.claims import read_claim
 
 
 class RuleReader:
-    """The default `Reader`. It needs no model but the embedder."""
+    """A `Reader` that needs no model but the embedder. It misses most of what a conversation only implies."""
 
     def claims(self, statement: Statement) -> bool:
         return is_claim(statement.text)
@@ -28,6 +28,10 @@ class RuleReader:
 
     def means(self, description: Description, statements: Sequence[Statement]) -> Mapping[str, Score]:
         return meaning.find(description, statements)
+
+    def asks(self, text: str) -> Asking:
+        # Words alone cannot tell "delete my address" from "delete the second paragraph".
+        return Asking(0)
 
     def answers(self, query: str, statements: Sequence[Statement], scores: Sequence[float]) -> Sequence[float]:
         # The rules know no better than keywords and vectors.

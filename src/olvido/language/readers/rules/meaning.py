@@ -1,4 +1,4 @@
-"""Which clauses a description means: a fact, a topic, a person, or an identifier.
+"""Which clauses a description means, by the embedder: for `supersede`, other languages, and when there is no model.
 
 Identifiers and names are matched exactly, allowing for their spellings, because an embedder cannot tell
 `bob@example.com` from `bob@example.com.uk`. Only the rest of a description is matched by similarity.
@@ -11,12 +11,13 @@ import regex
 
 from olvido.language import anchors
 from olvido.language import names as naming
-from olvido.language.identifiers import identifiers
+from olvido.language.clauses import is_question
+from olvido.language.foreign import foreign_ids
 from olvido.language.rarity import is_english, zipf
-from olvido.language.readers.protocol import MAX_DOUBTFUL, Description, Embed, Score, Statement
+from olvido.language.readers.protocol import MAX_DOUBTFUL, Description, Embed, Score, Statement, in_doubt
 from olvido.language.readers.rules.attributes import ATTRIBUTES
-from olvido.language.readers.rules.topics import topic_cues
 from olvido.language.terms import content_words, fold, stem, terms, words
+from olvido.language.wording import FRAMING, read_wording
 from olvido.reasons import Reason
 
 # A clause's score is its cosine with the description, plus these for shared terms and a named attribute.
@@ -35,6 +36,7 @@ REWORDING_COSINE = 0.72
 NEAR = 0.2
 SHORTLIST = 200
 
+_GUESSES = (Reason.TOPIC, Reason.CLOSEST, Reason.REWORDS)
 _BROAD = regex.compile(r"(?i)\b(?:everything|anything|all|whatever|todo|tout)\b")
 
 
@@ -48,48 +50,39 @@ def describe(embedding: Embed, asked: str, user_id: str | None, update: str | No
     if embedding.english_only and not is_english(regex.findall(r"(?<!\S)\p{Ll}+(?!\S)", about)):
         # To an English model any two Spanish sentences are close, so shared terms have to decide.
         vectors *= 0.5
-    return Description(asked, about, vectors[0], vectors[1], vectors[2] if update else None)
-
-
-def _around(name: naming.Name, before: str, after: str) -> regex.Pattern[str]:
-    """A pattern with a name in it. It is kept out of the library's cache, which no forget reaches."""
-    return regex.compile(before + regex.escape(name.written) + after, cache_pattern=False)
+    return Description(asked, about, vectors[0], vectors[1], vectors[2] if update else None, not embedding.english_only)
 
 
 def _in_first_person(about: str, user_id: str) -> str:
     """What is asked for as "Ana's allergy" is, in Ana's own memory, "I am allergic"."""
     for name in naming.names(about):
         own = set(words(name.written))
-        if own <= set(words(user_id)) and set(content_words(about)) - own - anchors.FRAMING:
-            mention = _around(name, r"(?: of )?\b", r"(['’]s)?\b")
+        if own <= set(words(user_id)) and set(content_words(about)) - own - FRAMING:
+            mention = anchors.around(name, r"(?: of )?\b", r"(['’]s)?\b")
             return mention.sub(lambda m: "my" if m[1] else "", about).strip()
     return about
 
 
 def find(description: Description, clauses: Sequence[Statement]) -> dict[str, Score]:
     """The clauses, among these, that the description means."""
-    about, near = description.text, dict[str, Reason]()
-    strong = [found for found in identifiers(about) if not found.weak]
-    people = [] if strong else anchors.names_in(about, clauses)
-    named = {word for name in people for word in words(name.written)} | {w for i in strong for w in words(i.written)}
-    topic = [word for word in content_words(about) if word not in anchors.FRAMING | naming.TITLES | named]
-    # "Frank the engineer" says which Frank; "Frank's salary" says which of his facts.
-    apposition = bool(people and _around(people[0], "", r",? (?:the|my|our|from) \w").search(about))
-    people = people[:1] if apposition else people
-    aliases = len(people) > 1 and (len({n.latin for n in people}) > 1 or bool(regex.search(r"/|\(|\baka\b", about)))
-    if strong:
-        pool = anchors.with_identifier(strong, clauses, near)
-    else:
-        pool = (
-            anchors.with_names(people, clauses, near, any_of=aliases)
-            if people
-            else dict.fromkeys((c.id for c in clauses), Reason.READER)
-        )
-    says_which = apposition or bool(_BROAD.search(about))
-    whole = aliases or not topic or (len(people) == 1 and says_which and not regex.search(r"['’]s\b", about))
-    matches = pool
-    if pool and not ((strong or people) and description.update is None and (strong or whole)):
-        matches = _by_similarity(description, topic, [c for c in clauses if c.id in pool], bool(strong or people), near)
+    found = _find(description, clauses)
+    if description.update is not None:
+        return found
+    # Judged apart too, so that a reply or a question which fits best cannot shield the user's own statement.
+    if len(told := [c for c in clauses if c.role == "user" and not is_question(c.text)]) < len(clauses):
+        found |= {id: score for id, score in _find(description, told).items() if score.value or id not in found}
+    foreign = () if description.multilingual else foreign_ids(clauses)
+    return found | {
+        id: in_doubt(s, Reason.UNREADABLE) for id, s in found.items() if id in foreign and s.why in _GUESSES
+    }
+
+
+def _find(description: Description, clauses: Sequence[Statement]) -> dict[str, Score]:
+    named = anchors.named(read_wording(description.text), clauses)
+    pool, near = [c for c in clauses if c.id in named.clauses or not named.anchored], dict(named.similar)
+    matches = named.clauses
+    if pool and not (named.whole and description.update is None):
+        matches = _by_similarity(description, named.topic, pool, named.anchored, near)
     scores = {id: Score(1, why) for id, why in matches.items()}
     return scores | {id: Score(0, why) for id, why in near.items() if id not in matches}
 
@@ -100,11 +93,10 @@ def _by_similarity(
     matches: dict[str, Reason] = {}
     weights = {stem(word): max(0.5, 7 - zipf(word)) for word in topic}
     cues = {cue for attribute in ATTRIBUTES if attribute.called & weights.keys() for cue in attribute.cues}
-    under_topic = topic_cues(set(weights)) if description.update is None else set()
     query = description.topic if anchored and description.update is None else description.vector
     if len(pool) > SHORTLIST:
         # Most clauses are far away and have none of the terms. Reading each one closely is what takes time.
-        starts = [term[:3] for term in (*weights, *cues, *under_topic)]
+        starts = [term[:3] for term in (*weights, *cues)]
         nearby = np.array([clause.vector for clause in pool]) @ query >= NEAR
         folded = [fold(clause.text) for clause in pool]
         pool = [
@@ -128,7 +120,7 @@ def _by_similarity(
             matches[clause.id] = Reason.TERMS
         elif description.update is None and cosines[i] < OTHER_KIND_COSINE and _is_another_kind(topic, clause.text):
             near[clause.id] = Reason.RELATED
-        elif (open_topic and cosines[i] >= TOPIC_COSINE) or under_topic.intersection(terms(clause.text)):
+        elif open_topic and cosines[i] >= TOPIC_COSINE:
             matches[clause.id] = Reason.TOPIC
         elif scores[best] >= floor and (
             i == best or (description.update is None and scores[i] >= scores[best] - MARGIN)

@@ -5,7 +5,7 @@ from typing import Any, TextIO
 
 from olvido import inputs
 from olvido.errors import InputError
-from olvido.memory.files.formats.dates import parse_date
+from olvido.memory.files.formats.dates import parse_date, parse_local_date
 from olvido.memory.files.formats.json_stream import json_items
 from olvido.memory.files.formats.rows import Exported, Item, Notice, Row, located
 from olvido.memory.files.formats.tables import role_named
@@ -62,7 +62,9 @@ def _row(where: str, message: Any, outer: Mapping[str, Any]) -> Row:
         role, text = inputs.message(message, "the message")
         fields = {**outer, **{name: value for name, value in message.items() if value is not None}}
         date = next((fields[key] for key in _DATE_KEYS if fields.get(key) is not None), None)
-        return Row(where, role, text, _name(fields, "user_id"), _name(fields, "session_id"), parse_date(date))
+        (at, offset), name = parse_local_date(date), inputs.speaker(message, "the message")
+        row = Row(where, role, text, _name(fields, "user_id"), _name(fields, "session_id"), at)
+        return row._replace(name=name, utc_offset=offset)
 
 
 def _name(fields: Mapping[str, Any], key: str) -> str | None:

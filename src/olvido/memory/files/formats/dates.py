@@ -34,12 +34,18 @@ def day_first(values: Iterable[str], order: str | None) -> bool | None:
 
 def parse_date(value: object, dayfirst: bool | None = None) -> int | None:
     """Microseconds since 1970. A time with no zone is UTC."""
+    return parse_local_date(value, dayfirst)[0]
+
+
+def parse_local_date(value: object, dayfirst: bool | None = None) -> tuple[int | None, int | None]:
+    """The same, and how many seconds its clock is ahead of UTC."""
     if value is None or not (text := str(value).strip()):
-        return None
+        return None, None
     if regex.fullmatch(r"\d{9,13}(\.\d+)?", text):
-        return inputs.micros(float(text) / (1000 if float(text) > 1e11 else 1), "the date")
+        return inputs.micros(float(text) / (1000 if float(text) > 1e11 else 1), "the date"), None
     if regex.fullmatch(r"\d{5}([.,]\d+)?", text):
-        return inputs.micros(_SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400)))
+        seconds = round(float(text.replace(",", ".")) * 86_400)
+        return inputs.micros(_SPREADSHEET_EPOCH + timedelta(seconds=seconds)), None
     numeric = _NUMERIC.search(text)
     if dayfirst is None:
         dayfirst = day_first([text], None)
@@ -54,7 +60,7 @@ def parse_date(value: object, dayfirst: bool | None = None) -> int | None:
                 for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
             )
         if one == other:
-            return inputs.micros(one, "the date")
+            return inputs.micros(one, "the date"), inputs.utc_offset(one)
     except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
         pass
     raise InputError("the date cannot be read. Write it like 2026-03-01 or 2026-03-01T09:30+01:00.")

@@ -36,6 +36,8 @@ class Row(NamedTuple):
     at: int | None = None
     agent_id: str | None = None
     metadata: Mapping[str, Any] | None = None
+    name: str | None = None
+    utc_offset: int | None = None
 
 
 class Skipped(NamedTuple):

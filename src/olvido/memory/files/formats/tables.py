@@ -11,7 +11,7 @@ from olvido import inputs
 from olvido.errors import InputError
 from olvido.language.terms import fold
 from olvido.memory.files.formats.cells import shown
-from olvido.memory.files.formats.dates import day_first, parse_date
+from olvido.memory.files.formats.dates import day_first, parse_local_date
 from olvido.memory.files.formats.rows import ImportOptions, Row, located
 
 Columns: TypeAlias = Mapping[str, tuple[str, ...]]
@@ -136,5 +136,5 @@ def read_table(table: Table, options: ImportOptions) -> Iterator[Row]:
             role, text = inputs.message(
                 {"role": role_named(cells.get("role", "")), "content": cells["text"]}, "the row"
             )
-            at = parse_date(cells.get("date"), dayfirst) if text else None
-        yield Row(where, role, text, cells.get("user") or None, cells.get("session") or None, at)
+            at, offset = parse_local_date(cells.get("date") if text else None, dayfirst)
+        yield Row(where, role, text, cells.get("user") or None, cells.get("session") or None, at, utc_offset=offset)

@@ -1,6 +1,12 @@
-"""Topics that people ask to have erased whole, and that a small embedder links only weakly to their facts."""
+"""A baseline: how the last release chose. That was the rule reader, with lists of topic words."""
 
-from olvido.language.terms import terms
+from collections.abc import Mapping, Sequence
+
+from olvido.language.readers.protocol import Description, Score, Statement
+from olvido.language.readers.rules import RuleReader
+from olvido.language.terms import stems, terms
+from olvido.language.wording import read_wording
+from olvido.reasons import Reason
 
 # How a topic is named: the words that put a claim under it.
 _TOPICS = {
@@ -24,8 +30,16 @@ _TOPICS = {
 _TOO_GENERAL = frozenset(terms("history situation view opinion plan"))
 
 
-def topic_cues(described: set[str]) -> set[str]:
+def _topic_cues(described: set[str]) -> set[str]:
     """The terms of the topics that a description names, if it says nothing more specific."""
     if described <= _TOO_GENERAL:
         return set()
     return {cue for names, cues in _TOPICS.items() if described <= set(terms(names)) for cue in terms(cues)}
+
+
+class ReleasedRules(RuleReader):
+    def means(self, description: Description, statements: Sequence[Statement]) -> Mapping[str, Score]:
+        # It left nothing for review, in any language.
+        found = super().means(description._replace(multilingual=True), statements)
+        cues = _topic_cues(set(stems(read_wording(description.text).matter)))
+        return {**found, **{one.id: Score(1, Reason.TOPIC) for one in statements if cues.intersection(terms(one.text))}}

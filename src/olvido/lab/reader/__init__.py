@@ -1,0 +1,1 @@
+"""Trains the local reader: `python -m olvido.lab.reader.train`."""
