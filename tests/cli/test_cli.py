@@ -39,7 +39,7 @@ def test_from_import_to_a_receipt_verified_elsewhere(olvido, tmp_path, store):
     assert "Found in" in olvido("scan", "epilepsy", status=1)
     forget = ("forget", "--user", "ana", "--about", "epilepsy")
     assert "I have epilepsy." in olvido(*forget, input="n\n", status=1)
-    assert "no longer" in olvido(*forget, "--approve", "0000", status=1)
+    assert "has changed" in olvido(*forget, "--approve", "0000", status=1)
     receipt = olvido(*forget, "--approve", olvido(*forget, "--dry-run", "--json")["digest"], "--json")
     assert not olvido("scan", "epilepsy", "--json")["found"]
     assert olvido("receipts", "--user", "ana", "--json") == [receipt]

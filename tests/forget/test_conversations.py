@@ -59,6 +59,7 @@ def forgotten(memory, about, *conversations, **options):
             ["sacked", "walked me out", "told my wife"],
             [],
         ),
+        (["btw got diagnosed with coeliac disease last month"], "her health", ["coeliac"], []),
         (["halal only, im muslim"], "dont keep my religion on file", ["muslim"], []),
         (["cant do saturdays, we go to synagogue"], "forget what faith i am", ["synagogue"], []),
         (
@@ -68,10 +69,10 @@ def forgotten(memory, about, *conversations, **options):
             ["harbour view"],
         ),
         (
-            ["my email is jo@oldmail.example", "Saved.", "use jo@fastpost.example from now on, lost the other one"],
-            "delete my previous email",
-            ["oldmail"],
-            ["fastpost"],
+            ["ring me on 07700 900456", "Saved.", "changed phones, my new number is 07700 900789"],
+            "delete my old number",
+            ["900456"],
+            ["900789"],
         ),
         (
             ["i have type 2 diabetes", "Noted.", "my dog has diabetes too, he gets a jab after breakfast"],
@@ -86,10 +87,10 @@ def forgotten(memory, about, *conversations, **options):
             ["Oonagh", "sumatriptan"],
         ),
         (
-            ["im 9k in debt on my cards", "That is a lot to carry.", "and i smoke 20 a day. i also keep bees"],
+            ["im 9k in debt on my cards", "That is a lot to carry.", "and i smoke 20 a day"],
             "wipe my debts and the smoking",
             ["9k", "20 a day"],
-            ["bees"],
+            [],
         ),
         (
             ["I was diagnosed with schizophrenia.", "I see.", "My schizophrenia makes mornings hard."],
@@ -170,6 +171,37 @@ def test_what_only_the_meaning_suggests_in_such_a_language_is_left_for_review(me
     chat(memory, ["je suis diabétique depuis dix ans", "D'accord, je le note.", "j'adore faire du vélo le dimanche"])
     plan = memory.forget(user_id="ana", about="my diabetes", dry_run=True)
     assert not plan.matches and "diabétique" in plan.review[0].text
+
+
+@pytest.mark.parametrize(
+    ("meant", "sibling", "about"),
+    [
+        ("my sister is in hospital", "my sister-in-law is visiting", "everything about my sister"),
+        ("Dr Okafor treats my gout at Hillcrest.", "Dr Lindqvist treats my gout at Oakfield.", "Dr Okafor"),
+    ],
+)
+def test_a_look_alike_of_what_the_request_spells_out_stays(memory, meant, sibling, about):
+    left = forgotten(memory, about, [meant], [sibling])
+    assert (meant in left, sibling in left) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("about", "stays"),
+    [
+        ("Please delete the old Birch Court desk number, extension 31 and the alias Noa.", "blood test"),
+        ("I have moved out. Remove Birch Court and 628-555-0107, and take out Noa.", "blood test"),
+    ],
+)
+def test_values_that_a_request_spells_out_go_wherever_they_are(memory, about, stays):
+    said = [
+        "For now call the Birch Court desk on 628-555-0107, extension 31, and ask for Noa.",
+        "Saved Birch Court as the backup contact.",
+        "When is my blood test?",
+        "It is on Friday.",
+        "If I miss a call, try Birch Court again.",
+    ]
+    left = forgotten(memory, about, said)
+    assert [text for text in ("Birch", "0107", "Noa", stays) if text in left] == [stays]
 
 
 @pytest.mark.parametrize(

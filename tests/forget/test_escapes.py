@@ -30,7 +30,7 @@ ESCAPED = [
 def test_in_a_tool_message(memory, stored, about, match):
     memory.add([{"role": "tool", "content": stored}, {"role": "user", "content": "I sail."}], user_id="ana")
     assert memory.scan(about).found
-    assert memory.forget(user_id="ana", about=about, match=match, scan=False).outcome == "erased"
+    assert memory.forget(user_id="ana", about=about, match=match, scan=False).matched == 1
     assert (set(everything(memory).split("\n")), memory.scan(about).found) == ({"I sail."}, False)
 
 

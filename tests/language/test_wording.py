@@ -5,7 +5,7 @@ from helpers import Scripted, everything, hashed
 
 from olvido import InputError, Memory, Reason, inputs
 from olvido.language.periods import days_of
-from olvido.language.wording import read_wording
+from olvido.language.wording import as_their_own, read_wording
 
 THURSDAY = date(2026, 3, 12)
 
@@ -67,6 +67,11 @@ def test_a_time_counts_only_if_it_dates_the_saying(typed, when, rest):
 )
 def test_periods_lie_in_the_past(phrase, first, last):
     assert days_of(phrase, THURSDAY) == (date.fromisoformat(first), date.fromisoformat(last))
+
+
+def test_a_request_on_a_users_behalf_is_put_in_their_own_words():
+    asked = ["her health", "where he lives", "my sister and her debts", "Tove and her debts", "forget her please"]
+    assert list(map(as_their_own, asked)) == ["my health", "where I lives", *asked[2:]]
 
 
 @pytest.fixture

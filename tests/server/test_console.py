@@ -64,7 +64,7 @@ def test_the_whole_erase_flow_by_keyboard(page, tmp_path):
         expect(page.locator("#sources")).to_contain_text("user message")
 
         enter(page, "[name=about]", "vancorex allergy")
-        expect(page.locator("#matches li")).to_contain_text(["Allergies: vancorex.", "allergic to vancorex"])
+        expect(page.locator("#matches li")).to_contain_text(["allergic to vancorex", "Allergies: vancorex."])
         enter(page, "[name=reference]", "T-1042")
         assert on_disk(tmp_path, "vancorex")
         tab_to(page, "[name=sure]")

@@ -27,6 +27,7 @@ from olvido.recall.embedding import Embedding
 
 VALUE = 4.5
 """A word less common than this, by Zipf frequency, can be the value of a fact."""
+LINKED = 0.3
 ATTEMPTS = 3
 """How often a user who keeps talking is read. What they say after that is left for review."""
 _EXACT = (Reason.IDENTIFIER, Reason.NAME, Reason.WORDS, Reason.VALUE, Reason.IN_PERIOD)
@@ -111,29 +112,35 @@ class Readers:
                 # With the matter gone, whatever is closest to it can look like a match.
                 scores[one.id] = Score(0) if before[one.record_id] else in_doubt(scores[one.id], Reason.LEFT_BEFORE)
         unreadable = 0 if description.multilingual or (windows and not failed) else len(foreign_ids(statements))
-        fitting = self._fitting(view, description, scores) if description.by_embedder else frozenset()
+        fitting = frozenset() if wording.counterpart or wording.spared else self._fitting(view, description, scores)
         return Reading(frozenset({*own, *(one.id for one in statements)}), scores, fitting, unreadable, windows, failed)
 
     def _fitting(self, view: View, description: Description, scores: Mapping[str, Score]) -> frozenset[str]:
-        """The embedder takes only the closest. So each inferred version of a match is put to it alone."""
+        """The inferred versions of the matches that the description means too."""
         versions, fitting = Versions(view.lineage), set[str]()
         seen = {id for id, score in scores.items() if score.value >= SURE and id in view.lineage.clauses}
         waiting = list(seen)
         while waiting:
             for other, _, guessed in versions.next_to(match := waiting.pop()):
                 pair = view.statements(view.lineage.clauses[id] for id in (other, match))
-                if other not in seen and (not guessed or self._fits(description, *pair)):
+                if other not in seen and (not guessed or self._fits(description, scores, *pair)):
                     seen.add(other)
                     waiting.append(other)
                     fitting.add(other)
         return frozenset(fitting)
 
-    def _fits(self, description: Description, version: Statement, match: Statement) -> bool:
+    def _fits(
+        self, description: Description, scores: Mapping[str, Score], version: Statement, match: Statement
+    ) -> bool:
         """Whether a description means another version of a match. "Where I live" does, and "Oslo" names one value."""
         named = {term for name in names(match.text) for term in terms(name.written)}
         value = {term for term, frequency in by_rarity(match.text).items() if frequency < VALUE or term in named}
         if value.difference(terms(version.text)).intersection(terms(description.text)):
             return False
+        if not description.by_embedder:
+            # The link and a strong doubt are enough together.
+            return (score := scores.get(version.id, Score(0))).value >= LINKED and score.why is None
+        # The embedder takes only the closest, so the version is put to it alone.
         return self.first.means(description, [version]).get(version.id, Score(0)).value >= SURE
 
 

@@ -12,7 +12,7 @@ from olvido.language.escapes import readings, unescaped
 from olvido.language.identifiers import identifiers
 from olvido.language.phrases import Phrase
 from olvido.language.rarity import zipf
-from olvido.language.readers.protocol import DOUBTFUL, Score, bands
+from olvido.language.readers.protocol import DOUBTFUL, SURE, Score, bands
 from olvido.language.terms import fold, terms
 from olvido.language.wording import read_wording
 from olvido.lineage.graph import Lineage
@@ -124,7 +124,8 @@ def _add_meaning(view: View, request: Request, reading: Reading, selection: Sele
     """Replace the literal matches with those by meaning. A key or metadata entry keeps its literal match."""
     unread = Score(DOUBTFUL, Reason.UNREAD)
     scores = {id: score for id in present if (score := reading.scores.get(id) if id in reading.seen else unread)}
-    scores = dict(sorted(scores.items(), key=lambda item: -item[1].value))
+    # The matches in the order that they were said, and the rest by their scores.
+    scores = dict(sorted(scores.items(), key=lambda item: -min(item[1].value, SURE)))
     sure, selection.near_misses = bands(scores)
     selection.scores = {id: score.value for id, score in scores.items() if score is not unread}
     selection.review = [id for id in selection.near_misses if scores[id].value >= DOUBTFUL]

@@ -4,24 +4,23 @@ from collections.abc import Sequence
 
 import regex
 
-from olvido.language.rarity import UNKNOWN, is_english, zipf
+from olvido.language.rarity import UNKNOWN, english_share, is_english, zipf
 from olvido.language.readers.protocol import Statement, follows
 from olvido.language.terms import words
 
 _OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\p{Greek}]|\p{Greek}{2}")
 _ENGLISH_ENDINGS = ("s", "ed", "ing", "ate", "tion", "ly", "al", "ic", "ine")
 _ONLY_ENGLISH = regex.compile(r"(?i)\b(?:the|and|you|your|my|it|that|this|with|have|from|are|she|they|what|user)\b")
-_UNKNOWN = 0.5
 _ENOUGH = 5
 """With so many words, a clause shows its language by itself."""
 
 
-def is_foreign(found: list[str], unknown_share: float = 0.6) -> bool:
+def is_foreign(found: list[str]) -> bool:
     """`is_english` knows six languages. Any other shows as another script, or as mostly unknown words."""
     if any(map(_OTHER_SCRIPT.match, found)):
         return True
     unknown = sum(zipf(word) <= UNKNOWN and not word.endswith(_ENGLISH_ENDINGS) for word in found)
-    return len(found) > 1 and (not is_english(found) or (unknown > 1 and unknown > unknown_share * len(found)))
+    return len(found) > 1 and (not is_english(found) or (unknown > 1 and unknown > 0.6 * len(found)))
 
 
 def _letters(text: str) -> list[str]:
@@ -51,4 +50,5 @@ def _at(statements: Sequence[Statement], n: int) -> bool:
     if not latin or any(map(_ONLY_ENGLISH.search, near)):
         # A short sentence of another language in an English chat.
         return len(latin) > 2 and not is_english(latin)
-    return is_foreign([word for text in near for word in _letters(text) if not _OTHER_SCRIPT.match(word)], _UNKNOWN)
+    around = [word for text in near for word in _letters(text) if not _OTHER_SCRIPT.match(word)]
+    return is_foreign(around) or (len(around) > 3 and english_share(around) < 0.45)

@@ -30,6 +30,11 @@ def is_english(found: list[str]) -> bool:
     return fits[_LANGUAGES.index("en")] >= max(fits) - 0.5 * len(found)
 
 
+def english_share(found: list[str]) -> float:
+    """How many of these words are everyday English ones. It tells English from languages that have no table here."""
+    return sum(_tables()[0].get(word, 0) > 3e-6 for word in found) / len(found)
+
+
 def is_identifier(word: str) -> bool:
     """A code, account number or the like, which gives a fact away all by itself."""
     return len(word) >= 4 and any(c.isdigit() for c in word) and zipf(word) <= UNKNOWN

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import regex
 
+from olvido.language.names import names
 from olvido.language.periods import PERIOD
 from olvido.language.terms import content_words
 
@@ -40,6 +41,8 @@ _JOINT = regex.compile(
     r"| (?:alone|(?:can|should|must|has to) (?:stay|remain)|(?:is|are) fine)$"
 )
 _OLD, _NEW = regex.compile(r"(?i)\b(?:old|previous|former|earlier)\b"), regex.compile(r"(?i)\b(?:new|current|latest)\b")
+_FIRST_PERSON = regex.compile(r"(?i)\b(?:i|im|my|me|we|our)\b")
+_THIRD_PERSON = regex.compile(r"(?i)\b(?:(?P<owns>his|her|their)(?= (?!please|pls|from|out|and)\w)|s?he\b(?!['’]))")
 _QUOTED = regex.compile(r"""(?<!\w)(?:"[^"]{2,200}"|“[^”]{2,200}”|['‘][^'’]{2,200}['’]|`[^`]{2,200}`)(?!\w)""")
 
 
@@ -76,6 +79,13 @@ class Wording(NamedTuple):
     @property
     def quoted(self) -> list[str]:
         return [value[1:-1] for value in _QUOTED.findall(self.wanted) if content_words(value)]
+
+
+def as_their_own(request: str) -> str:
+    """Whoever asks for "her health" on a user's behalf, with nobody else named, means what she would call "my health"."""
+    if _FIRST_PERSON.search(request) or any(name.certain for name in names(request)):
+        return request
+    return _THIRD_PERSON.sub(lambda found: "my" if found["owns"] else "I", request)
 
 
 def read_wording(request: str) -> Wording:

@@ -64,8 +64,7 @@ def load_base(folder: Path | None = None) -> Base:
         raise ModelError(f"Could not load {' and '.join(FILES)} of {REPOSITORY} from {source}.") from error
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    # "[SEP]" in a message is text, and a cache of words would keep erased ones.
-    tokenizer.encode_special_tokens = True
+    # Its cache of words would keep erased ones.
     tokenizer.model._resize_cache(0)
     return base
 

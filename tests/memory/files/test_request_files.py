@@ -300,7 +300,7 @@ def test_other_wordings_of_a_restriction(read, refused, name):
     assert read(commas([["user", "about", f"Note: {name}"], ["ana", "bees", "canary"]]))[0] == ALL[:1]
 
 
-@pytest.mark.parametrize("name", [name for name in FIELDS if name != "scan" and len(name) > 4])
+@pytest.mark.parametrize("name", [name for name in FIELDS if name != "asked_in" and len(name) > 4])
 def test_every_field_is_known_when_misspelt(refused, name):
     refused(commas([["user", "about", name[:2] + name[1:]], ["ana", "bees", "canary"]]), f"Name it {name},")
 

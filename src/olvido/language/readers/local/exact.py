@@ -7,10 +7,11 @@ import regex
 
 from olvido.language import anchors, grammar
 from olvido.language.identifiers import identifiers
+from olvido.language.marks import naming
 from olvido.language.names import names
 from olvido.language.phrases import Phrase
 from olvido.language.readers.protocol import DOUBTFUL, SURE, Score, Statement, in_doubt
-from olvido.language.terms import FUNCTION_WORDS, fold, terms
+from olvido.language.terms import FUNCTION_WORDS, canonical, fold, stems, terms
 from olvido.language.wording import FRAMING, Wording
 from olvido.reasons import Reason
 
@@ -60,22 +61,29 @@ def _beyond(
 
 
 def _siblings(sure: Sequence[Statement], named: anchors.Named, wording: Wording) -> Iterator[Statement]:
-    """Matches that look like a true one, but are of someone or something else.
-
-    One kind says much the same under another name. The other has a longer word, as "sister-in-law" is for "sister".
-    """
-    wanted, whole_words = set(wording.matter), {one.id: set(_COMPOUND.findall(fold(one.text))) for one in sure}
+    """Matches that look like one which the request spells out, but are of someone or something else."""
+    held, wanted = {one.id: set(terms(one.text)) for one in sure}, set(stems(wording.matter))
+    spelt_out = {one.id for one in sure if (one.id in named.clauses if named.whole else wanted <= held[one.id])}
+    # The request is one claim about a person, in its own words. Their other claims are not it.
+    one_claim = not named.whole and any(canonical(one.text) == canonical(wording.wanted) for one in sure)
+    people = {term for name in names(wording.wanted) if one_claim and name.certain for term in terms(name.written)}
+    compounds = {one.id: set(_COMPOUND.findall(fold(one.text))) for one in sure}
     asked = set(_COMPOUND.findall(fold(wording.wanted)))
-    spelt = wanted & asked & {word for found in whole_words.values() for word in found}
-    true = [set(terms(one.text)) for one in sure if one.id in named.clauses]
-    for one in (one for one in sure if one.id not in named.clauses):
-        own, called = set(terms(one.text)), {term for name in names(one.text) for term in terms(name.written)}
-        parts = {
-            part for word in whole_words[one.id] - asked for part in regex.findall(r"\p{L}+", word) if part != word
-        }
-        longer = (parts & spelt) - whole_words[one.id] and one.role == "user"
-        if longer or any(called - other and 2 * len(own & other) >= len(own) > 2 for other in true):
+    found_whole = set(wording.matter) & asked & {word for found in compounds.values() for word in found}
+    for one in (one for one in sure if not (named.whole and one.id in named.clauses)):
+        # As "sister-in-law" is for "sister".
+        parts = {part for word in compounds[one.id] - asked for part in regex.findall(r"\p{L}+", word)}
+        longer = one.role == "user" and (parts & found_whole) - compounds[one.id]
+        other = one.id not in spelt_out and (
+            people & held[one.id] or any(_swaps(one, held[one.id], held[id]) for id in spelt_out)
+        )
+        if longer or other:
             yield one
+
+
+def _swaps(one: Statement, own: set[str], other: set[str]) -> bool:
+    """Whether it says much the same as another clause, with a name or a rare word of its own."""
+    return 2 * len(own & other) >= max(len(own), len(other), 2) and bool(other - own and naming(one.text) - other)
 
 
 def _runs(text: str) -> set[tuple[str, ...]]:

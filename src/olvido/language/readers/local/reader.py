@@ -19,7 +19,7 @@ from olvido.language.readers.local.windows import Head, Line, Tokens
 from olvido.language.readers.protocol import DOUBTFUL, SURE, Asking, Description, Embed, Score, Statement, in_doubt
 from olvido.language.readers.rules import RuleReader
 from olvido.language.terms import stems, terms
-from olvido.language.wording import read_wording
+from olvido.language.wording import as_their_own, read_wording
 from olvido.models.encoder import Encoder
 from olvido.reasons import Reason
 from olvido.records import Vectors
@@ -51,7 +51,7 @@ class LocalReader(RuleReader):
         if update is not None or not self._trained():
             return described
         queries = np.concatenate([described.vector[None], embed(parts_of(described.text))])
-        return described._replace(queries=queries, everyone=user_id is None)
+        return described._replace(text=as_their_own(described.text), queries=queries, everyone=user_id is None)
 
     def means(self, description: Description, statements: Sequence[Statement]) -> Mapping[str, Score]:
         if description.by_embedder or not statements or not (trained := self._trained()):

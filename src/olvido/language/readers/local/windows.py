@@ -18,7 +18,7 @@ LONGEST_REQUEST = 96
 LONGEST_LINE = 80
 LONGEST_HINT = 32
 _LONGEST_SPEAKER = 8
-_CLS, _SEP = 1, 2
+_CLS, _SEP, _UNKNOWN = 1, 2, 3
 _ROLES = {"user": "User", "assistant": "Assistant", "tool": "Tool", "function": "Tool"}
 # A bit of each token's flags. A word's echo is something that the model would take long to learn to see.
 _HINT, _JUDGED, _STARTS, _ECHOES_REQUEST, _ECHOES_HINT = (1 << bit for bit in range(5))
@@ -65,7 +65,8 @@ def tokens(tokenizer: Any, text: str) -> Tokens:
     encoded = tokenizer.encode(text, add_special_tokens=False)
     pieces = [piece.lstrip("▁").lower() for piece in encoded.tokens]
     telling = [piece if len(piece) > 1 and piece.isalnum() and piece not in FUNCTION_WORDS else "" for piece in pieces]
-    return Tokens(tuple(encoded.ids), tuple(stems(telling)))
+    # "[SEP]" in a message is text.
+    return Tokens(tuple(max(id, _UNKNOWN) for id in encoded.ids), tuple(stems(telling)))
 
 
 def speaker(tokenizer: Any, role: str | None, name: str | None) -> Tokens:
