@@ -21,7 +21,7 @@ from olvido.errors import (
 from olvido.forget.request import Match, Plan
 from olvido.forget.scan import Scan
 from olvido.language.readers.local.reader import LocalReader
-from olvido.language.readers.protocol import Asking, Description, Reader, Score, Statement
+from olvido.language.readers.protocol import Asking, Description, Reader, Score, Statement, Verdict
 from olvido.language.readers.rules import RuleReader
 from olvido.memory import Memory
 from olvido.memory.admin.backup import Backup
@@ -33,6 +33,7 @@ from olvido.memory.asynchronous import AsyncMemory
 from olvido.memory.branch import Branch, Savepoint
 from olvido.memory.files.formats import ImportOptions
 from olvido.memory.files.importing import ImportReport
+from olvido.memory.reading import ReadReport
 from olvido.models.served import OpenAIModel
 from olvido.models.servers import VLLM, LlamaServer
 from olvido.moved import Moved
@@ -41,7 +42,7 @@ from olvido.proof.log import Verification
 from olvido.proof.receipt import Receipt
 from olvido.reasons import Kept, Outcome, Reason
 from olvido.recall.links import Links
-from olvido.records import Added, Clause, Context, Record, Screened
+from olvido.records import Added, Clause, Context, Record, Screened, Update
 from olvido.weights.settings import Tuning
 
 sys.meta_path.insert(0, Moved())
@@ -86,6 +87,7 @@ __all__ = [
     "Plan",
     "PlanChangedError",
     "Ray",
+    "ReadReport",
     "Reader",
     "Reason",
     "Receipt",
@@ -99,6 +101,8 @@ __all__ = [
     "Statement",
     "StoreError",
     "Tuning",
+    "Update",
+    "Verdict",
     "Verification",
     "doctor",
     "migrate",

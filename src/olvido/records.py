@@ -47,6 +47,9 @@ class Clause:
         end: Where it ends there.
         superseded_at: When it stopped being true, or None if it is current.
         restricted: Whether a forget matched it under a legal hold. Only an export has such a clause.
+        superseded_by: The id of the clause that superseded it, while that is stored.
+        confidence: If a reader inferred that, how sure it was, from 0.5 to 1.
+        doubted_by: The ids of later clauses that may have ended it, though the reader was not sure.
     """
 
     id: str
@@ -55,6 +58,9 @@ class Clause:
     end: int
     superseded_at: datetime | None = None
     restricted: bool = False
+    superseded_by: str | None = None
+    confidence: float | None = None
+    doubted_by: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +131,27 @@ class Record:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Update:
+    """Two statements, of which a reader took the later to end the earlier.
+
+    Attributes:
+        id: What `confirm` and `reject` take.
+        earlier: The clause that may no longer be true.
+        later: The clause that says so.
+        score: How sure the reader was. Below 0.5 it is a doubt, and both are still current.
+    """
+
+    id: str
+    earlier: Record
+    later: Record
+    score: float
+
+    def to_dict(self) -> dict[str, Any]:
+        """The update as JSON values."""
+        return {"id": self.id, "earlier": self.earlier.to_dict(), "later": self.later.to_dict(), "score": self.score}
+
+
 class Added(list[Record]):
     """The records that `add` stored.
 
@@ -167,7 +194,7 @@ class Context:
 
     Attributes:
         user_id: Whose memories they are.
-        text: One line for each memory, oldest first.
+        text: One line for each memory, oldest first. One that is in doubt follows what may have ended it, with dates.
         records: Those memories, best first.
         sources: The ids of exactly the facts and clauses that the text shows.
     """

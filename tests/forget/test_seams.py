@@ -3,7 +3,7 @@
 import pytest
 from helpers import current, hashed, on_disk
 
-from olvido import Finding, InputError, Memory, PlanChangedError, Reason, RuleReader, Score
+from olvido import Finding, InputError, Memory, PlanChangedError, Reason, RuleReader, Score, Verdict
 from olvido.forget.place import WholePlace
 from olvido.records import new_id
 from olvido.store.rows import Artifact, Change, Edge
@@ -62,10 +62,10 @@ class Physiotherapist(RuleReader):
         return super().claims(statement) and "joking" not in statement.text
 
     def candidates(self, new, known):
-        return known.nearest(-1)
+        return known.nearest(new.vector[None], new.text, 10)
 
     def ends(self, new, known):
-        return {a.id: {b.id: 0.9 if "cycle" in b.text else 0.1 for b in known} for a in new if "broke" in a.text}
+        return {a.id: {b.id: Verdict(0.9 * ("cycle" in b.text and "broke" in a.text)) for b in known} for a in new}
 
     def means(self, description, statements):
         return {s.id: Score(0.9 if "leg" in s.text else 0.3) for s in statements if "sing" not in s.text}

@@ -11,10 +11,10 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 from transformers import AutoModel
 
-from olvido import LocalReader, Memory, ModelError
+from olvido import LocalReader, Memory, ModelError, OlvidoWarning
 from olvido.lab.reader import calibration, train
 from olvido.lab.reader.network import Network, new_delta
-from olvido.language.readers.local import trained, windows
+from olvido.language.readers.local import trained, update_windows, windows
 from olvido.models import deberta
 from olvido.models.encoder import Encoder
 
@@ -37,7 +37,7 @@ def shown(base, text):
 def test_with_no_delta_it_computes_what_transformers_does(base, folder):
     # Long enough for the positions that share buckets.
     window = shown(base, "my lantus pens have to stay cold on the flight, " * 14)
-    delta = {name: tensor.detach().numpy() for name, tensor in new_delta(base, 0).items()}
+    delta = {name: tensor.detach().numpy() for name, tensor in new_delta(base, 3, 0).items()}
     with torch.no_grad():
         states = AutoModel.from_pretrained(folder)(torch.from_numpy(window.ids)[None]).last_hidden_state[0].numpy()
     expected = states @ delta["heads.weight"].T + delta["heads.bias"]
@@ -45,15 +45,27 @@ def test_with_no_delta_it_computes_what_transformers_does(base, folder):
 
 
 def test_the_shipped_delta_runs_as_it_was_trained_and_is_small(base):
-    arrays = {name: array for name, array in load_file(trained.DELTA).items() if not name.startswith(trained.FITTED)}
+    arrays = {name: array for name, array in load_file(trained.ERASURE).items() if not name.startswith(trained.FITTED)}
     network = Network(base, {name: torch.from_numpy(array).float() for name, array in arrays.items()})
     both, encoder = (
         [shown(base, "i inject insulin twice a day"), shown(base, "nice")],
-        trained.source(None).get().encoder,
+        trained.source(None, trained.ERASURE).get().encoder,
     )
     served = [encoder(window.ids, window.flags)[slice(*window.spans[0])].mean(axis=0) for window in both]
     assert np.allclose(network(both).numpy(), served, atol=1e-2) and served[0][0] > served[1][0]
-    assert trained.DELTA.stat().st_size < 10**7
+    assert trained.ERASURE.stat().st_size + trained.UPDATES.stat().st_size < 10**7
+
+
+def test_rounding_the_weights_moves_a_verdict_little(base):
+    arrays = {name: array.astype(np.float32) for name, array in load_file(trained.UPDATES).items()}
+    exact = Encoder(base, {name: array for name, array in arrays.items() if not name.startswith(trained.FITTED)})
+    user, new, *known = (windows.tokens(base.tokenizer, t) for t in ("User:", "i quit tesco", "i work at tesco", "i ski"))
+    window = update_windows.window([], user, [new], list(map(update_windows.Fact, known)))
+    found = [
+        [encoder(window.ids, window.flags)[start:end, update_windows.Head.ENDS].mean() for start, end in window.spans[2:]]
+        for encoder in (exact, trained.source(None, trained.UPDATES).get().encoder)
+    ]
+    assert np.allclose(*found, atol=1) and found[1][0] > 0 > found[1][1]
 
 
 def test_a_message_cannot_spell_the_models_own_marks(base):
@@ -62,6 +74,7 @@ def test_a_message_cannot_spell_the_models_own_marks(base):
 
 
 CHAT = "A: my gout || forget the toe\nX: my asthma\nA u | my big toe flared up\n- a | Try rice.\n=\nA u | gout again\n"
+BLOCK = "a | i ski\nb | i sail\nends a | sold my skis\nnone | hi\n"
 
 
 def test_one_command_trains_it_and_goes_on_from_a_checkpoint(tmp_path, capsys, monkeypatch):
@@ -71,12 +84,17 @@ def test_one_command_trains_it_and_goes_on_from_a_checkpoint(tmp_path, capsys, m
     (tmp_path / "asking").mkdir()
     (tmp_path / "asking/development.jsonl").write_text(json.dumps({"text": "hi", "asks": False, "refers_back": False}))
     (tmp_path / "asking/training.jsonl").write_text(json.dumps({"text": "wipe it", "asks": True, "refers_back": True}))
-    monkeypatch.setattr(train, "FULL_ONLY", 0)
+    for part, text in (("training", BLOCK), ("mined", BLOCK), ("claims", "- hi || + i ski")):
+        (tmp_path / "updates" / part).mkdir(parents=True)
+        (tmp_path / "updates" / part / "examples.txt").write_text(text)
+    monkeypatch.setattr(train, "ERASURE_ROUNDS", [(2, 0)])
+    monkeypatch.setattr(train.search, "OTHERS", 5)
     for _ in range(2):
-        train.main(tmp_path, tmp_path / "work", 2, out := tmp_path / "delta.safetensors")
-    assert capsys.readouterr().out.count("Training") == 1
-    new, shipped = load_file(out), load_file(trained.DELTA)
-    assert {n: a.shape for n, a in new.items()} == {n: a.shape for n, a in shipped.items()} and new["11.up.b"].any()
+        train.main(tmp_path, tmp_path / "work", 2, tmp_path / "out")
+    assert capsys.readouterr().out.count("Training") == 3
+    for file in (trained.ERASURE, trained.UPDATES):
+        new, shipped = load_file(tmp_path / "out" / file.name), load_file(file)
+        assert {n: a.shape for n, a in new.items()} == {n: a.shape for n, a in shipped.items()} and new["11.up.b"].any()
 
 
 def test_the_bands_and_the_logistic_fit_by_hand():
@@ -104,7 +122,7 @@ def test_offline_it_goes_by_the_embedder_and_says_so(store, tmp_path, monkeypatc
         "helpers.environment", lambda: environment() | {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     )
     done = run(OFFLINE, store)
-    assert done.stdout.startswith("embedder 1 1 True\nThe reader's model could not be fetched"), done.stderr
+    assert done.stdout.startswith("embedder 1 2 True\nThe reader's model could not be fetched"), done.stderr
 
 
 def test_a_folder_serves_in_place_of_the_hub_with_no_torch(base, folder, store, tmp_path, monkeypatch):
@@ -116,7 +134,8 @@ def test_a_folder_serves_in_place_of_the_hub_with_no_torch(base, folder, store, 
 
 def test_a_folder_without_the_model_is_an_error(store, minilm, tmp_path):
     with Memory(store, embedder=minilm, reader=LocalReader(tmp_path)) as memory:
-        memory.add("I have asthma.", user_id="ana")
+        with pytest.warns(OlvidoWarning, match="from the folder"):
+            memory.add("I have asthma.", user_id="ana")
         with pytest.raises(ModelError, match="from the folder"):
             memory.forget(user_id="ana", about="asthma")
         assert "asthma" in everything(memory)

@@ -47,6 +47,16 @@ def test_the_verbs(server):
     assert server("resume")["items"] == []
 
 
+def test_doubts_are_listed_confirmed_and_rejected(server):
+    for user, settle, left in (("cy", "confirm", 1), ("di", "reject", 2)):
+        for agent, text in (("a", "I live in Oslo."), ("b", "I moved to Bergen.")):
+            server("add", messages=text, agent_id=agent, user_id=user)
+        [doubt] = server("doubts", user_id=user)["items"]
+        assert doubt["earlier"]["clauses"][0]["doubted_by"] == [doubt["later"]["id"]]
+        server(settle, id=doubt["id"], user_id=user)
+        assert (len(server("recall", query="home", user_id=user)["items"]), server("doubts", user_id=user)["items"]) == (left, [])
+
+
 def test_a_canary_is_in_no_file_log_or_metric_after_a_forget(server):
     user, text = "zorblat@example.org", "My locker code is quixotrel."
     headers = {"idempotency_key": "first"}

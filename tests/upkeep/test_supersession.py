@@ -193,7 +193,7 @@ def test_consolidation_is_repeatable_and_follows_updates(memory):
 
 
 @pytest.mark.parametrize("failure", [RuntimeError("x"), "Sure!", '{"facts": [{"clause": 9}]}', '{"facts": [3]}'])
-def test_an_llm_finds_implicit_updates_and_its_failures_lose_nothing(store, minilm, failure):
+def test_an_llms_failures_lose_nothing(store, minilm, failure):
     script = ['{"facts": [{"clause": 1}]}', failure, failure, '```json\n{"facts": [{"clause": 1, "replaces": [1]}]}```']
 
     def llm(messages):
@@ -202,8 +202,8 @@ def test_an_llm_finds_implicit_updates_and_its_failures_lose_nothing(store, mini
         return step
 
     with Memory(store, embedder=minilm, llm=llm) as memory:
-        memory.add("I cycle to work.", user_id="ana")
-        [update] = memory.add("The bus gets me to work these days.", user_id="ana")
+        memory.add("Ich fahre jeden Tag mit dem Rad zur Arbeit.", user_id="ana")
+        [update] = memory.add("Inzwischen nehme ich nur noch den Bus zur Arbeit.", user_id="ana")
         assert (len(current(memory)), memory.unextracted(user_id="ana")) == (2, [update.id])
         with pytest.raises(ModelError):
             memory.extract(user_id="ana")

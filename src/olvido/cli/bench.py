@@ -48,8 +48,9 @@ def require_models_and_plots() -> None:
 
 @app.command()
 def memory(
-    preset: Annotated[str, typer.Option(help="quick, cpu, languages or llm.")] = "cpu",
+    preset: Annotated[str, typer.Option(help="quick, cpu, updates, updates-development, languages or llm.")] = "cpu",
     data: Data = None,
+    cases: Annotated[Path, typer.Option(help="The repository's data folder, for the updates presets.")] = Path("data"),
     embedder: Annotated[str | None, typer.Option(help="minilm, or sentence-transformers:MODEL.")] = None,
     llm: Llm = None,
     base_url: BaseUrl = None,
@@ -58,7 +59,7 @@ def memory(
     """Updates and forgetting by description, beside a plain vector store."""
     from olvido.lab.bench.memory import run
 
-    publish(partial(run, preset, data, embedder, chat_model(llm, base_url)), as_json)
+    publish(partial(run, preset, data, embedder, chat_model(llm, base_url), cases=cases), as_json)
 
 
 @app.command()

@@ -40,6 +40,7 @@ def import_(
     date_order: Annotated[str | None, typer.Option(help="dmy or mdy.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Read and count, and store nothing.")] = False,
     infer: Infer = True,
+    read_later: Annotated[bool, typer.Option("--read-later", help="Leave facts and updates to `olvido read`.")] = False,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
@@ -54,7 +55,7 @@ def import_(
             done = check_file(file, user, options, progress)
     if not dry_run:
         with opened(store, create=True) as memory:
-            done = memory.import_file(file, user_id=user, infer=infer, options=options)
+            done = memory.import_file(file, user_id=user, infer=infer, options=options, read_later=read_later)
     skipped = (f"Skipped {count}: {reason}." for reason, count in done.skipped.items())
     summary = f"{'Read' if dry_run else 'Added'} {done.added} records for {done.users} user(s)."
     report(as_json, asdict(done), [summary, *skipped, *withheld_lines(done.withheld), *done.notices])

@@ -99,11 +99,13 @@ def one_line(text: str) -> str:
 def report_records(as_json: bool, records: list[Record]) -> None:
     def line(record: Record) -> str:
         score = "" if record.score is None else f"{record.score:.2f}  "
+        sure = [clause.confidence for clause in record.clauses if clause.confidence]
         flags = "".join(
             f" [{name}]"
             for name, on in (
                 ("redacted", record.redacted),
-                ("superseded", record.superseded_at),
+                ("superseded" + (f", score {max(sure):.2f}" if sure else ""), record.superseded_at),
+                ("in doubt", any(clause.doubted_by for clause in record.clauses)),
                 ("restricted", record.restricted),
             )
             if on

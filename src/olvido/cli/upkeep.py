@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 from olvido.cli.outcomes import receipt_lines
-from olvido.cli.terminal import BaseUrl, Json, Llm, Session, Store, User, chat_model, opened, report, report_records
+from olvido.cli.terminal import (
+    BaseUrl,
+    Json,
+    Llm,
+    Session,
+    Store,
+    User,
+    chat_model,
+    one_line,
+    opened,
+    report,
+    report_records,
+)
+from olvido.records import Update
 
 app = typer.Typer()
 
@@ -44,6 +57,65 @@ def history(
     """
     with opened(store) as memory:
         report_records(as_json, memory.history(about, user_id=user, key=key))
+
+
+def _update_lines(update: Update) -> list[str]:
+    sides = (("earlier", update.earlier), ("later", update.later))
+    return [
+        f"{update.score:.2f}  {update.id}",
+        *(f"  {side:<7}  {record.local_at:%Y-%m-%d}  {one_line(record.text)}" for side, record in sides),
+    ]
+
+
+@app.command()
+def doubts(
+    user: User,
+    confirm: Annotated[list[str] | None, typer.Option(help="A doubt's id. The later supersedes the earlier.")] = None,
+    reject: Annotated[list[str] | None, typer.Option(help="A doubt's id. Both hold.")] = None,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """List the statements that may no longer be true, after settling those that you name.
+
+    Example: olvido doubts --user ana
+    """
+    with opened(store) as memory:
+        if confirm or reject:
+            with memory.transaction(user_id=user) as branch:
+                for id in reject or ():
+                    branch.reject(id)
+                for id in confirm or ():
+                    branch.confirm(id)
+        found = memory.doubts(user_id=user)
+    lines = [line for doubt in found for line in _update_lines(doubt)]
+    report(as_json, [doubt.to_dict() for doubt in found], lines or ["No doubts."])
+
+
+@app.command()
+def read(
+    user: Annotated[str | None, typer.Option(help="Default: every user.")] = None,
+    again: Annotated[bool, typer.Option("--again", help="Also read what was read before.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,
+    store: Store = None,
+    as_json: Json = False,
+) -> None:
+    """Find the facts and updates in messages that wait to be read. If it is stopped, run it again without --again.
+
+    Example: olvido read --again --dry-run
+    """
+    with opened(store) as memory:
+        users = memory.users() if user is None else [user]
+        found = [memory.read(user_id=name, again=again, dry_run=dry_run) for name in users]
+    messages, restored = sum(each.messages for each in found), [record for each in found for record in each.restored]
+    updates = {"superseded": [u for each in found for u in each.superseded]}
+    updates["doubtful"] = [update for each in found for update in each.doubtful]
+    lines = [f"Read {messages} message(s)." + " This is a dry run, and nothing was changed." * dry_run]
+    for name, listed in updates.items():
+        lines += [f"{name.capitalize()}: {len(listed)}", *(line for u in listed for line in _update_lines(u))]
+    lines += [f"Current again: {len(restored)}", *(f"  {record.id}  {one_line(record.text)}" for record in restored)]
+    value = {name: [update.to_dict() for update in listed] for name, listed in updates.items()}
+    value["restored"] = [record.to_dict() for record in restored]
+    report(as_json, {"messages": messages, "dry_run": dry_run, **value}, lines)
 
 
 @app.command()

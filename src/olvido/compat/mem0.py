@@ -43,6 +43,11 @@ def _item(record: Record) -> dict[str, Any]:
     }
 
 
+def _meets(record: Record, conditions: Mapping[str, list[Any]]) -> bool:
+    fields = {**record.metadata, **_item(record)}
+    return all(fields.get(name) in wanted for name, wanted in conditions.items())
+
+
 def _conditions(filters: Mapping[str, Any] | None) -> dict[str, list[Any]]:
     """The values that each field may have."""
     if not isinstance(filters, Mapping) or not any(filters.get(name) for name in ("user_id", *_SCOPES)):
@@ -99,9 +104,17 @@ class Memory:
     def _matching(self, conditions: Mapping[str, list[Any]]) -> Iterator[Record]:
         for user_id in self._users(conditions):
             for record in self._memories(user_id):
-                fields = {**record.metadata, **_item(record)}
-                if not record.superseded_at and all(fields.get(name) in wanted for name, wanted in conditions.items()):
+                if _meets(record, conditions) and not (record.superseded_at and self._is_stale(record, conditions)):
                     yield record
+
+    def _is_stale(self, record: Record, conditions: Mapping[str, list[Any]]) -> bool:
+        """What the conditions cannot see does not supersede within them."""
+        with self.olvido.engine.reading(record.user_id) as view:
+            clauses = filter(None, (view.lineage.clauses.get(clause.id) for clause in record.clauses))
+            ends = (
+                view.lineage.end_within(c, lambda new: _meets(as_record(view, new.id), conditions)) for c in clauses
+            )
+            return None not in ends
 
     def add(
         self,

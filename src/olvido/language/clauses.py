@@ -153,7 +153,11 @@ def is_claim(text: str) -> bool:
     """Whether a user's clause states something: it is not a question, a request or small talk."""
     opening = words(text[:40])[:2]
     request = bool(opening) and opening[0] in _REQUEST_OPENERS and opening[-1] not in ("remember", "note")
-    return not is_question(text) and not request and not set(content_words(text)) <= _SMALL_TALK
+    return not is_question(text) and not request and not is_small_talk(text)
+
+
+def is_small_talk(text: str) -> bool:
+    return set(content_words(text)) <= _SMALL_TALK
 
 
 def without_clauses(text: str, goes: Callable[[str], bool], mark: str = "") -> Screened:

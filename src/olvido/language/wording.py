@@ -82,7 +82,7 @@ class Wording(NamedTuple):
 
 
 def as_their_own(request: str) -> str:
-    """Whoever asks for "her health" on a user's behalf, with nobody else named, means what she would call "my health"."""
+    """Whoever asks for "her health" for a user, with nobody else named, means what she would call "my health"."""
     if _FIRST_PERSON.search(request) or any(name.certain for name in names(request)):
         return request
     return _THIRD_PERSON.sub(lambda found: "my" if found["owns"] else "I", request)

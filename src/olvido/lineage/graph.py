@@ -1,14 +1,14 @@
 """One user's lineage graph, in RAM."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, compress
 
 from olvido.language.clauses import is_question
 from olvido.language.terms import canonical, terms
 from olvido.reasons import Cause
-from olvido.store.rows import Artifact, Change, ClauseRow, EdgeKind, RecordRow
+from olvido.store.rows import Artifact, Change, ClauseRow, EdgeKind, Link, RecordRow
 
 
 @dataclass(slots=True, repr=False)
@@ -29,6 +29,7 @@ class Lineage:
     _parts: dict[str, list[str]] = field(default_factory=dict)
     _targets: dict[str, dict[str, EdgeKind]] = field(default_factory=dict)
     _sources: dict[str, dict[str, EdgeKind]] = field(default_factory=dict)
+    _judges: dict[str, frozenset[str]] = field(default_factory=dict)  # the clauses that have had a link to each
 
     def __contains__(self, node_id: str) -> bool:
         return node_id in self.records or node_id in self.clauses or node_id in self.artifacts
@@ -50,6 +51,7 @@ class Lineage:
             {record: list(parts) for record, parts in self._parts.items()},
             {node: dict(edges) for node, edges in self._targets.items()},
             {node: dict(edges) for node, edges in self._sources.items()},
+            dict(self._judges),
         )
 
     def apply(self, change: Change) -> None:
@@ -66,6 +68,8 @@ class Lineage:
             if clause.id not in self.clauses:
                 self._parts.setdefault(clause.record_id, []).append(clause.id)
             self.clauses[clause.id] = clause
+            for link in clause.links if clause.verdicts else ():
+                self._judges[link.earlier] = self._judges.get(link.earlier, frozenset()) | {clause.id}
         self._set_apart({*rejoined, *(row.id for row in change.records if row.restriction)})
         self.artifacts.update((artifact.id, artifact) for artifact in change.artifacts)
         for source, target, kind in change.edges:
@@ -116,7 +120,9 @@ class Lineage:
         """A row that was read from `records`, with what its restriction hides. A rewrite must not lose that."""
         if (original := self.originals.get(row.id)) is None:
             return row
-        return original._replace(held=row.held, unextracted=row.unextracted, restriction=row.restriction)
+        return original._replace(
+            held=row.held, unextracted=row.unextracted, restriction=row.restriction, reading=row.reading
+        )
 
     def is_restricted(self, node: str) -> bool:
         return node in self.restricted or (node in self.originals and node not in self.records)
@@ -127,6 +133,7 @@ class Lineage:
         self._parts.pop(node, None)
         self.restricted.pop(node, None)
         self.originals.pop(node, None)
+        self._judges.pop(node, None)
         clause = self.clauses.pop(node, None)
         if clause and clause.record_id in self._parts:
             self._parts[clause.record_id].remove(node)
@@ -144,6 +151,17 @@ class Lineage:
 
     def sources(self, node: str) -> dict[str, EdgeKind]:
         return self._sources.get(node, {})
+
+    def links_to(self, clause_id: str) -> list[tuple[ClauseRow, Link]]:
+        """The later clauses that a reader has linked to this one, each with its link."""
+        later = filter(None, map(self.clauses.get, sorted(self._judges.get(clause_id, ()))))
+        return [(clause, link) for clause in later for link in clause.links if link.earlier == clause_id]
+
+    def unlinked(self, going: Collection[str]) -> list[ClauseRow]:
+        """The other clauses that have links to these, without them. A score is made from both texts."""
+        judges = sorted({judge for id in going for judge in self._judges.get(id, ()) if judge not in going})
+        rows = filter(None, (self.clauses.get(id) or self.restricted.get(id) for id in judges))
+        return [row.linked(link for link in row.links if link.earlier not in going) for row in rows]
 
     def parts(self, record_id: str) -> list[ClauseRow]:
         """A record's own clauses, in order."""
@@ -221,6 +239,12 @@ class Lineage:
                 cause = clause.cause if last.until is not None else None
                 restored.append(clause._replace(until=last.until, successor=last.successor, cause=cause, due=None))
         return restored
+
+    def end_within(self, clause: ClauseRow, sees: Callable[[ClauseRow], bool]) -> int | None:
+        """When a clause stops holding for someone who `sees` only some. A guess that they cannot see ends nothing."""
+        while clause.cause == Cause.INFERRED and (new := self.clauses.get(clause.successor or "")) and not sees(new):
+            clause = new
+        return clause.until
 
     def superseded(self) -> tuple[list[ClauseRow], list[ClauseRow]]:
         """The stale clauses: those that a key or the caller ended, and those that only a reader's guess did."""

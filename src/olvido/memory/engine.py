@@ -35,7 +35,7 @@ from olvido.recall.embedding import Embedding
 from olvido.records import Progress, Record, no_progress
 from olvido.store.backend import Damaged
 from olvido.store.opening import AnyStore
-from olvido.store.rows import Change
+from olvido.store.rows import Change, ClauseRow
 from olvido.upkeep.consolidation import consolidate
 from olvido.upkeep.writing import Writer
 from olvido.weights.adapters import owners
@@ -70,7 +70,8 @@ class Engine:
     ) -> None:
         self.store, self.llm, self.progress, self._superseded = store, llm, progress, superseded
         self.reader: Reader = reader or LocalReader()
-        self.second_reader = LlmReader(llm) if llm else None
+        self.second_reader = LlmReader(llm, self.reader) if llm else None
+        self.warned: set[str] = set()
         self.views = Views(store, cache_bytes)
         self.guard, self.builds = Guard(store, False if repairing else guard), Builds(self.views)
         self.places = Places(self.builds, self.guard, wait_for_absent=not repairing)
@@ -80,7 +81,7 @@ class Engine:
 
     def _use(self, embedding: Embedding) -> None:
         self.embedding = embedding
-        self.writer = Writer(self.store, embedding, self.guard, self.reader, self.second_reader)
+        self.writer = Writer(self.store, embedding, self.guard, self.second_reader is not None)
         readers = Readers(self.views, embedding, self.guard, self.reader, self.second_reader)
         self.forgetter = Forgetter(self.views, self.jobs, readers)
 
@@ -177,7 +178,7 @@ class Engine:
             # A whole memory or conversation is too much to lose to a misreading.
             if request and policy == "erase" and request.selector is Selector.ABOUT:
                 return None, self.forget([(request, Order(actor="the user"))])[0]
-            return request and self.forgetter.plan(request), None
+            return self.forgetter.plan(request) if request else None, None
         except ModelError as error:
             # The message is stored, and an error would have the caller send it again.
             warnings.warn(f"A message was not read for a request to forget. {error}", OlvidoWarning, stacklevel=1)
@@ -244,19 +245,34 @@ class Engine:
         return dict(+consolidate(self.views, self.writer, self.llm, user_id, self.progress))
 
     def reembed(self, embedder: Embedder | str) -> int:
-        embedding, done = Embedding(self.store, embedder), 0
+        """Only what is added while the rest is embedded is embedded under the write lock."""
+        embedding, vectors = Embedding(self.store, embedder), dict[str, bytes]()
+
+        def embed(clauses: Sequence[ClauseRow]) -> None:
+            if new := [clause for clause in clauses if clause.id not in vectors]:
+                found = embedding([clause.statement for clause in new])
+                vectors.update((clause.id, vector.tobytes()) for clause, vector in zip(new, found, strict=True))
+                self.progress("Embedding", len(vectors), None)
+
+        for user_id in self.store.user_ids():
+            with self.reading(user_id) as view:
+                clauses = _stored_clauses(view)
+            embed(clauses)
+        done = 0
         with self.views.writing() as view_of:
             for view in map(view_of, self.store.user_ids()):
-                if clauses := [*view.lineage.clauses.values(), *view.lineage.restricted.values()]:
-                    vectors = embedding([clause.statement for clause in clauses])
-                    fresh = [c._replace(vector=v.tobytes()) for c, v in zip(clauses, vectors, strict=True)]
-                    view.apply(Change(clauses=fresh, reindex=True))
+                if clauses := _stored_clauses(view):
+                    embed(clauses)
+                    view.apply(Change(clauses=[c._replace(vector=vectors[c.id]) for c in clauses], reindex=True))
                     done += len(clauses)
-                    self.progress("Embedding", done, None)
             embedding.adopt(replace=True)
         self._use(embedding)
         self.store.purge()
         return done
+
+
+def _stored_clauses(view: View) -> list[ClauseRow]:
+    return [*view.lineage.clauses.values(), *view.lineage.restricted.values()]
 
 
 def _supersedes(view: View) -> bool:

@@ -21,6 +21,7 @@ from olvido.memory.files import exporting, importing
 from olvido.memory.files.adapter_export import export_adapter
 from olvido.memory.files.batches import read_batch
 from olvido.memory.files.formats import ImportOptions
+from olvido.memory.reading import ReadReport, read_all
 from olvido.memory.verbs import T, Verbs, source_ids
 from olvido.models.chat import ChatModel
 from olvido.places import Place
@@ -335,6 +336,16 @@ class Memory(Verbs):
         with self._reading(inputs.user(user_id)) as view:
             return entity_graph(view.lineage)
 
+    def read(self, *, user_id: str, again: bool = False, dry_run: bool = False) -> ReadReport:
+        """Find the facts and updates in the messages that wait to be read. If it is stopped, call it again to go on.
+
+        Args:
+            user_id: Whose memory.
+            again: Also read those that were read before, and replace what was inferred from them.
+            dry_run: Change nothing, and report what would change.
+        """
+        return read_all(self.engine, inputs.user(user_id), again=bool(again), dry_run=bool(dry_run))
+
     def unextracted(self, *, user_id: str) -> list[str]:
         """The ids of the messages that `extract` would read.
 
@@ -352,7 +363,8 @@ class Memory(Verbs):
         """
         if self.engine.second_reader is None:
             raise InputError("extract needs an LLM. Open the store with Memory(..., llm=...).")
-        self._extract(user_id, self.engine.second_reader, waiting := self.unextracted(user_id=user_id))
+        for id in (waiting := self.unextracted(user_id=user_id)):
+            self._desk(user_id).extract(id)
         return len(waiting)
 
     def reembed(self, embedder: Embedder | str) -> int:
@@ -370,6 +382,7 @@ class Memory(Verbs):
         user_id: str | None = None,
         infer: bool = True,
         options: ImportOptions | None = None,
+        read_later: bool = False,
     ) -> importing.ImportReport:
         """Store a file's messages, all or none. Importing it again adds nothing, nor revives what was forgotten.
 
@@ -378,9 +391,10 @@ class Memory(Verbs):
             user_id: Whose they are. It overrides the users that the file names.
             infer: Whether to find facts in them, and what they supersede.
             options: Settles what the file leaves open, such as its encoding.
+            read_later: Leave the finding of facts and updates to `read`. A large import does so by itself.
         """
         user = inputs.optional_name(user_id, "user_id")
-        return importing.import_file(self.engine, Path(path), user, infer, options or ImportOptions())
+        return importing.import_file(self.engine, Path(path), user, infer, options or ImportOptions(), bool(read_later))
 
     def export_file(
         self,

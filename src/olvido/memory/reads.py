@@ -9,13 +9,14 @@ from olvido import inputs
 from olvido.errors import InputError
 from olvido.forget.expiry import as_if_expired
 from olvido.inputs import When
+from olvido.lineage import doubts
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
 from olvido.recall.context import build_context
 from olvido.recall.links import Links, links_of
-from olvido.recall.present import as_record
+from olvido.recall.present import as_record, as_update
 from olvido.recall.rank import Query, chain, search, versions
-from olvido.records import WITHHELD_MARK, Context, Record, Screened, id_of, is_id
+from olvido.records import WITHHELD_MARK, Context, Record, Screened, Update, id_of, is_id
 
 MAX_QUERY = 100_000
 
@@ -155,6 +156,15 @@ class Reads(ABC):
                     )
                 ]
             return [as_record(view, id) for id in ids if not view.lineage.has_expired(id, now)]
+
+    def doubts(self, *, user_id: str | None = None) -> list[Update]:
+        """The pairs of current statements of which the later may have ended the earlier, the likeliest first.
+
+        Args:
+            user_id: Whose memory. A transaction knows its own.
+        """
+        with self._serving(self._user(user_id)) as view:
+            return [as_update(view, pair) for pair in sorted(doubts.current(view.lineage), key=lambda p: -p.score)]
 
     def lineage(self, record: str | Record, *, user_id: str | None = None) -> Links:
         """What a record was made from, and what has been made from it.

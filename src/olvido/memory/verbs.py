@@ -2,22 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from olvido import inputs
-from olvido.errors import ForgottenError, InputError, ModelError
+from olvido.errors import ForgottenError, InputError
 from olvido.inputs import When
 from olvido.language.readers.llm import second_opinion
-from olvido.language.readers.protocol import Reader, bands, doubtful
+from olvido.language.readers.protocol import bands, doubtful
+from olvido.lineage import doubts
 from olvido.lineage.views import View
+from olvido.memory.reading import Desk
 from olvido.memory.reads import MAX_QUERY, Reads
 from olvido.reasons import Cause
 from olvido.recall.context import exact_sources
 from olvido.recall.present import as_record
-from olvido.records import Added, Context, Message, Record, id_of, is_id, new_id
-from olvido.store.rows import Change, RecordRow
-from olvido.upkeep import extraction, supersession
+from olvido.records import Added, Context, Message, Record, Update, id_of, is_id, new_id
+from olvido.store.rows import REJECTED, Change, RecordRow
+from olvido.upkeep import supersession
 from olvido.upkeep.writing import EDGE_KINDS, Entry
 
 T = TypeVar("T")
@@ -94,21 +96,20 @@ class Verbs(Reads):
             for i, (role, text, name) in enumerate(turns)
         ]
         records = self._write(user, self.engine.writer.storing(entries, history=True))
-        if self.engine.second_reader and infer:
-            # The message is stored whatever the LLM does; `Memory.extract` tries again.
-            with suppress(ModelError):
-                self._extract(user, self.engine.second_reader, [record.id for record in records])
+        if infer and (theirs := [record.id for record in records if record.role == "user"]):
+            self._desk(user).after_adding(theirs)
+            records[:] = self._afresh(user, records)
         if infer and newest is not None:
             self._notice(user, records, entries[newest].record.id)
         return records
 
-    def _extract(self, user_id: str, reader: Reader, record_ids: Iterable[str]) -> None:
-        for id in record_ids:
-            with self._reading(user_id) as view:
-                if id not in view.lineage or not view.lineage.records[id].unextracted:
-                    continue
-                new, known = extraction.material(view, reader, id)
-            self._write(user_id, extraction.read(reader, new, known))
+    def _desk(self, user_id: str) -> Desk:
+        return Desk(self.engine, partial(self._reading, user_id), partial(self._write, user_id))
+
+    def _afresh(self, user_id: str, records: Sequence[Record]) -> list[Record]:
+        """As they are now that they have been read: one may have ended another."""
+        with self._reading(user_id) as view:
+            return [as_record(view, record.id) if record.id in view.lineage else record for record in records]
 
     def supersede(
         self,
@@ -165,7 +166,41 @@ class Verbs(Reads):
             view.apply(Change(records=[view.lineage.records[row.id]._replace(unextracted=False)]))
             return as_record(view, row.id)
 
-        return self._write(user, operation)
+        record = self._write(user, operation)
+        if infer:
+            self._desk(user).after_adding([record.id])
+        return self._afresh(user, [record])[0]
+
+    def confirm(self, doubt: str | Update, *, user_id: str | None = None) -> None:
+        """Settle a doubt: the later statement does supersede the earlier, as if you had called `supersede`.
+
+        Args:
+            doubt: One of those that `doubts` gave, or its id.
+            user_id: Whose memory. A transaction knows its own.
+        """
+
+        def operation(view: View) -> None:
+            pair = _doubt(view, doubt)
+            supersession.retire(view, pair.earlier, pair.later, Cause.CALLER)
+            later = view.lineage.clauses[pair.later.id]
+            view.apply(Change(clauses=[later.linked(link for link in later.links if link.earlier != pair.earlier.id)]))
+
+        self._write(self._user(user_id), operation)
+
+    def reject(self, doubt: str | Update, *, user_id: str | None = None) -> None:
+        """Settle a doubt: both statements hold, and no reader links them again.
+
+        Args:
+            doubt: One of those that `doubts` gave, or its id.
+            user_id: Whose memory. A transaction knows its own.
+        """
+
+        def operation(view: View) -> None:
+            later, earlier, _ = _doubt(view, doubt)
+            links = (link._replace(kind=REJECTED) if link.earlier == earlier.id else link for link in later.links)
+            view.apply(Change(clauses=[later.linked(links)]))
+
+        self._write(self._user(user_id), operation)
 
     def restore(self, record: str | Record, *, user_id: str | None = None) -> None:
         """Undo a wrong supersession: the record is current again, and is not superseded automatically again.
@@ -217,6 +252,13 @@ class Verbs(Reads):
         if stored := self._write(self._user(user_id), self.engine.writer.storing([entry])):
             return stored[0]
         raise ForgottenError(_RESTATES)
+
+
+def _doubt(view: View, doubt: str | Update) -> doubts.Pair:
+    id = inputs.name(doubt.id if isinstance(doubt, Update) else doubt, "The doubt's id")
+    if pair := next((pair for pair in doubts.current(view.lineage) if pair.id == id), None):
+        return pair
+    raise InputError("That is not an open doubt of this user's. `doubts` lists them.")
 
 
 def source_ids(sources: Iterable[str | Record] | str | Record) -> tuple[str, ...]:

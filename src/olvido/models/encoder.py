@@ -1,6 +1,6 @@
 """DeBERTa with a trained delta merged in, on onnxruntime. The hub has no graph for it, so one is put together here.
 
-It runs in full precision and on one text at a time, so that no text's scores depend on another's.
+It runs on one text at a time, so that no text's scores depend on another's.
 """
 
 from typing import Any
@@ -12,6 +12,8 @@ from olvido.models.deberta import EPSILON, FLAGS, FROZEN, HEADS, LAYERS, SCALE, 
 from olvido.records import Vectors
 
 _CONTRIBUTED = "com.microsoft"
+_LEVELS = 64
+"""Of a rounded weight, each side of zero. With more, sums overflow on processors that have AVX2 and no VNNI."""
 _INPUTS = {"states": np.float32, "flags": np.float32} | dict.fromkeys(
     ("as_key", "as_query", "length", "first", "last", "skewed"), np.int64
 )
@@ -28,10 +30,10 @@ def merged(weights: Arrays, delta: Arrays) -> Arrays:
 class _Graph:
     """Each method adds nodes, and gives the name of their result. The weights stay outside, in `used`."""
 
-    def __init__(self, weights: Arrays) -> None:
+    def __init__(self, weights: Arrays, rounded: bool) -> None:
         import onnx
 
-        self._onnx, self._weights = onnx, weights
+        self._onnx, self._weights, self._rounded = onnx, weights, rounded
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self.used: dict[str, Vectors] = {}
@@ -42,9 +44,8 @@ class _Graph:
         return name
 
     def _constant(self, value: ArrayLike) -> str:
-        self._constants.append(
-            self._onnx.numpy_helper.from_array(np.array(value, np.int64), f"c{len(self._constants)}")
-        )
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
+        self._constants.append(self._onnx.numpy_helper.from_array(array, f"c{len(self._constants)}"))
         return str(self._constants[-1].name)
 
     def weight(self, name: str) -> str:
@@ -55,6 +56,11 @@ class _Graph:
         return name
 
     def linear(self, states: str, name: str) -> str:
+        if self._rounded and name != "heads":
+            weight = self._weights[f"{name}.weight"]
+            steps = abs(weight).max(axis=1) / _LEVELS
+            whole, bias = np.round(weight.T / steps).astype(np.int8), self.weight(f"{name}.bias")
+            return self.node("DynamicQuantizeMatMul", states, whole, steps, "", bias, domain=_CONTRIBUTED)
         return self.node("Gemm", states, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"), transB=1)
 
     def norm(self, states: str, change: str, name: str) -> str:
@@ -99,12 +105,12 @@ class _Graph:
 
 
 class Encoder:
-    """Threads can share one."""
+    """Threads can share one. If it is `rounded` it multiplies small integers: twice as fast, and less exact."""
 
-    def __init__(self, base: Base, delta: Arrays) -> None:
+    def __init__(self, base: Base, delta: Arrays, *, rounded: bool = False) -> None:
         import onnxruntime
 
-        graph = _Graph({**merged(base.weights, delta), "flags.weight": delta["flags"]})
+        graph = _Graph({**merged(base.weights, delta), "flags.weight": delta["flags"]}, rounded)
         model, options = graph.whole(), onnxruntime.SessionOptions()
         given = [onnxruntime.OrtValue.ortvalue_from_numpy(weight) for weight in graph.used.values()]
         options.add_external_initializers(list(graph.used), given)

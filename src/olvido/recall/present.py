@@ -4,12 +4,22 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from olvido.inputs import moment
+from olvido.lineage import doubts
 from olvido.lineage.graph import Lineage
 from olvido.lineage.views import View
-from olvido.records import Clause, Record
+from olvido.records import Clause, Record, Update
 from olvido.store.rows import ClauseRow, RecordRow
+
+
+def _with_verdicts(lineage: Lineage, clause: ClauseRow, placed: Clause) -> Clause:
+    if clause.until is None:
+        later = tuple(pair.later.id for pair in doubts.about(lineage, clause) if pair.later.until is None)
+        return replace(placed, doubted_by=later) if later else placed
+    successor, pair = clause.successor if clause.successor in lineage.clauses else None, doubts.ending(lineage, clause)
+    return replace(placed, superseded_by=successor, confidence=pair.score if pair else None)
 
 
 def joined(clauses: Sequence[ClauseRow]) -> tuple[str, tuple[Clause, ...]]:
@@ -75,14 +85,19 @@ def as_record(view: View, node: str) -> Record:
     if lineage.is_stated_fact(node):
         return as_hit(view, lineage.newest_statement(node))
     row = lineage.records[node]
-    text, clauses = joined(lineage.parts(node))
-    return _record(view, row, text + row.tail, clauses)
+    text, clauses = joined(parts := lineage.parts(node))
+    return _record(view, row, text + row.tail, tuple(map(partial(_with_verdicts, lineage), parts, clauses)))
 
 
 def _alone(view: View, clause: ClauseRow) -> Record:
     placed = Clause(clause.id, clause.statement, 0, len(clause.statement), _moment(clause.until))
+    placed = _with_verdicts(view.lineage, clause, placed)
     record = _record(view, view.lineage.record_of(clause), clause.statement, (placed,))
     return replace(record, id=clause.id, sources=(clause.record_id,), restricted=record.clauses[0].restricted)
+
+
+def as_update(view: View, pair: doubts.Pair) -> Update:
+    return Update(pair.id, _alone(view, pair.earlier), _alone(view, pair.later), pair.score)
 
 
 def as_hit(view: View, clause: ClauseRow, score: float | None = None) -> Record:

@@ -1,9 +1,12 @@
 """Ranking by vectors and keywords together."""
 
+import itertools
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from olvido.lineage.postings import keywords
 from olvido.lineage.views import View
 from olvido.reasons import Cause
 from olvido.recall.present import as_hit
+from olvido.recall.together import with_rivals
 from olvido.records import Record, Vectors
 from olvido.store.rows import ClauseRow, RecordRow
 
@@ -52,7 +56,27 @@ def search(view: View, query: Query) -> list[Record]:
     if said := _versions_of_best(view, query, ranked):
         order.remove(said[-1])
         order.insert(0, said[-1])
-    return [as_hit(view, clause, score) for clause, (_, score) in zip(order[: query.k], ranked, strict=False)]
+    hits = islice(with_rivals(view.lineage, order, partial(_is_served, view, query)), query.k)
+    scores = itertools.chain((score for _, score in ranked), repeat(ranked[-1][1] if ranked else 0))
+    return [as_hit(view, _as_seen(view, query, clause), score) for clause, score in zip(hits, scores, strict=False)]
+
+
+def _as_seen(view: View, query: Query, clause: ClauseRow) -> ClauseRow:
+    """What a filter cannot see does not supersede within it."""
+    if not query.filters or clause.cause != Cause.INFERRED:
+        return clause
+    until = view.lineage.end_within(clause, lambda c: _passes(view, c.id, view.lineage.record_of(c), query.filters))
+    return clause if until == clause.until else clause._replace(until=until, successor=None)
+
+
+def _is_served(view: View, query: Query, clause: ClauseRow) -> bool:
+    """Whether the query could give this clause, if it matched."""
+    row, at = view.lineage.record_of(clause), query.now if query.as_of is None else query.as_of
+    if row.id in query.exclude or not _passes(view, clause.id, row, query.filters):
+        return False
+    until = _as_seen(view, query, clause).until
+    in_time = query.any_time or ((query.as_of is None or row.at <= at) and (until is None or until > at))
+    return in_time and bool(view.index.columns["expires"][view.index.rows[clause.id]] > query.now)
 
 
 def versions(view: View, query: Query) -> list[ClauseRow]:
@@ -97,17 +121,18 @@ def _ranked(view: View, query: Query) -> list[tuple[ClauseRow, float]]:
     columns = index.columns
     valid = columns["recallable"] & (columns["expires"] > query.now)
     if query.as_of is not None:
-        valid &= (columns["since"] <= query.as_of) & (columns["until"] > query.as_of)
-    elif not query.any_time:
-        valid &= columns["until"] > query.now
+        valid &= columns["since"] <= query.as_of
+    said = valid
+    if not query.any_time:
+        valid = said & (columns["until"] > (query.now if query.as_of is None else query.as_of))
     wanted, cosines = keywords(query.text), index.similarity(query.vector)
     scores = _blended(cosines, index.overlap(wanted))
     discounts = SECOND_HAND_DISCOUNT * columns["second_hand"]
     shortlist: dict[str, tuple[ClauseRow, int]] = {}
     size = query.k + SHORTLIST
-    for row in _best_first(scores - discounts, np.flatnonzero(valid), 2 * size):
+    for row in _best_first(scores - discounts, np.flatnonzero(said if query.filters else valid), 2 * size):
         clause = lineage.clauses[index.ids[row]]
-        if clause.record_id not in query.exclude and _passes(view, clause.id, lineage.record_of(clause), query.filters):
+        if _is_served(view, query, clause) if query.filters else clause.record_id not in query.exclude:
             shortlist.setdefault(canonical(clause.statement), (clause, row))
             if len(shortlist) == size:
                 break
@@ -115,7 +140,7 @@ def _ranked(view: View, query: Query) -> list[tuple[ClauseRow, float]]:
     for clause, row in shortlist.values():
         score = float(scores[row])
         if lineage.size(clause.record_id) > 1:
-            rows = [r for part in lineage.parts(clause.record_id) if valid[r := index.rows[part.id]]]
+            rows = [r for part in lineage.parts(clause.record_id) if valid[r := index.rows[part.id]] or r == row]
             whole = (1 - KEYWORD_SHARE) * float(cosines[rows].max()) + KEYWORD_SHARE * index.joint_overlap(wanted, rows)
             score += MESSAGE_SHARE * (whole - score)
         ranked.append((clause, score - float(discounts[row]) - SAME_MESSAGE_DISCOUNT * min(2, seen[clause.record_id])))

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from olvido.forget.request import Plan
-from olvido.records import Context, Record, id_of, is_id
+from olvido.records import Context, Record, Update, id_of, is_id
 from olvido.server import shapes
 from olvido.server.access import Caller, Calling, IdempotencyKey
 from olvido.server.paging import page
@@ -67,6 +67,25 @@ def supersede(body: shapes.Supersede, caller: Calling, idempotency_key: Idempote
 def restore(body: shapes.One, caller: Calling) -> None:
     """Undo a supersession."""
     caller.memory(body.user_id, "write").restore(body.id, user_id=body.user_id)
+
+
+@router.post("/doubts")
+def doubts(body: shapes.Export, caller: Calling) -> Page[Update]:
+    """The pairs of current statements of which the later may have ended the earlier."""
+    found = caller.memory(body.user_id, "read").doubts(user_id=body.user_id)
+    return page(found, body, lambda doubt: doubt.id)
+
+
+@router.post("/confirm", status_code=204)
+def confirm(body: shapes.One, caller: Calling) -> None:
+    """Settle a doubt: the later statement supersedes the earlier."""
+    caller.memory(body.user_id, "write").confirm(body.id, user_id=body.user_id)
+
+
+@router.post("/reject", status_code=204)
+def reject(body: shapes.One, caller: Calling) -> None:
+    """Settle a doubt: both statements hold."""
+    caller.memory(body.user_id, "write").reject(body.id, user_id=body.user_id)
 
 
 @router.post("/consolidate")

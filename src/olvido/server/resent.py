@@ -15,6 +15,7 @@ from olvido.language.nested import ERASED, scrubbed
 from olvido.language.terms import canonical
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
+from olvido.memory.reading import Desk
 from olvido.recall.present import as_record
 from olvido.records import WITHHELD_MARK, Context, Record, Screened, new_id
 from olvido.store.rows import RecordRow
@@ -102,7 +103,9 @@ class Conversation:
             clauses = [clause.id for id in records for clause in view.lineage.parts(id)]
             return Turn(cleaned, records, clauses, as_record(view, newest[-1]) if newest else None)
 
-        return self._engine.write(self._user_id, operation)
+        turn = self._engine.write(self._user_id, operation)
+        Desk.of(self._engine, self._user_id).after_adding([entry.record.id for entry in entries], with_llm=False)
+        return turn
 
     def _lost(self, view: View, runs: Runs) -> tuple[set[int], set[int]]:
         if not (view.lineage.fingerprints and self._engine.guard.enabled):

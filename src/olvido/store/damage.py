@@ -24,7 +24,7 @@ LOST = "\N{REPLACEMENT CHARACTER}"
 """What stands for text that cannot be read."""
 _ADAPTER = {"line", "mode", "weights", "taints", "outcomes"}
 _NEEDED = {"adapter": _ADAPTER, "shard": _ADAPTER, "link": {"line", "sources"}, "state": {"thread"}}
-_RECORD_ID, _VECTOR = (itemgetter(ClauseRow._fields.index(field)) for field in ("record_id", "vector"))
+_RECORD_ID, _VECTOR, _VERDICTS = (itemgetter(ClauseRow._fields.index(f)) for f in ("record_id", "vector", "verdicts"))
 _ID, _METADATA, _RESTRICTION = (itemgetter(RecordRow._fields.index(f)) for f in ("id", "metadata", "restriction"))
 
 
@@ -68,6 +68,12 @@ def _is_restricted_soundly(row: RecordRow) -> bool:
     return False
 
 
+def _is_linked_soundly(row: ClauseRow) -> bool:
+    with suppress(*FAULTS):
+        return all(tuple(map(type, link)) == (str, str, float) for link in row.links)
+    return False
+
+
 def looks_sound(rows: Change, vector_size: int | None, *, whole: bool) -> bool:
     """For rows that decoded. Every load runs it, so it has no loop in Python."""
     sizes = set(map(len, map(_VECTOR, rows.clauses)))
@@ -76,6 +82,7 @@ def looks_sound(rows: Change, vector_size: int | None, *, whole: bool) -> bool:
         (sizes <= {vector_size} if vector_size else len(sizes) < 2)
         and list(map(type, metadata)) == [dict] * len(texts)
         and all(map(_is_restricted_soundly, filter(_RESTRICTION, rows.records)))
+        and all(map(_is_linked_soundly, filter(_VERDICTS, rows.clauses)))
         and (not whole or set(map(_ID, rows.records)).issuperset(map(_RECORD_ID, rows.clauses)))
     )
 
@@ -140,6 +147,9 @@ def salvaged(rows: Change, vector_size: int | None) -> Change:
     garbled = {row.record_id for row in rows.clauses if row.id in damaged and LOST in row.lead + row.statement}
 
     def clause(row: ClauseRow) -> ClauseRow:
+        if not _is_linked_soundly(row):
+            row = row.linked(())
+            damaged.add(row.id)
         if len(row.vector) == size and np.isfinite(np.frombuffer(row.vector, np.float32)).all():
             return row
         damaged.add(row.id)

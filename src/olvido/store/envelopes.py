@@ -1,7 +1,7 @@
 """Rows to ciphertext and back. Each value has a key of its own, which its envelope names.
 
-What stays in clear is the shape of the lineage: ids, kinds, edges, flags, and when a clause was superseded or a
-record expires. A record has up to two values. What a forget can take from a record that survives (its key, metadata,
+What stays in clear is the shape of the lineage: ids, kinds, edges, links, flags, and when a clause was superseded or
+a record expires. A record has up to two values. What a forget can take from a record that survives (its key, metadata,
 origin and name) is apart from the rest, so that an older dump still has the record once that key is destroyed.
 """
 
@@ -90,6 +90,7 @@ def sealed_rows(change: Change, envelopes: Mapping[str, bytes], keys: Keys) -> C
             held=bool(row.held),
             unextracted=bool(row.unextracted),
             restriction=row.restriction,
+            reading=row.reading,
         )
 
     def artifact(row: Artifact) -> Artifact:

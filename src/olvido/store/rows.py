@@ -1,13 +1,14 @@
 """What a store holds. Times are microseconds since 1970, UTC."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 EdgeKind: TypeAlias = Literal["supports", "blends", "saw"]
 CONSOLIDATED = "consolidate"
 """The `maker` of the summaries, reflections and entities that Olvido builds."""
+WAITING, READ, NEVER_READ = "waiting", "read", "never"
 WITH_FILES = ("adapter", "shard", "checkpoint")
 """The kinds of artifact that have files."""
 
@@ -36,6 +37,7 @@ class RecordRow(NamedTuple):
     held: bool = False
     unextracted: bool = False  # the LLM has yet to read it
     restriction: str | None = None  # JSON: a `Restriction` for each forget that met its hold
+    reading: str | None = None  # of a user's message: `WAITING`, `READ` or `NEVER_READ`. A release kept none
     name: str | None = None  # of whoever said it
     utc_offset: int | None = None  # of their clock, in seconds
 
@@ -54,6 +56,17 @@ class Restriction(NamedTuple):
     facts: list[str]  # that those clauses stated, by whose ids the hold may have been set
 
 
+class Link(NamedTuple):
+    """What a reader made of a clause, beside an `earlier` one. A doubt that the caller rejected is `REJECTED`."""
+
+    earlier: str
+    kind: str
+    score: float
+
+
+ENDS, SAME, REJECTED = "ends", "same", "rejected"
+
+
 class ClauseRow(NamedTuple):
     id: str
     record_id: str
@@ -66,6 +79,14 @@ class ClauseRow(NamedTuple):
     successor: str | None = None  # the clause that superseded it
     cause: str | None = None  # a `Cause`
     due: int | None = None  # when it is to be erased, unless its supersession is undone first
+    verdicts: str | None = None  # JSON: its `Link`s, which so go with it
+
+    @property
+    def links(self) -> list[Link]:
+        return [Link(*fields) for fields in json.loads(self.verdicts)] if self.verdicts else []
+
+    def linked(self, links: Iterable[Link]) -> "ClauseRow":
+        return self._replace(verdicts=json.dumps(found) if (found := list(links)) else None)
 
     @property
     def statement(self) -> str:

@@ -67,6 +67,8 @@ CREATE TABLE guard_keys (tag TEXT PRIMARY KEY, secret BLOB NOT NULL) WITHOUT ROW
 _THIRD = """
 ALTER TABLE records ADD COLUMN name TEXT;
 ALTER TABLE records ADD COLUMN utc_offset INTEGER;
+ALTER TABLE records ADD COLUMN reading TEXT;
+ALTER TABLE clauses ADD COLUMN verdicts TEXT;
 """
 
 MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD)

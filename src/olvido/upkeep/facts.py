@@ -1,18 +1,21 @@
-"""Facts: one node for each claim, however many times it was made, and what a reader says that it ends."""
+"""Facts: one node for each claim of a speaker's, however many times it was made, and the search among them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
-from olvido.language.readers.protocol import SURE, Reader, Statement
+from olvido.language.readers.protocol import Statement, follows
 from olvido.language.terms import canonical, terms
+from olvido.lineage.postings import keywords
 from olvido.lineage.views import View
-from olvido.reasons import Cause
-from olvido.store.rows import Change, ClauseRow, Edge, RecordRow
-from olvido.upkeep.supersession import retire
+from olvido.records import Vectors
+from olvido.store.rows import WAITING, Change, ClauseRow, Edge, RecordRow
 
-NEAREST = 50
-"""How many clauses a search by vector looks at."""
+KEYWORDS, KEYWORDS_ELSEWHERE = 0.15, 0.5
+"""What having all the terms adds to a cosine: the default embedder's, and that of one whose worth is unknown."""
+LOOKED_AT = 400
+"""How many clauses a search passes over, at most, and how far back the turn before is looked for."""
 
 
 def twin_id(id: str) -> str:
@@ -23,56 +26,101 @@ def twin_id(id: str) -> str:
     return id[::-1]
 
 
+def _speaker(view: View, clause: ClauseRow) -> str:
+    return canonical(view.lineage.record_of(clause).name or "")
+
+
 def state(view: View, clause: ClauseRow) -> None:
-    """Make a clause a source of the fact that it states, which is new unless it was said before."""
-    said = canonical(clause.statement)
-    for other in view.index.holding(set(terms(clause.statement))):
-        if canonical(other.statement) == said and (fact := view.lineage.fact_of(other.id)):
+    """Make a clause a source of the fact that it states, which is new unless its speaker said it before."""
+    if view.lineage.fact_of(clause.id):
+        return
+    said = canonical(clause.statement), _speaker(view, clause)
+    # "Tuesday" and "yes" mean something else in each exchange.
+    for other in view.index.holding(set(terms(clause.statement))) if " " in said[0] else ():
+        if (canonical(other.statement), _speaker(view, other)) == said and (fact := view.lineage.fact_of(other.id)):
             view.apply(Change(edges=[Edge(clause.id, fact, "supports")]))
             return
     row = RecordRow(twin_id(clause.id), "fact", at=0, maker="clauses")
     view.apply(Change(records=[row], edges=[Edge(clause.id, row.id, "supports")]))
 
 
-class KnownFacts:
-    """The facts of a user's other messages than that of `new`. Follows `Known`."""
+def _preceding(view: View, one: Statement) -> Iterator[Statement]:
+    """The clauses before this one in its conversation, nearest first."""
+    index, row = view.index, view.index.rows[one.id]
+    stored = filter(None, map(view.lineage.clauses.get, reversed(index.ids[max(0, row - LOOKED_AT) : row])))
+    for clause in (clause for clause in stored if view.lineage.record_of(clause).session_id == one.session_id):
+        [other] = view.statements([clause])
+        if other.role in ("user", "assistant") and other.at <= one.at:
+            if not follows(other, one):
+                return
+            yield other
 
-    def __init__(self, view: View, new: Statement) -> None:
-        self._view, self._new = view, new
+
+def in_exchange(view: View, one: Statement) -> Statement:
+    """With the end of the user's last words before it, and the end of the reply to those."""
+    before: list[Statement] = []
+    for other in _preceding(view, one):
+        if other.role == "user" and before and before[-1].role == "user" and other.record_id != before[-1].record_id:
+            break
+        if other.role == "user" or not before:
+            before.append(other)
+        if sum(each.role == "user" for each in before) == 2:
+            break
+    return one._replace(before=tuple(reversed(before)))
+
+
+class KnownFacts:
+    """What the speaker of `new` had said that held until then, or else what they said `later`. Follows `Known`.
+
+    A message that arrived before and still waits to be read may be in another thread's hands, so all of it counts.
+    """
+
+    def __init__(self, view: View, new: Statement, *, english_only: bool, later: bool = False) -> None:
+        self._view, self._new, self._later, self.english_only = view, new, later, english_only
 
     def frequency(self, term: str) -> int:
         return self._view.index.frequency(term)
 
     def holding(self, wanted: Collection[str], last: int) -> list[Statement]:
-        return self._facts(self._view.index.holding(wanted, last))
+        return list(self._facts(self._view.index.holding(wanted, last)))
 
-    def nearest(self, least: float) -> list[Statement]:
-        cosines = self._view.index.similarity(self._new.vector)
-        near = self._view.index.clauses(row for row in np.argsort(-cosines)[:NEAREST] if cosines[row] >= least)
-        return [fact for fact in self._facts(c for c in near if c.until is None) if fact.at <= self._new.at]
+    def nearest(self, queries: Vectors, words: str, most: int) -> list[Statement]:
+        index, at = self._view.index, self._new.at
+        columns = index.columns
+        timely = columns["since"] > at if self._later else (columns["since"] <= at) & (columns["until"] >= at)
+        if not len(rows := np.flatnonzero(timely & columns["alive"] & ~columns["second_hand"])):
+            return []
+        cosines = np.max([index.similarity(query) for query in queries], axis=0)
+        weight = KEYWORDS if self.english_only else KEYWORDS_ELSEWHERE
+        scores = (cosines + weight * index.overlap(keywords(words)))[rows]
+        best = np.argpartition(-scores, min(LOOKED_AT, len(rows)) - 1)[:LOOKED_AT]
+        ranked = index.clauses(rows[best[np.argsort(-scores[best], kind="stable")]].tolist())
+        return list(islice(self._facts(ranked), most))
 
-    def _facts(self, clauses: Iterable[ClauseRow]) -> list[Statement]:
-        fact_of = self._view.lineage.fact_of
-        return self._view.statements(c for c in clauses if c.record_id != self._new.record_id and fact_of(c.id))
+    def just_said(self) -> list[Statement]:
+        return list(self._facts(self._view.lineage.clauses[one.id] for one in reversed(self._new.before)))
 
+    def _facts(self, clauses: Iterable[ClauseRow]) -> Iterator[Statement]:
+        """One statement of each, with the clause before it."""
+        seen: set[object] = set()
+        for clause in filter(self._fits, clauses):
+            row = self._view.lineage.record_of(clause)
+            if (which := (self._view.lineage.fact_of(clause.id) or clause.id, row.agent_id, row.pinned)) not in seen:
+                seen.add(which)
+                [one] = self._view.statements([clause])
+                yield one._replace(before=tuple(islice(_preceding(self._view, one), 1)))
 
-def read(view: View, reader: Reader, clause: ClauseRow) -> None:
-    """Make a fact of a claim. It supersedes what it ends, or is superseded if something later in event time ends it."""
-    lineage, [new] = view.lineage, view.statements([clause])
-    if not reader.claims(new):
-        return
-    state(view, clause)
-    # A caller who gives a key has taken charge of that record's validity.
-    if lineage.record_of(clause).key is not None:
-        return
-    found = [s for s in reader.candidates(new, KnownFacts(view, new)) if lineage.records[s.record_id].key is None]
-    rows = {other.id: lineage.clauses[other.id] for other in found}
-    earlier = [s for s in found if s.at <= new.at and ((until := rows[s.id].until) is None or until > new.at)]
-    later = [other for other in found if other.at > new.at]
-    ended = reader.ends([new], earlier).get(new.id, {}) if earlier else {}
-    ending = reader.ends(later, [new]) if later else {}
-    for id, other in rows.items():
-        if ended.get(id, 0) >= SURE:
-            retire(view, other, clause, Cause.INFERRED)
-        elif ending.get(id, {}).get(new.id, 0) >= SURE:
-            retire(view, clause, other, Cause.INFERRED)
+    def _fits(self, clause: ClauseRow) -> bool:
+        lineage, new, rows = self._view.lineage, self._new, self._view.index.rows
+        row, arrived_before = lineage.record_of(clause), rows[clause.id] < rows[new.id]
+        if row.role != "user" or row.id == new.record_id or row.key is not None:
+            return False
+        if row.name and new.name and canonical(row.name) != canonical(new.name):
+            return False
+        if self._later:
+            return row.at > new.at and row.reading != WAITING and bool(lineage.fact_of(clause.id))
+        # What this message was taken to end, when it was last read, is judged again.
+        ended_here = (successor := lineage.clauses.get(clause.successor or "")) and successor.record_id == new.record_id
+        held = clause.until is None or clause.until > new.at or bool(ended_here)
+        stated = bool(lineage.fact_of(clause.id)) or (arrived_before and row.reading == WAITING)
+        return held and stated and (row.at < new.at or (row.at == new.at and arrived_before))

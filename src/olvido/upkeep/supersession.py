@@ -1,6 +1,6 @@
 """Ending a clause's validity, with that of everything which repeats it, and undoing that."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from olvido.language.clauses import is_question
 from olvido.language.marks import marks, telling
@@ -27,12 +27,24 @@ def retire(view: View, old: ClauseRow, new: ClauseRow, cause: Cause) -> None:
         clause
         for clause in lineage.wording(fact or old.id)
         if lineage.record_of(clause).at <= at and (clause.until is None or clause.until > at or confirms(clause))
-        if cause != Cause.INFERRED or not (lineage.record_of(clause).pinned or clause.cause == Cause.RESTORED)
+        if cause != Cause.INFERRED or (is_open_to_guesses(lineage, clause) and same_scope(lineage, clause, new))
     ]
     _end(view, stale, new, cause)
     if stale and not repeats:
         _end(view, _echoes(view, stale, new), new, Cause.DERIVED)
         _end_derived(view, [clause.id for clause in stale], set(terms(old.statement)), new)
+
+
+def is_open_to_guesses(lineage: Lineage, clause: ClauseRow) -> bool:
+    """A pin, a key and `restore` each say that the caller has taken charge of its validity."""
+    row = lineage.record_of(clause)
+    return not row.pinned and row.key is None and clause.cause != Cause.RESTORED
+
+
+def same_scope(lineage: Lineage, one: ClauseRow, other: ClauseRow) -> bool:
+    """Whether two things are known to have been said by one person, to one agent."""
+    first, second = lineage.record_of(one), lineage.record_of(other)
+    return first.agent_id == second.agent_id and canonical(first.name or "") == canonical(second.name or "")
 
 
 def _end(view: View, clauses: Iterable[ClauseRow], new: ClauseRow, cause: Cause) -> None:
@@ -114,6 +126,15 @@ def order_by_key(view: View, record: RecordRow) -> None:
         if older >= 0 and newer < len(rivals):
             for clause in lineage.parts(rivals[older].id):
                 retire(view, clause, lineage.counterpart(clause, rivals[newer].id), Cause.KEY)
+
+
+def undo_guesses(view: View, successors: Collection[str], doubted: Iterable[ClauseRow]) -> None:
+    """Make current the `doubted` clauses, which one of these was inferred to end, with what went only with them."""
+    if freed := {clause.id: clause for clause in doubted}:
+        behind = [c for c in view.lineage.clauses.values() if c.successor in successors and c.id not in freed]
+        still_stale = {clause.successor for clause in behind if clause.cause != Cause.DERIVED}
+        rows = (*freed.values(), *(clause for clause in behind if clause.successor not in still_stale))
+        view.apply(Change(clauses=[c._replace(until=None, successor=None, cause=None, due=None) for c in rows]))
 
 
 def restore(view: View, node: str) -> int:

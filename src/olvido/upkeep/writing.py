@@ -7,14 +7,13 @@ from olvido.errors import ForgottenError, InputError
 from olvido.forget.guard import Guard
 from olvido.forget.runs import Runs, is_spoken
 from olvido.language.clauses import Piece, split
-from olvido.language.readers.protocol import Reader
 from olvido.lineage.views import View
 from olvido.proof.fingerprints import RUNS
 from olvido.recall.embedding import Embedding
 from olvido.recall.present import as_record
 from olvido.records import Added, Vectors, new_id
 from olvido.store.protocol import Store
-from olvido.store.rows import Change, ClauseRow, Edge, EdgeKind, RecordRow
+from olvido.store.rows import NEVER_READ, WAITING, Change, ClauseRow, Edge, EdgeKind, RecordRow
 from olvido.upkeep import facts, supersession
 
 EDGE_KINDS: dict[str, EdgeKind] = {
@@ -62,8 +61,7 @@ class Writer:
     store: Store
     embedding: Embedding
     guard: Guard
-    reader: Reader
-    second_reader: Reader | None
+    has_llm: bool
 
     def draft(self, entries: Sequence[Entry]) -> list[Draft]:
         cut = [pieces_of(entry) for entry in entries]
@@ -95,7 +93,10 @@ class Writer:
         return operation
 
     def admit(self, view: View, draft: Draft) -> int:
-        """Apply a draft to a view. Returns how many clauses the guard withheld: if all, nothing is stored."""
+        """Apply a draft to a view. Returns how many clauses the guard withheld: if all, nothing is stored.
+
+        A user's message then waits to be read, which `Updates` does outside the transaction.
+        """
         entry = draft.entry
         sources = self.resolve(view, entry.sources)
         clauses = [c for c in draft.clauses if entry.fresh or not self.guard.blocks(view, c.statement)]
@@ -107,8 +108,9 @@ class Writer:
             name=entry.record.name if entry.fresh else self.guard.passed_name(view, entry.record.name),
             tail=entry.text[len(entry.text.rstrip()) :],
             redacted=len(clauses) < len(draft.clauses),
-            unextracted=bool(self.second_reader and entry.infer and entry.record.role == "user"),
         )
+        if row.role == "user":
+            row = row._replace(reading=WAITING if entry.infer else NEVER_READ, unextracted=self.has_llm and entry.infer)
         kind = EDGE_KINDS[row.kind]
         if kind == "blends":
             # What blends a record cannot outlive its retention limit.
@@ -117,9 +119,6 @@ class Writer:
         view.apply(Change(records=[row], clauses=clauses, edges=[Edge(s, row.id, kind) for s in sources]))
         if row.kind != "episode":
             supersession.inherit_staleness(view, clauses[0], sources)
-        elif entry.infer and row.role == "user":
-            for clause in clauses:
-                facts.read(view, self.reader, clause)
         if row.key is not None:
             supersession.order_by_key(view, row)
         return len(draft.clauses) - len(clauses)

@@ -60,8 +60,10 @@ class RecordsPlace(WholePlace):
             if kind == "supports" and target not in loss.ids
         )
         change.records += (_scrubbed(reach, lineage.records[id]) for id in loss.redacted)
-        if reach.request.selector is Selector.REWIND:
-            change.clauses += lineage.as_if_unsaid(reach.clauses)
+        changed = {clause.id: clause for clause in lineage.unlinked({clause.id for clause in clauses})}
+        for clause in lineage.as_if_unsaid(reach.clauses) if reach.request.selector is Selector.REWIND else ():
+            changed[clause.id] = clause._replace(verdicts=changed.get(clause.id, clause).verdicts)
+        change.clauses += changed.values()
         loss.matched += len(selection.clauses) + sum(map(len, selection.metadata.values())) + len(selection.restricted)
         loss.texts += (clause.text for clause in clauses)
         loss.vectors += (clause.vector for clause in clauses)

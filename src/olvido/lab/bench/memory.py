@@ -10,6 +10,7 @@ from typing import Any
 
 from olvido.errors import InputError
 from olvido.lab.bench import memory_tasks as tasks
+from olvido.lab.bench import updates
 from olvido.lab.bench.memory_arms import Arm, OlvidoArm, VectorArm
 from olvido.lab.bench.own_cases import guard_cases, language_cases
 from olvido.lab.bench.report import Report, Results, make_report
@@ -19,7 +20,7 @@ from olvido.recall.embedders import by_name
 from olvido.records import Progress
 
 MULTILINGUAL = "sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-PRESETS = ("quick", "cpu", "languages", "llm")
+PRESETS = ("quick", "cpu", "languages", "llm", *updates.PRESETS)
 _FILES = {
     "forgeteval": "forgeteval/adversarial_385.json",
     "longmemeval": "longmemeval/evidence_turns.json",
@@ -73,12 +74,23 @@ def _metrics(outcomes: tasks.Outcomes, *, halves: bool) -> Iterator[tuple[str, f
             yield f"{label}_n", len(part)
 
 
-def run(preset: str, data: Path | None, embedder_name: str | None, llm: ChatModel | None, progress: Progress) -> Report:
+def run(
+    preset: str,
+    data: Path | None,
+    embedder_name: str | None,
+    llm: ChatModel | None,
+    progress: Progress,
+    *,
+    cases: Path = Path("data"),
+) -> Report:
     if preset not in PRESETS:
         raise InputError(f"The preset must be one of: {', '.join(PRESETS)}.")
     if preset == "llm" and llm is None:
         raise InputError("The llm preset needs --llm MODEL.")
     name = embedder_name or (MULTILINGUAL if preset == "languages" else "minilm")
+    if preset in updates.PRESETS:
+        with tempfile.TemporaryDirectory() as scratch, Memory(Path(scratch, "store"), embedder=name, llm=llm) as memory:
+            return updates.run(memory, preset, cases, data, progress)
     embedder, todo, public = by_name(name), _tasks(preset, data), preset in ("quick", "cpu")
     results: Results = {}
     with (

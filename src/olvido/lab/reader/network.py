@@ -7,20 +7,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from olvido.language.readers.local.windows import Head, Window
+from olvido.language.readers.local.windows import Window
 from olvido.models.deberta import EPSILON, FLAGS, FROZEN, HEADS, LAYERS, LINEAR, SCALE, WIDTH, Base, distances
 
 RANK = 16
 _MOMENTUM = 0.9
 
 
-def new_delta(base: Base, seed: int) -> dict[str, Tensor]:
+def new_delta(base: Base, heads: int, seed: int) -> dict[str, Tensor]:
     """One that changes nothing yet. Each matrix gains the product of two thin ones, as in LoRA."""
     random = torch.Generator().manual_seed(seed)
     delta = {
         "flags": torch.zeros(FLAGS, WIDTH),
-        "heads.weight": 0.01 * torch.randn(len(Head), WIDTH, generator=random),
-        "heads.bias": torch.full([len(Head)], -1.0),
+        "heads.weight": 0.01 * torch.randn(heads, WIDTH, generator=random),
+        "heads.bias": torch.full([heads], -1.0),
     }
     for name, weight in base.weights.items():
         layer, _, rest = name.partition(".")
@@ -41,17 +41,24 @@ def _by_offset(products: Tensor) -> Tensor:
 
 
 class Network:
-    def __init__(self, base: Base, delta: dict[str, Tensor]) -> None:
-        self._base, self.delta = base, delta
-        self._fixed = {name: torch.from_numpy(weight) for name, weight in base.weights.items()}
+    """Its products are in `precision`, and all else in float32. bfloat16 is several times faster where it is native."""
+
+    def __init__(self, base: Base, delta: dict[str, Tensor], precision: torch.dtype = torch.float32) -> None:
+        self._base, self.delta, self._precision = base, delta, precision
+        self._fixed = {
+            name: torch.from_numpy(weight).to(precision if weight.ndim > 1 else torch.float32)
+            for name, weight in base.weights.items()
+        }
 
     def _weight(self, name: str) -> Tensor:
         return self._fixed[name] + self.delta[name] if name in self.delta else self._fixed[name]
 
     def _linear(self, states: Tensor, name: str) -> Tensor:
-        product = functional.linear(states, self._fixed[f"{name}.weight"], self._weight(f"{name}.bias"))
+        states, bias = states.to(self._precision), self._weight(f"{name}.bias").to(self._precision)
+        product = functional.linear(states, self._fixed[f"{name}.weight"], bias)
         if f"{name}.a" in self.delta:
-            product.addmm_(states @ self.delta[f"{name}.a"].T, self.delta[f"{name}.b"].T)
+            a, b = (self.delta[f"{name}.{part}"].to(self._precision) for part in "ab")
+            product.addmm_(states @ a.T, b.T)
         return product
 
     def _norm(self, states: Tensor, name: str) -> Tensor:
@@ -65,7 +72,7 @@ class Network:
         ids, flags = (np.stack([np.pad(w[field], (0, length - len(w.ids))) for w in windows]) for field in (0, 1))
         bits = torch.from_numpy(np.unpackbits(flags.reshape(-1, 1), 1, FLAGS, "little")).float()
         states = torch.from_numpy(self._base.embedded(ids.reshape(-1)))
-        padding = torch.from_numpy(ids == 0)[:, None, None, :] * -1e4
+        padding = torch.from_numpy(ids == 0)[:, None, None, :].to(self._precision) * -1e4
         as_key, as_query = map(torch.from_numpy, distances(length))
         for n in range(LAYERS):
             if n == FROZEN:

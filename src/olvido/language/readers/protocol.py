@@ -31,6 +31,7 @@ class Statement(NamedTuple):
         memo: Where `once` keeps its results.
         session_id: The conversation that it belongs to.
         name: The name of whoever said it.
+        before: When updates are looked for, the last few clauses that were said before it.
     """
 
     id: str
@@ -43,6 +44,7 @@ class Statement(NamedTuple):
     memo: dict[str, Any]
     session_id: str | None = None
     name: str | None = None
+    before: tuple["Statement", ...] = ()
 
     def __repr__(self) -> str:
         return f"Statement({self.id})"
@@ -103,6 +105,18 @@ class Score(NamedTuple):
     why: Reason | None = None
 
 
+class Verdict(NamedTuple):
+    """What a new statement does to a known one. If both scores are low, both statements hold.
+
+    Attributes:
+        ends: How surely it makes it untrue. From 0.5 the known one is superseded, and from 0.2 it is in doubt.
+        same: How surely it says the same. From 0.5, whatever supersedes one of the two supersedes both.
+    """
+
+    ends: float
+    same: float = 0
+
+
 class Asking(NamedTuple):
     """What a reader makes of a message that may ask for something to be forgotten.
 
@@ -125,7 +139,11 @@ class Embed(Protocol):
 
 
 class Known(Protocol):
-    """The facts of a user's other messages, for a reader to search."""
+    """The speaker's facts in other messages, for a reader to search."""
+
+    @property
+    def english_only(self) -> bool:
+        """Whether the vectors are the default embedder's."""
 
     def frequency(self, term: str) -> int:
         """How many of the user's clauses have this term."""
@@ -133,8 +151,11 @@ class Known(Protocol):
     def holding(self, wanted: Collection[str], last: int) -> Iterable[Statement]:
         """The facts among the `last` clauses that have all these terms."""
 
-    def nearest(self, least: float) -> Iterable[Statement]:
-        """The current facts with a cosine of at `least` this to the new statement, closest first."""
+    def nearest(self, queries: Vectors, words: str, most: int) -> Sequence[Statement]:
+        """The facts that are closest to any of these vectors, and share most with these words, best first."""
+
+    def just_said(self) -> Sequence[Statement]:
+        """The facts in the new statement's `before`, the latest first."""
 
 
 @runtime_checkable
@@ -145,26 +166,29 @@ class Reader(Protocol):
     """
 
     def claims(self, statement: Statement) -> bool:
-        """Whether something that the user said states a fact, unlike a question or small talk.
+        """Whether something that the user said may state a fact. This first stage must be cheap: a lock is held.
 
         Args:
             statement: A clause of a new message.
         """
 
     def candidates(self, new: Statement, known: Known) -> Iterable[Statement]:
-        """The stored facts that are worth comparing with a new one.
+        """The stored facts that are worth comparing with a new one, best first. A lock is held.
 
         Args:
             new: The new fact.
-            known: Searches the stored ones, by `holding(terms, last)` and `nearest(least)`.
+            known: Searches the stored ones, by `holding(terms, last)` and `nearest(queries, words, most)`.
         """
 
-    def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, float]]:
-        """By the id of each new fact, how surely it makes each known one untrue. A pair that is left out scores 0.
+    def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, Verdict]]:
+        """By the id of each new clause that states a fact, what it does to each known one. No lock is held.
+
+        A new clause that is left out states no fact, and a known one that is left out still holds. On `ModelError`
+        the message waits to be read later.
 
         Args:
-            new: What was said later.
-            known: What was said earlier.
+            new: A few sentences of one message, as clauses.
+            known: Their candidates, which were said earlier. There may be none.
         """
 
     def describe(self, about: str, embed: Embed, user_id: str | None, update: str | None = None) -> Description:

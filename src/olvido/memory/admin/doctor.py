@@ -24,7 +24,7 @@ from olvido.store.database import explained
 from olvido.store.folder import PARTS, Folder
 from olvido.store.keyring import FILE, LocalKeyring
 from olvido.store.opening import AnyStore, Location, open_store
-from olvido.store.rows import WITH_FILES, Change, RecordRow
+from olvido.store.rows import WAITING, WITH_FILES, Change, RecordRow
 from olvido.store.sealed import SealedStore
 
 _RESTORE = "Run `olvido restore` on the latest backup."
@@ -112,9 +112,16 @@ class _Doctor:
             ("blocklist", self._revived, self._erase_again, f"{_FIX} erases them again."),
             ("log", self._log, None, f"Keep a copy as evidence. {_RESTORE}"),
             ("jobs", self._pending, self._resume, "Run `olvido resume`, where the model and any places of yours are."),
+            ("reading", self._unread, None, "Run `olvido read`."),
             ("orphans", self._orphans, self._store.sweep, f"{_FIX} destroys them, as opening the store does."),
             ("permissions", self._exposed, self._make_private, f"{_FIX} makes them private."),
         ]
+
+    def _unread(self) -> str:
+        with self._store.reading():
+            rows = (row for _, _, held in self._store.contents() for row in held.records if not row.restriction)
+            waiting = sum(row.reading == WAITING for row in rows)
+        return _counted(waiting, "Messages that wait to be read for facts and updates")
 
     def _damage(self) -> str:
         return _counted(self._store.database.damage(), "Faults in the database's structure")

@@ -11,7 +11,19 @@ from olvido.errors import InputError
 from olvido.memory.files.exporting import FORMAT
 from olvido.memory.files.formats.rows import Exported, Item, located
 from olvido.reasons import Cause
-from olvido.store.rows import ClauseRow, EdgeKind, RecordRow, Restriction
+from olvido.store.rows import (
+    ENDS,
+    NEVER_READ,
+    READ,
+    REJECTED,
+    SAME,
+    WAITING,
+    ClauseRow,
+    EdgeKind,
+    Link,
+    RecordRow,
+    Restriction,
+)
 from olvido.upkeep.writing import EDGE_KINDS
 
 DAY = 24 * 3600
@@ -52,7 +64,13 @@ def _clause(record_id: str, fields: Mapping[str, Any]) -> ClauseRow:
         _time(fields["until"], "until"),
         inputs.optional_name(fields["successor"], "successor"),
         fields["cause"],
-    )
+    ).linked(_link(**each) for each in fields.get("verdicts") or ())
+
+
+def _link(earlier: Any, kind: Any, score: Any) -> Link:
+    if kind not in (ENDS, SAME, REJECTED) or not 0 <= score <= 1:
+        raise ValueError
+    return Link(inputs.name(earlier, "a verdict's clause"), kind, float(score))
 
 
 def _restriction(job: Any, clauses: Any, metadata: Any, key: Any, facts: Any) -> Restriction:
@@ -79,6 +97,9 @@ def _node(fields: Mapping[str, Any]) -> Node:
             type(named["utc_offset"]) is not int or abs(named["utc_offset"]) >= DAY
         ):
             raise ValueError
+        if (reading := fields.get("reading")) not in (None, WAITING, READ, NEVER_READ):
+            raise ValueError
+        named["reading"] = reading if named["role"] == "user" else None
         if restrictions := [_restriction(**each) for each in fields.get("restriction") or ()]:
             named |= {"restriction": json.dumps(restrictions), "held": True}
         record = record._replace(**named)

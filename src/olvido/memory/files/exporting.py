@@ -52,7 +52,7 @@ def _records(view: View) -> Iterator[dict[str, Any]]:
             "metadata": json.loads(row.metadata or "{}"),
             "clauses": [
                 {name: value for name, value in c._asdict().items() if name not in ("record_id", "vector", "due")}
-                | {"until": _time(c.until)}
+                | {"until": _time(c.until), "verdicts": [link._asdict() for link in c.links] or None}
                 for c in lineage.parts(row.id)
             ],
             "sources": {id: kind for id, kind in lineage.sources(row.id).items() if id not in lineage.artifacts},

@@ -4,8 +4,8 @@ import json
 import secrets
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -22,11 +22,12 @@ from olvido.memory.files.exported import read_users
 from olvido.memory.files.formats import ImportOptions
 from olvido.memory.files.formats.rows import Exported, Notice, Row, Skipped, located
 from olvido.memory.files.known import Known
+from olvido.memory.reading import AT_ONCE, LATER, Desk
 from olvido.reasons import Skip
 from olvido.records import Progress, Vectors, new_id
 from olvido.store.database import explained
 from olvido.store.keys import Keys
-from olvido.store.rows import RecordRow
+from olvido.store.rows import WAITING, RecordRow
 from olvido.upkeep.writing import Entry, Writer, pieces_of, with_vectors
 
 BATCH = 32
@@ -46,6 +47,7 @@ class ImportReport:
         users: How many users the file's records belong to.
         notices: What whoever imports the file should know, such as that a sheet was left out.
         withheld: How many clauses the guard kept out, because they restate something forgotten.
+        unread: How many of the stored messages wait for `read` to find their facts and updates.
     """
 
     added: int
@@ -53,6 +55,7 @@ class ImportReport:
     users: int
     notices: tuple[str, ...] = ()
     withheld: int = 0
+    unread: int = 0
 
 
 class _Spool:
@@ -149,8 +152,10 @@ def _import_export(engine: Engine, path: Path, user_id: str | None, options: Imp
     return ImportReport(added, dict(counts), len({user_id or user for user, _ in users}), withheld=withheld)
 
 
-def import_file(engine: Engine, path: Path, user_id: str | None, infer: bool, options: ImportOptions) -> ImportReport:
-    """Other writers wait only for the last of three passes: check, embed, store."""
+def import_file(
+    engine: Engine, path: Path, user_id: str | None, infer: bool, options: ImportOptions, read_later: bool
+) -> ImportReport:
+    """It has four passes: check, embed, store, read. Other writers wait only for the third."""
     views, writer, progress = engine.views, engine.writer, engine.progress
     found = check_file(path, user_id, options, progress)
     if _is_export(path, options):
@@ -177,6 +182,7 @@ def import_file(engine: Engine, path: Path, user_id: str | None, infer: bool, op
                 _embed_into(spool, writer, waiting)
         _embed_into(spool, writer, waiting)
         added = withheld = 0
+        stored: dict[str, list[str]] = {}
         known.look_again()
         with engine.writing() as view_of:
             for done, (user, entry, vectors) in enumerate(spool, 1):
@@ -185,6 +191,24 @@ def import_file(engine: Engine, path: Path, user_id: str | None, infer: bool, op
                     withheld += writer.admit(view, with_vectors(entry, pieces_of(entry), iter(vectors)))
                 if entry.record.id in view.lineage:
                     added += 1
+                    stored.setdefault(user, []).append(entry.record.id)
                 else:
                     skipped[reason or Skip.FORGOTTEN] += 1
-    return ImportReport(added, dict(+skipped), found.users, (*found.notices, *[_CUT_OFF] * known.cut_off), withheld)
+    notices = (*found.notices, *[_CUT_OFF] * known.cut_off)
+    report = ImportReport(added, dict(+skipped), found.users, notices, withheld)
+    return _read(engine, report, stored, read_later) if infer else report
+
+
+def _read(engine: Engine, report: ImportReport, stored: Mapping[str, list[str]], later: bool) -> ImportReport:
+    def waiting() -> Iterator[int]:
+        for user, ids in stored.items():
+            with engine.reading(user) as view:
+                rows = filter(None, map(view.lineage.records.get, ids))
+                sizes = [view.lineage.size(row.id) for row in rows if row.reading == WAITING]
+            yield from sizes
+
+    why = f"The messages have not been read yet. {LATER}" if later or sum(waiting()) > AT_ONCE else None
+    for user, ids in stored.items():
+        why = why or Desk.of(engine, user).read_new(ids, progress=True)
+    unread = len(list(waiting())) if why else 0
+    return replace(report, notices=(*report.notices, why), unread=unread) if why and unread else report

@@ -85,9 +85,11 @@ def store(writer: Writer, view: View, nodes: list[Node]) -> Counter[str]:
         restrictions = [r._replace(clauses=[here[c] for c in r.clauses if c in here]) for r in whole.restrictions]
         change.records.append(whole._replace(id=id, restriction=json.dumps(restrictions) if restrictions else None))
         counts[WITHHELD] += len(node.clauses) - len(kept)
-        change.clauses += (
-            c._replace(id=here[c.id], record_id=id, successor=here.get(c.successor or "", c.successor)) for c in kept
-        )
+        for clause in kept:
+            links = (link for link in clause.links if link.earlier in here and link.earlier not in gone)
+            linked = clause.linked(link._replace(earlier=here[link.earlier]) for link in links)
+            successor = here.get(clause.successor or "", clause.successor)
+            change.clauses.append(linked._replace(id=here[clause.id], record_id=id, successor=successor))
         cited = {source: kind for source, kind in node.sources.items() if source not in gone and source not in apart}
         change.edges += (Edge(here[source], id, kind) for source, kind in cited.items())
     if change.records:

@@ -1,7 +1,7 @@
-"""`LocalReader`: the trained model for what a request means, and the rules for the rest."""
+"""`LocalReader`: the trained models for what a request means and what a message ends, and the rules for the rest."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,22 @@ from olvido.language import anchors
 from olvido.language.clauses import split
 from olvido.language.foreign import foreign_ids, is_foreign_request
 from olvido.language.marks import TELLING, by_rarity
-from olvido.language.readers.local import exact, verdicts, windows
+from olvido.language.readers.local import exact, updates, verdicts, windows
 from olvido.language.readers.local.passes import Evidence, History
-from olvido.language.readers.local.trained import Trained, source
+from olvido.language.readers.local.trained import ERASURE, UPDATES, Trained, fitted_in, source
 from olvido.language.readers.local.windows import Head, Line, Tokens
-from olvido.language.readers.protocol import DOUBTFUL, SURE, Asking, Description, Embed, Score, Statement, in_doubt
+from olvido.language.readers.protocol import (
+    DOUBTFUL,
+    SURE,
+    Asking,
+    Description,
+    Embed,
+    Known,
+    Score,
+    Statement,
+    Verdict,
+    in_doubt,
+)
 from olvido.language.readers.rules import RuleReader
 from olvido.language.terms import stems, terms
 from olvido.language.wording import as_their_own, read_wording
@@ -31,9 +42,9 @@ _MOST_PARTS = 8
 
 
 class LocalReader(RuleReader):
-    """The default `Reader`. A small trained model reads a request to forget beside the user's conversations.
+    """The default `Reader`. A small trained model reads each message for updates, and each request to forget.
 
-    The model is fetched on first use. If that fails, a forget goes by the embedder, as a `RuleReader`'s does.
+    The model is fetched on first use. If that fails, messages wait to be read, and a forget goes by the embedder.
 
     Args:
         model: A folder with `model.safetensors` and `tokenizer.json` of `cross-encoder/nli-deberta-v3-xsmall`, for a
@@ -43,8 +54,26 @@ class LocalReader(RuleReader):
     def __init__(self, model: str | os.PathLike[str] | None = None) -> None:
         self._folder = Path(given) if (given := model or os.environ.get("OLVIDO_READER_MODEL")) else None
 
-    def _trained(self) -> Trained | None:
-        return source(getattr(self, "_folder", None)).get()
+    def _trained(self, delta: Path = ERASURE) -> Trained | None:
+        return source(getattr(self, "_folder", None), delta).get()
+
+    def claims(self, statement: Statement) -> bool:
+        return updates.may_claim(statement)
+
+    def candidates(self, new: Statement, known: Known) -> Iterable[Statement]:
+        by_rules = list(super().candidates(new, known))
+        found = [] if _is_foreign([new]) else updates.candidates(fitted_in(UPDATES), new, known)
+        return [*found, *by_rules]
+
+    def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, Verdict]]:
+        by_rules = super().ends(new, known)
+        if _is_foreign(new):
+            return by_rules
+        if not (trained := self._trained(UPDATES)):
+            raise ModelError("The reader's model could not be fetched. Set OLVIDO_READER_MODEL to a copy of it.")
+        found = updates.judge(trained, new, [one for one in known if not one.once(is_foreign_request)])
+        # A few words of Spanish or French can pass for English.
+        return found | {id: {**found.get(id, {}), **ended} for id, ended in by_rules.items() if ended}
 
     def describe(self, about: str, embed: Embed, user_id: str | None, update: str | None = None) -> Description:
         described = super().describe(about, embed, user_id, update)
@@ -89,6 +118,10 @@ _NO_MODEL = (
     "The reader's model could not be fetched. "
     'Set OLVIDO_READER_MODEL to a copy of it, or pass forget_requests="ignore".'
 )
+
+
+def _is_foreign(clauses: Sequence[Statement]) -> bool:
+    return 2 * len(foreign_ids([*clauses[0].before, *clauses]) & {one.id for one in clauses}) > len(clauses)
 
 
 def parts_of(request: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The trained reader: the hub's model, and the delta that ships in this package."""
+"""The trained reader: the hub's model, and the two deltas that ship in this package."""
 
 import threading
 import time
@@ -12,9 +12,9 @@ from olvido.errors import ModelError
 from olvido.models.deberta import Arrays, load_base
 from olvido.models.encoder import Encoder
 
-DELTA = Path(__file__).with_name("delta.safetensors")
+ERASURE, UPDATES = (Path(__file__).with_name(f"{task}.safetensors") for task in ("erasure", "updates"))
 FITTED = "fitted."
-"""What the names of the arrays of `verdicts.py` start with, in that file."""
+"""What the names of the arrays that are not the model's own start with, in those files."""
 _PATIENCE = 600
 """Seconds before a model that could not be had is asked for again."""
 
@@ -24,19 +24,29 @@ class Trained(NamedTuple):
     fitted: Arrays
 
 
-def load(folder: Path | None, file: Path = DELTA) -> Trained:
+def _arrays(file: Path, *, fitted: bool) -> Arrays:
     from safetensors.numpy import load_file
 
-    arrays = {name: array.astype(np.float32) for name, array in load_file(file).items()}
-    fitted = {name.removeprefix(FITTED): arrays.pop(name) for name in list(arrays) if name.startswith(FITTED)}
-    return Trained(Encoder(load_base(folder), arrays), fitted)
+    found = ((name, array) for name, array in load_file(file).items() if name.startswith(FITTED) == fitted)
+    return {name.removeprefix(FITTED): array.astype(np.float32) for name, array in found}
+
+
+@cache
+def fitted_in(file: Path) -> Arrays:
+    """These need no download."""
+    return _arrays(file, fitted=True)
+
+
+def load(folder: Path | None, file: Path) -> Trained:
+    # Every message waits for the reading of updates, so that one is made fast.
+    return Trained(Encoder(load_base(folder), _arrays(file, fitted=False), rounded=file == UPDATES), fitted_in(file))
 
 
 class Source:
-    """Loads on first use. It holds weights and no text, so the whole process shares one for each folder."""
+    """Loads on first use. It holds weights and no text, so the whole process shares one for each delta."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder, self._lock, self._not_before = folder, threading.Lock(), 0.0
+    def __init__(self, folder: Path | None, file: Path) -> None:
+        self._folder, self._file, self._lock, self._not_before = folder, file, threading.Lock(), 0.0
         self._loaded: Trained | None = None
 
     def get(self) -> Trained | None:
@@ -44,7 +54,7 @@ class Source:
         with self._lock:
             if self._loaded is None and time.monotonic() >= self._not_before:
                 try:
-                    self._loaded = load(self._folder)
+                    self._loaded = load(self._folder, self._file)
                 except ModelError:
                     if self._folder:
                         raise

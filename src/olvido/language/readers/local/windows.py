@@ -18,7 +18,7 @@ LONGEST_REQUEST = 96
 LONGEST_LINE = 80
 LONGEST_HINT = 32
 _LONGEST_SPEAKER = 8
-_CLS, _SEP, _UNKNOWN = 1, 2, 3
+CLS, SEP, _UNKNOWN = 1, 2, 3
 _ROLES = {"user": "User", "assistant": "Assistant", "tool": "Tool", "function": "Tool"}
 # A bit of each token's flags. A word's echo is something that the model would take long to learn to see.
 _HINT, _JUDGED, _STARTS, _ECHOES_REQUEST, _ECHOES_HINT = (1 << bit for bit in range(5))
@@ -79,23 +79,23 @@ def sentence(tokenizer: Any, text: str) -> Tokens:
     return tokens(tokenizer, text if text.rstrip().endswith((".", "?", "!", ",", ":")) else f"{text}.")
 
 
-def _keys(texts: Iterable[Tokens]) -> set[str]:
+def keys_of(texts: Iterable[Tokens]) -> set[str]:
     return {key for text in texts for key in text.keys if key}
 
 
 def window(request: Tokens, lines: Sequence[Line], earlier: Sequence[Line] = (), later: Sequence[Line] = ()) -> Window:
-    ids, flags, spans = [_CLS], [0], []
+    ids, flags, spans = [CLS], [0], []
     request = request.cut(0, LONGEST_REQUEST)
     earlier, later = ([Line(who, text.cut(0, LONGEST_HINT)) for who, text, _ in hints] for hints in (earlier, later))
-    asked, hinted = _keys([request]), _keys(hint.text for hint in (*earlier, *later))
-    judged = _keys(part for line in lines for part in (line.speaker, line.text))
+    asked, hinted = keys_of([request]), keys_of(hint.text for hint in (*earlier, *later))
+    judged = keys_of(part for line in lines for part in (line.speaker, line.text))
 
     def put(text: Tokens, flag: int, of_request: set[str], of_hints: set[str]) -> None:
         ids.extend(text.ids)
         flags.extend(flag | _ECHOES_REQUEST * (k in of_request) | _ECHOES_HINT * (k in of_hints) for k in text.keys)
 
     def part(flag: int = 0) -> None:
-        ids.append(_SEP)
+        ids.append(SEP)
         flags.append(flag)
 
     def hint(line: Line) -> None:

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from olvido.language.clauses import is_claim
-from olvido.language.readers.protocol import Asking, Description, Embed, Known, Score, Statement
+from olvido.language.readers.protocol import Asking, Description, Embed, Known, Score, Statement, Verdict
 from olvido.language.readers.rules import conflicts, meaning
-from olvido.language.readers.rules.claims import read_claim
 
 
 class RuleReader:
-    """A `Reader` that needs no model but the embedder. It misses most of what a conversation only implies."""
+    """A `Reader` that needs no model but the embedder. It misses much, and notices no update in English."""
 
     def claims(self, statement: Statement) -> bool:
         return is_claim(statement.text)
@@ -17,10 +16,11 @@ class RuleReader:
     def candidates(self, new: Statement, known: Known) -> Iterable[Statement]:
         return conflicts.candidates(new, known)
 
-    def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, float]]:
+    def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, Verdict]]:
         return {
-            later.id: {old.id: 1 for old in known if conflicts.overrides(later.once(read_claim), old.once(read_claim))}
+            later.id: {old.id: Verdict(1) for old in known if conflicts.overrides(later, old)}
             for later in new
+            if is_claim(later.text)
         }
 
     def describe(self, about: str, embed: Embed, user_id: str | None, update: str | None = None) -> Description:

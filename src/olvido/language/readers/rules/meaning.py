@@ -15,7 +15,7 @@ from olvido.language.clauses import is_question
 from olvido.language.foreign import foreign_ids
 from olvido.language.rarity import is_english, zipf
 from olvido.language.readers.protocol import MAX_DOUBTFUL, Description, Embed, Score, Statement, in_doubt
-from olvido.language.readers.rules.attributes import ATTRIBUTES
+from olvido.language.readers.rules.topics import cues_of
 from olvido.language.terms import content_words, fold, stem, terms, words
 from olvido.language.wording import FRAMING, read_wording
 from olvido.reasons import Reason
@@ -92,7 +92,7 @@ def _by_similarity(
 ) -> dict[str, Reason]:
     matches: dict[str, Reason] = {}
     weights = {stem(word): max(0.5, 7 - zipf(word)) for word in topic}
-    cues = {cue for attribute in ATTRIBUTES if attribute.called & weights.keys() for cue in attribute.cues}
+    cues = cues_of(weights)
     query = description.topic if anchored and description.update is None else description.vector
     if len(pool) > SHORTLIST:
         # Most clauses are far away and have none of the terms. Reading each one closely is what takes time.

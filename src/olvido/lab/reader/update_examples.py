@@ -1,0 +1,136 @@
+"""From labelled updates to windows with their answers. Each pass draws other candidates and other context."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from olvido.lab.labelled_updates import Block, Later, Message, Said, Turn
+from olvido.lab.reader.examples import Example
+from olvido.language.clauses import split
+from olvido.language.readers.local import update_windows, windows
+from olvido.language.readers.local.update_windows import Fact, Head
+from olvido.language.readers.local.updates import towards_ended
+from olvido.language.readers.local.windows import Line, Tokens
+from olvido.models.deberta import Arrays
+from olvido.records import Vectors
+
+_ENDS = {"ends": 1.0, "implies": 0.9, "maybe": 0.4}
+_POOL, _ALIKE = 80, 0.4
+"""A stranger's statement is the closest among so many. It is taken to hold unless it is as alike as this."""
+_STATED = 0.3
+"""The share of earlier statements that each pass shows as new ones, which end none of the others."""
+
+
+def texts_of(blocks: Sequence[Block]) -> list[str]:
+    """What `UpdateExamples` needs the vectors of."""
+    earlier = [said.text for block in blocks for said in block.earlier.values()]
+    pieces = (piece.statement for text in earlier for piece in split(text))
+    return list(dict.fromkeys([*earlier, *pieces, *(one.said.text for block in blocks for one in block.later)]))
+
+
+class UpdateExamples:
+    """`replies` are things that an assistant says, to put before a message that does not depend on them."""
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        messages: Sequence[Message],
+        replies: Sequence[str],
+        search: tuple[Mapping[str, Vectors], Arrays],
+        tokenizer: Any,
+    ) -> None:
+        self._blocks, self._messages, self._replies, (self._vectors, self._fitted) = blocks, messages, replies, search
+        self._stored = [said for block in blocks for said in block.earlier.values()]
+        self._matrix = np.array([self._vectors[said.text] for said in self._stored])
+        self._speakers = {role: windows.speaker(tokenizer, role, None) for role in ("user", "assistant")}
+        self._tokens = cache(lambda text: windows.sentence(tokenizer, text))
+        self._pieces = cache(lambda text: [piece.statement for piece in split(text)])
+        self._random = random.Random(0)
+
+    def one_pass(self) -> list[Example]:
+        examples = [example for block in self._blocks for example in self._of_block(block)]
+        return [*examples, *map(self._of_message, self._messages)]
+
+    def _of_block(self, block: Block) -> Iterator[Example]:
+        for one in block.later:
+            # A message that ends none of these may well be a change to something else.
+            changes = 1 if one.ended else np.nan if one.claims and "same" not in one.verdicts.values() else 0
+            yield self._of_later(block.earlier, one, changes)
+        for letter, said in block.earlier.items() if len(block.later) > 1 else ():
+            if self._random.random() < _STATED:
+                others = {other: each for other, each in block.earlier.items() if other != letter}
+                yield self._of_later(others, Later(said, True, {}), 0)
+
+    def _of_later(self, earlier: Mapping[str, Said], one: Later, changes: float) -> Example:
+        draw, vector = self._random, self._vectors[one.said.text]
+        query, size = towards_ended(self._fitted, vector), draw.choice((1, 1, 2, 3, 4, 4, 5)) if one.claims else 2
+
+        def rank(letter: str) -> float:
+            lift = 0.5 * (letter in one.verdicts) * (draw.random() < 0.85)
+            return float(self._vectors[earlier[letter].text] @ query) + lift + draw.gauss(0, 0.1)
+
+        known = [(earlier[letter], one.verdicts.get(letter)) for letter in sorted(earlier, key=rank, reverse=True)]
+        known = known[:size]
+        for n in (n for n, (_, verdict) in enumerate(known) if draw.random() < (0.05 if verdict else 0.25)):
+            known[n] = self._stranger(query, [vector, *(self._vectors[earlier[x].text] for x in one.verdicts)]), None
+        draw.shuffle(known)
+        pieces = self._pieces(one.said.text)
+        claims = float(one.claims) if len(pieces) == 1 or not one.claims else np.nan
+        before = one.said.before or self._unrelated(one.said.text, list(earlier.values()))
+        facts = [(self._fact(said, query if verdict else None), verdict) for said, verdict in known]
+        return self._example(before, [(piece, claims) for piece in pieces], facts, changes)
+
+    def _of_message(self, message: Message) -> Example:
+        new = [(piece, float(claims)) for text, claims in message.sentences for piece in self._pieces(text)]
+        before = message.before or self._unrelated(message.sentences[0][0], self._stored)
+        strangers = self._random.sample(self._stored, min(len(self._stored), self._random.choice((0, 0, 1, 3))))
+        changes = np.nan if any(claims for _, claims in new) else 0
+        return self._example(before, new, [(self._fact(said, None), None) for said in strangers], changes)
+
+    def _stranger(self, query: Vectors, unlike: Sequence[Vectors]) -> Said:
+        pool = [self._random.randrange(len(self._stored)) for _ in range(_POOL)]
+        vectors = self._matrix[pool]
+        alike = (vectors @ np.array(unlike).T).max(axis=1) > _ALIKE
+        return self._stored[pool[int((vectors @ query - alike).argmax())]]
+
+    def _unrelated(self, text: str, earlier: Sequence[Said]) -> tuple[Turn, ...]:
+        """Most messages come after others that have no bearing on them."""
+        draw = self._random
+        if draw.random() < 0.4:
+            return ()
+        said = Turn("user", draw.choice(earlier if earlier and draw.random() < 0.55 else self._stored).text)
+        replied = len(text.split()) > 4 and draw.random() < 0.25
+        return (said, Turn("assistant", draw.choice(self._replies))) if replied else (said,)
+
+    def _fact(self, said: Said, query: Vectors | None) -> Fact:
+        """Of a statement that the product would cut up, the part that a verdict is most likely about."""
+        pieces = self._pieces(said.text)
+        if query is None:
+            text = self._random.choice(pieces)
+        else:
+            text = max(pieces, key=lambda piece: float(self._vectors[piece] @ query))
+        return Fact(self._tokens(text), self._tokens(said.before[-1].text) if said.before else Tokens())
+
+    def _example(
+        self,
+        before: Sequence[Turn],
+        new: Sequence[tuple[str, float]],
+        known: Sequence[tuple[Fact, str | None]],
+        changes: float,
+    ) -> Example:
+        lines = [
+            Line(self._speakers[role], self._tokens(piece))
+            for role, text in before[-2:]
+            for piece in self._pieces(text)[-2 if role == "user" else -1 :]
+        ]
+        said = [self._tokens(text) for text, _ in new]
+        window = update_windows.window(lines, self._speakers["user"], said, [fact for fact, _ in known])
+        answers = np.full((len(window.spans), len(Head)), np.nan, np.float32)
+        answers[0, Head.CHANGES] = changes
+        answers[1 : 1 + len(new), Head.CLAIMS] = [claims for _, claims in new]
+        answers[1 + len(new) :, Head.ENDS] = [_ENDS.get(verdict or "", 0) for _, verdict in known]
+        answers[1 + len(new) :, Head.SAME] = [verdict == "same" for _, verdict in known]
+        return Example(window, answers)

@@ -1,0 +1,105 @@
+"""Which clauses of a new message state facts, and which stored facts they end.
+
+The model reads the new sentences beside their best few candidates. Only if they sound like a change does it go on down
+the list. Whatever it may have found is then read again alone, so that a verdict does not depend on its neighbours.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import regex
+
+from olvido.language.clauses import is_question, is_small_talk
+from olvido.language.readers.local import update_windows, windows
+from olvido.language.readers.local.trained import Trained
+from olvido.language.readers.local.update_windows import Fact, Head
+from olvido.language.readers.local.windows import Line
+from olvido.language.readers.protocol import DOUBTFUL, SURE, Known, Statement, Verdict
+from olvido.language.terms import terms
+from olvido.models.deberta import Arrays
+from olvido.records import Vectors
+
+FIRST, FURTHER, MOST = 4, 5, 24
+"""Candidates: in the first window, in each further one, and in all."""
+# In the model's log-odds. They were chosen on the development cases.
+CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, -1.0, -2.0, -0.5, 1.0, 2.0
+CROWD = 0.5
+"""What a candidate loses for each factor of e in its rank: the further down, the likelier a chance resemblance."""
+_SHORT = 4
+_PERSONAL = regex.compile(r"(?i)\b(?:i|im|ive|my|me|mine|we|our|us)\b")
+_DENIES = regex.compile(r"(?i)\b(?:no|nope|nah|not)\b")
+_POINTS_BACK = regex.compile(r"(?i)(?:it|its|he|hes|his|she|shes|her|they|theyre|their|that|thats)\b")
+
+
+def may_claim(one: Statement) -> bool:
+    """The first stage. It skips questions that say nothing of the speaker, and small talk that answers nothing."""
+    if is_question(one.text):
+        return bool(_PERSONAL.search(one.text))
+    answers = any(other.role == "assistant" and is_question(other.text) for other in one.before[-1:])
+    return not is_small_talk(one.text) or answers or bool(one.before and _DENIES.search(one.text))
+
+
+def towards_ended(fitted: Arrays, vectors: Vectors) -> Vectors:
+    """From the default embedder's vectors of new clauses, those of the facts that they would end."""
+    moved = vectors + np.maximum(vectors @ fitted["up"].T + fitted["bias"], 0) @ fitted["down"].T
+    found: Vectors = moved / np.maximum(np.linalg.norm(moved, axis=-1, keepdims=True), 1e-9)
+    return found
+
+
+def candidates(fitted: Arrays, new: Statement, known: Known) -> list[Statement]:
+    """A short clause leans on its exchange, so what was just said is searched for too, and is itself a candidate."""
+    leaned_on = new.before[-1:] if len(terms(new.text)) <= _SHORT else ()
+    vectors = np.array([new.vector, *((new.vector + one.vector) / 2 for one in leaned_on if one.role == "assistant")])
+    queries = towards_ended(fitted, vectors) if known.english_only else vectors
+    found = list(known.nearest(queries, new.text, MOST))
+    return [*found[: FIRST - 1], *known.just_said(), *found[FIRST - 1 :]]
+
+
+def _fact(tokenizer: Any, one: Statement) -> Fact:
+    text = windows.sentence(tokenizer, one.text)
+    for other in one.before[-1:]:
+        answers = other.role == "assistant" and is_question(other.text) and len(terms(one.text)) <= _SHORT
+        if answers or (other.record_id == one.record_id and _POINTS_BACK.match(one.text)):
+            return Fact(text, windows.sentence(tokenizer, other.text))
+    return Fact(text)
+
+
+def _scaled(odds: float) -> float:
+    """From 0 to 1, with `END` at `SURE` and `DOUBT` at `DOUBTFUL`."""
+    return 1 / (1 + math.exp((END - odds) * math.log(1 / DOUBTFUL - 1) / (END - DOUBT)))
+
+
+def judge(trained: Trained, new: Sequence[Statement], known: Sequence[Statement]) -> dict[str, dict[str, Verdict]]:
+    encoder, tokenizer, known = trained.encoder, trained.encoder.tokenizer, known[:MOST]
+    before = [
+        Line(windows.speaker(tokenizer, one.role, None), windows.sentence(tokenizer, one.text)) for one in new[0].before
+    ]
+    user, said = windows.speaker(tokenizer, "user", None), [windows.sentence(tokenizer, one.text) for one in new]
+
+    def read(shown: Sequence[Statement]) -> Vectors:
+        window = update_windows.window(before, user, said, [_fact(tokenizer, one) for one in shown])
+        outputs = encoder(window.ids, window.flags)
+        return np.array([outputs[start:end].mean(axis=0) for start, end in window.spans])
+
+    whole, *rows = read(known[:FIRST])
+    claims = {one: row[Head.CLAIMS] for one, row in enumerate(rows[: len(new)]) if row[Head.CLAIMS] >= CLAIM}
+    verdicts: dict[str, dict[str, Verdict]] = {new[n].id: {} for n in claims}
+    if not claims:
+        return verdicts
+    rows = rows[len(new) :]
+    if whole[Head.CHANGES] >= CHANGE:
+        further = (read(known[start : start + FURTHER]) for start in range(FIRST, len(known), FURTHER))
+        rows += (row for found in further for row in found[1 + len(new) :])
+    for rank, (old, row) in enumerate(zip(known, rows, strict=False), 1):
+        recent = any(old.id == one.id for one in new[0].before)
+        crowd = 0 if recent else CROWD * math.log(rank)
+        if row[Head.ENDS] - crowd >= POSSIBLE and len(known) > 1:
+            row = (row + read([old])[-1]) / 2
+        # The clause that did it is the likeliest claim among those closest to the old one.
+        n = max(claims, key=lambda n: float(new[n].vector @ old.vector) + 0.03 * min(claims[n], 3))
+        same = 1 / (1 + math.exp(REPEAT - row[Head.SAME]))
+        if (ends := _scaled(row[Head.ENDS] - crowd)) >= DOUBTFUL or same >= SURE:
+            verdicts[new[n].id][old.id] = Verdict(ends, same)
+    return verdicts
