@@ -10,7 +10,9 @@ from olvido.language.terms import words
 
 _OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\p{Greek}]|\p{Greek}{2}")
 _ENGLISH_ENDINGS = ("s", "ed", "ing", "ate", "tion", "ly", "al", "ic", "ine")
-_ONLY_ENGLISH = regex.compile(r"(?i)\b(?:the|and|you|your|my|it|that|this|with|have|from|are|she|they|what|user)\b")
+_ONLY_ENGLISH = regex.compile(
+    r"(?i:\b(?:the|and|you|your|my|our|his|it|that|this|with|have|from|are|she|they|what|user)\b)|^im\b"
+)
 _ENOUGH = 5
 """With so many words, a clause shows its language by itself."""
 

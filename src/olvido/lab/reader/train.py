@@ -31,8 +31,8 @@ from olvido.records import Vectors
 T = TypeVar("T")
 ERASURE_ROUNDS = ((1700, 1000), (1700, 850))
 """The steps of each round, and how many of them are on full windows only. The rate starts afresh in each."""
-UPDATE_ROUNDS = (1200, 2000)
-"""The pairs that the first round's model took for updates among strangers, labelled, join in the second."""
+UPDATE_ROUNDS = (900, 2100)
+"""The steps of each round. The examples that were made from the first one's mistakes join in the second."""
 SEED = 0
 
 

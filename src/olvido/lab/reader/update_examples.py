@@ -1,7 +1,7 @@
 """From labelled updates to windows with their answers. Each pass draws other candidates and other context."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -48,6 +48,8 @@ class UpdateExamples:
         self._speakers = {role: windows.speaker(tokenizer, role, None) for role in ("user", "assistant")}
         self._tokens = cache(lambda text: windows.sentence(tokenizer, text))
         self._pieces = cache(lambda text: [piece.statement for piece in split(text)])
+        sentences = (text for message in messages for text, claims in message.sentences if not claims)
+        self._questions = [text for text in sentences if text.endswith("?")] or ["any tips?"]
         self._random = random.Random(0)
 
     def one_pass(self) -> list[Example]:
@@ -66,7 +68,7 @@ class UpdateExamples:
 
     def _of_later(self, earlier: Mapping[str, Said], one: Later, changes: float) -> Example:
         draw, vector = self._random, self._vectors[one.said.text]
-        query, size = towards_ended(self._fitted, vector), draw.choice((1, 1, 2, 3, 4, 4, 5)) if one.claims else 2
+        query, size = towards_ended(self._fitted, vector), draw.choice((1, 1, 1, 2, 2, 3, 4, 5))
 
         def rank(letter: str) -> float:
             lift = 0.5 * (letter in one.verdicts) * (draw.random() < 0.85)
@@ -74,14 +76,18 @@ class UpdateExamples:
 
         known = [(earlier[letter], one.verdicts.get(letter)) for letter in sorted(earlier, key=rank, reverse=True)]
         known = known[:size]
-        for n in (n for n, (_, verdict) in enumerate(known) if draw.random() < (0.05 if verdict else 0.25)):
-            known[n] = self._stranger(query, [vector, *(self._vectors[earlier[x].text] for x in one.verdicts)]), None
+        unlike = [vector, *(self._vectors[earlier[letter].text] for letter in one.verdicts)]
+        for n in (n for n in range(1, size) if draw.random() < 0.15):
+            known[n : n + 1] = [(self._stranger(query, unlike), None)]
         draw.shuffle(known)
         pieces = self._pieces(one.said.text)
         claims = float(one.claims) if len(pieces) == 1 or not one.claims else np.nan
+        new = [(piece, claims) for piece in pieces]
+        if len(one.said.text.split()) > 4 and draw.random() < 0.08:
+            new.append((draw.choice(self._questions), np.nan))
         before = one.said.before or self._unrelated(one.said.text, list(earlier.values()))
         facts = [(self._fact(said, query if verdict else None), verdict) for said, verdict in known]
-        return self._example(before, [(piece, claims) for piece in pieces], facts, changes)
+        return self._example(before, new, facts, changes)
 
     def _of_message(self, message: Message) -> Example:
         new = [(piece, float(claims)) for text, claims in message.sentences for piece in self._pieces(text)]
@@ -105,6 +111,11 @@ class UpdateExamples:
         replied = len(text.split()) > 4 and draw.random() < 0.25
         return (said, Turn("assistant", draw.choice(self._replies))) if replied else (said,)
 
+    def _typed(self) -> Callable[[str], Tokens]:
+        """Now and then, as on a phone."""
+        hasty = self._random.random() < 0.25
+        return lambda text: self._tokens(text.lower().replace("'", "").rstrip(".") or text if hasty else text)
+
     def _fact(self, said: Said, query: Vectors | None) -> Fact:
         """Of a statement that the product would cut up, the part that a verdict is most likely about."""
         pieces = self._pieces(said.text)
@@ -112,7 +123,7 @@ class UpdateExamples:
             text = self._random.choice(pieces)
         else:
             text = max(pieces, key=lambda piece: float(self._vectors[piece] @ query))
-        return Fact(self._tokens(text), self._tokens(said.before[-1].text) if said.before else Tokens())
+        return Fact(self._typed()(text), self._tokens(said.before[-1].text) if said.before else Tokens())
 
     def _example(
         self,
@@ -126,7 +137,7 @@ class UpdateExamples:
             for role, text in before[-2:]
             for piece in self._pieces(text)[-2 if role == "user" else -1 :]
         ]
-        said = [self._tokens(text) for text, _ in new]
+        said = list(map(self._typed(), (text for text, _ in new)))
         window = update_windows.window(lines, self._speakers["user"], said, [fact for fact, _ in known])
         answers = np.full((len(window.spans), len(Head)), np.nan, np.float32)
         answers[0, Head.CHANGES] = changes
