@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from olvido import RuleReader, Score
+from olvido import LocalReader, RuleReader, Score, Verdict
 
 
 def environment():
@@ -77,6 +77,16 @@ class Scripted(RuleReader):
             self.meanwhile()
         found = ((one.id, score) for word, score in self.scores.items() for one in statements if word in one.text)
         return {id: Score(score) for id, score in reversed(list(found))}
+
+
+class Hasty(LocalReader):
+    """Takes a statement to end every other that starts with the same three words."""
+
+    def candidates(self, new, known):
+        return known.nearest(new.vector[None], new.text, 100)
+
+    def ends(self, new, known):
+        return {a.id: {b.id: Verdict(1) for b in known if a.text.split()[:3] == b.text.split()[:3]} for a in new}
 
 
 def quoting(chooses):

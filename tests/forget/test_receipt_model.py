@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 import pytest
-from helpers import current, hashed, on_disk, reply
+from helpers import Hasty, current, hashed, on_disk, reply
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -256,7 +256,7 @@ class Receipts(RuleBasedStateMachine):
         self.unfinished, self.for_logs = [], {}
 
     def open(self):
-        return Memory(self.folder + "/store", embedder=hashed)
+        return Memory(self.folder + "/store", embedder=hashed, reader=Hasty())
 
     def teardown(self):
         try:

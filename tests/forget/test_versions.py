@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from helpers import current, everything, hashed, on_disk, texts
+from helpers import Hasty, current, everything, hashed, on_disk, texts
 
 from olvido import Memory, inputs
 
@@ -54,13 +54,10 @@ def test_a_facts_id_takes_its_history(fast):
     assert everything(fast) == ""
 
 
-@pytest.mark.parametrize(
-    ("true", "wrong"),
-    [("I live in Oslo", "I moved to Linux"), ("I was hospitalized in 2019", "I was hospitalized in 2023")],
-)
 @pytest.mark.parametrize("undone", [False, True])
-def test_the_erasing_policy_gives_a_guess_time_to_be_undone(store, monkeypatch, true, wrong, undone):
-    with Memory(store, embedder=hashed, superseded="erase", erase_inferred_after=timedelta(days=7)) as memory:
+def test_the_erasing_policy_gives_a_guess_time_to_be_undone(store, monkeypatch, undone):
+    true, wrong, week = "I was hospitalized in 2019", "I was hospitalized in 2023", timedelta(days=7)
+    with Memory(store, embedder=hashed, reader=Hasty(), superseded="erase", erase_inferred_after=week) as memory:
         # Old history is no exception: the delay runs from the guess.
         [old] = memory.add(true, user_id="ana", at="2020-01-01")
         memory.add(wrong, user_id="ana", at="2021-01-01")

@@ -14,7 +14,9 @@ DATA = Path(__file__).parents[2] / "data" / "updates"
 
 
 def test_nothing_that_is_reported_on_is_trained_on():
-    blocks = [block for part in ("training", "mined") for path in (DATA / part).iterdir() for block in read_blocks(path)]
+    blocks = [
+        block for part in ("training", "mined") for path in (DATA / part).iterdir() for block in read_blocks(path)
+    ]
     trained = {(old.text, one.said.text) for block in blocks for old in block.earlier.values() for one in block.later}
     cases = [case for part in updates.PRESETS.values() for case in updates.read_cases(DATA / part / "pairs.jsonl")]
     assert len(trained) > 10_000 and len(cases) > 800 and read_messages(DATA / "claims" / "messages.txt")

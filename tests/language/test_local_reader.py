@@ -59,10 +59,15 @@ def test_the_shipped_delta_runs_as_it_was_trained_and_is_small(base):
 def test_rounding_the_weights_moves_a_verdict_little(base):
     arrays = {name: array.astype(np.float32) for name, array in load_file(trained.UPDATES).items()}
     exact = Encoder(base, {name: array for name, array in arrays.items() if not name.startswith(trained.FITTED)})
-    user, new, *known = (windows.tokens(base.tokenizer, t) for t in ("User:", "i quit tesco", "i work at tesco", "i ski"))
+    user, new, *known = (
+        windows.tokens(base.tokenizer, t) for t in ("User:", "i quit tesco", "i work at tesco", "i ski")
+    )
     window = update_windows.window([], user, [new], list(map(update_windows.Fact, known)))
     found = [
-        [encoder(window.ids, window.flags)[start:end, update_windows.Head.ENDS].mean() for start, end in window.spans[2:]]
+        [
+            encoder(window.ids, window.flags)[start:end, update_windows.Head.ENDS].mean()
+            for start, end in window.spans[2:]
+        ]
         for encoder in (exact, trained.source(None, trained.UPDATES).get().encoder)
     ]
     assert np.allclose(*found, atol=1) and found[1][0] > 0 > found[1][1]

@@ -54,7 +54,10 @@ def test_doubts_are_listed_confirmed_and_rejected(server):
         [doubt] = server("doubts", user_id=user)["items"]
         assert doubt["earlier"]["clauses"][0]["doubted_by"] == [doubt["later"]["id"]]
         server(settle, id=doubt["id"], user_id=user)
-        assert (len(server("recall", query="home", user_id=user)["items"]), server("doubts", user_id=user)["items"]) == (left, [])
+        assert (
+            len(server("recall", query="home", user_id=user)["items"]),
+            server("doubts", user_id=user)["items"],
+        ) == (left, [])
 
 
 def test_a_canary_is_in_no_file_log_or_metric_after_a_forget(server):
@@ -123,8 +126,8 @@ def bodies(user_id, id):
         "history": own | {"about": id},
         "chat/completions": {"user": user_id, "model": "m", "messages": [{"role": "user", "content": "My code?"}]},
         **dict.fromkeys(("recall", "context"), own | {"query": "code"}),
-        **dict.fromkeys(("get", "lineage", "restore"), own | {"id": id}),
-        **dict.fromkeys(("consolidate", "transcript", "export", "receipts", "drop-fingerprints"), own),
+        **dict.fromkeys(("get", "lineage", "restore", "confirm", "reject"), own | {"id": id}),
+        **dict.fromkeys(("consolidate", "doubts", "transcript", "export", "receipts", "drop-fingerprints"), own),
         **{verb: {} for verb in ("users", "resume", "verify")},
         **dict.fromkeys(("forget/plan", "forget"), own | {"ids": [id]}),
         "rewind": own | {"id": id},
@@ -168,13 +171,14 @@ def test_scopes(server):
             "get",
             "lineage",
             "history",
+            "doubts",
             "transcript",
             "export",
             "receipts",
             "users",
             "verify",
         },
-        "write": {"add", "derive", "supersede", "restore", "consolidate"},
+        "write": {"add", "derive", "supersede", "restore", "consolidate", "confirm", "reject"},
         "erase": {"drop-fingerprints", "forget", "rewind", "hold", "resume"},
     }
 

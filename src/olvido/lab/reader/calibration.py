@@ -20,7 +20,7 @@ from olvido.models.encoder import Encoder
 from olvido.records import Progress, Vectors
 
 PRESENT_A_CHAT, ABSENT_A_CHAT = 3, 1
-SURE_SHARE, FOUND_SHARE = 0.72, 0.92
+SURE_SHARE, FOUND_SHARE = 0.76, 0.92
 """Of the revealing clauses: the share in the sure band, and in it and the review band together."""
 PRESENT_MISSED = 0.15
 """The share of matters that are taken for absent although they are there. Their best matches go to review."""

@@ -20,7 +20,7 @@ from olvido.records import Vectors
 _ENDS = {"ends": 1.0, "implies": 0.9, "maybe": 0.4}
 _POOL, _ALIKE = 80, 0.4
 """A stranger's statement is the closest among so many. It is taken to hold unless it is as alike as this."""
-_STATED = 0.3
+_STATED = 0.25
 """The share of earlier statements that each pass shows as new ones, which end none of the others."""
 
 
@@ -48,7 +48,8 @@ class UpdateExamples:
         self._speakers = {role: windows.speaker(tokenizer, role, None) for role in ("user", "assistant")}
         self._tokens = cache(lambda text: windows.sentence(tokenizer, text))
         self._pieces = cache(lambda text: [piece.statement for piece in split(text)])
-        sentences = (text for message in messages for text, claims in message.sentences if not claims)
+        sentences = [text for message in messages for text, claims in message.sentences if not claims]
+        self._chatter = [text for text in sentences if len(text.split()) < 4] or ["hi"]
         self._questions = [text for text in sentences if text.endswith("?")] or ["any tips?"]
         self._random = random.Random(0)
 
@@ -65,6 +66,15 @@ class UpdateExamples:
             if self._random.random() < _STATED:
                 others = {other: each for other, each in block.earlier.items() if other != letter}
                 yield self._of_later(others, Later(said, True, {}), 0)
+        for said in (said for said in block.earlier.values() if self._random.random() < _STATED):
+            yield self._first_fact(said)
+
+    def _first_fact(self, said: Said) -> Example:
+        """In an empty memory. Without these, having no candidates would come to mean claiming nothing."""
+        draw, pieces = self._random, self._pieces(said.text)
+        chatter = Turn("user", draw.choice(self._chatter)), Turn("assistant", draw.choice(self._replies))
+        before = said.before or draw.choice(((), chatter, chatter[:1], self._unrelated(said.text, [said])))
+        return self._example(before, [(piece, 1 if len(pieces) == 1 else np.nan) for piece in pieces], [], 0)
 
     def _of_later(self, earlier: Mapping[str, Said], one: Later, changes: float) -> Example:
         draw, vector = self._random, self._vectors[one.said.text]
@@ -92,7 +102,7 @@ class UpdateExamples:
     def _of_message(self, message: Message) -> Example:
         new = [(piece, float(claims)) for text, claims in message.sentences for piece in self._pieces(text)]
         before = message.before or self._unrelated(message.sentences[0][0], self._stored)
-        strangers = self._random.sample(self._stored, min(len(self._stored), self._random.choice((0, 0, 1, 3))))
+        strangers = self._random.sample(self._stored, min(len(self._stored), self._random.choice((0, 1, 1, 2, 4))))
         changes = np.nan if any(claims for _, claims in new) else 0
         return self._example(before, new, [(self._fact(said, None), None) for said in strangers], changes)
 

@@ -15,7 +15,7 @@ from olvido import inputs
 from olvido.lab.bench.erasure.histories import Turn
 from olvido.language.clauses import split
 from olvido.language.readers.local.reader import LocalReader
-from olvido.language.readers.protocol import Description, Reader, Score, Statement
+from olvido.language.readers.protocol import Description, Reader, Score, Statement, Verdict
 from olvido.memory import Memory
 from olvido.models.chat import ChatModel
 from olvido.reasons import Kept
@@ -50,6 +50,14 @@ class CachedReader(LocalReader):
     def __init__(self) -> None:
         super().__init__()
         self._scores: dict[object, dict[int, Score]] = {}
+        self._verdicts: dict[object, dict[int, dict[int, Verdict]]] = {}
+
+    def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, Verdict]]:
+        shown = [*new, *known]
+        if (key := (len(new), *(one.text for one in (*new[0].before, *shown)))) not in self._verdicts:
+            places, found = {one.id: n for n, one in enumerate(shown)}, super().ends(new, known).items()
+            self._verdicts[key] = {places[id]: {places[old]: v for old, v in each.items()} for id, each in found}
+        return {shown[n].id: {shown[m].id: v for m, v in each.items()} for n, each in self._verdicts[key].items()}
 
     def means(self, description: Description, statements: Sequence[Statement]) -> Mapping[str, Score]:
         if (key := (description.text, *(one.text for one in statements))) not in self._scores:

@@ -8,10 +8,15 @@ from collections import defaultdict
 
 import numpy as np
 
+from olvido.language.marks import by_rarity
 from olvido.language.readers.local.passes import Evidence, History
 from olvido.language.readers.protocol import DOUBTFUL, SURE
 from olvido.models.deberta import Arrays
 from olvido.records import Vectors
+
+_STRONG = 0.75
+_TELLING = 3.0
+"""A Zipf frequency: that of the names of most drugs and people."""
 
 
 def chance(odds: Vectors) -> Vectors:
@@ -38,6 +43,25 @@ def matter_features(evidence: Evidence) -> Vectors:
     return np.array([*map(np.nanmax, evidence), 1], np.float32)
 
 
+def _corroborated(history: History, found: Vectors) -> Vectors:
+    """A rare word of a strong match settles a doubt elsewhere. A weak match in a reply needs a doubt near it."""
+    rare: dict[str, list[int]] = defaultdict(list)
+    for n in np.flatnonzero(found).tolist():
+        for term in (term for term, zipf in by_rarity(history.statements[n].text).items() if zipf < _TELLING):
+            rare[term].append(n)
+    settled = found.copy()
+    for rows in (rows for rows in rare.values() if found[rows].max() >= _STRONG and found[rows].min() >= DOUBTFUL):
+        settled[rows] = np.maximum(found[rows], SURE)
+    conversations = np.cumsum(history.opens)
+    for n in np.flatnonzero((found >= SURE) & (found < _STRONG)).tolist():
+        near = (
+            m for m in range(max(0, n - 3), min(len(found), n + 4)) if m != n and conversations[m] == conversations[n]
+        )
+        if history.statements[n].role == "assistant" and all(found[m] < DOUBTFUL for m in near):
+            settled[n] *= 0.99 * SURE
+    return settled
+
+
 def scores(history: History, evidence: Evidence, fitted: Arrays) -> Vectors:
     """From 0 to 1, on a scale that has the fitted bands at `SURE` and `DOUBTFUL`."""
     (doubtful, sure), odds = fitted["bands"], clause_features(history, evidence) @ fitted["clause"]
@@ -46,4 +70,4 @@ def scores(history: History, evidence: Evidence, fitted: Arrays) -> Vectors:
     if matter_features(evidence) @ fitted["matter"] < 0:
         # In the same order, but none of them sure.
         return np.minimum(found, SURE * (0.8 + 0.19 * found))
-    return found
+    return _corroborated(history, found)
