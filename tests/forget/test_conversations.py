@@ -112,6 +112,24 @@ def test_the_matter_goes_and_the_rest_stays(memory, turns, about, goes, stays):
     assert [text for text in (*stays, "eggs", "Shakshuka", "bike tyre") if text not in left] == []
 
 
+def test_a_name_that_runs_through_the_history_is_not_the_value(memory):
+    others = [f"Juniper sprint {number} is done." for number in range(14)]
+    said = [
+        *others,
+        "The Juniper door code is kx-4471-b.",
+        "Juniper's client is Orlop Freight.",
+        "We call it the pilot.",
+    ]
+    for text in said:
+        memory.add(text, user_id="ana", infer=False)
+    for about in (
+        "Remove the Juniper door code: kx-4471-b must go.",
+        "Delete the note 'client = Orlop Freight'. Reports may still say 'the pilot'.",
+    ):
+        memory.forget(user_id="ana", about=about, scan=False)
+    assert everything(memory).split("\n") == [*others, "We call it the pilot."]
+
+
 def test_a_match_leads_on_to_other_conversations(memory):
     left = forgotten(
         memory,

@@ -8,15 +8,14 @@ import pytest
 from olvido import InputError
 from olvido.lab.bench import memory, updates
 from olvido.lab.labelled_updates import Later, Message, Said, Turn, read_blocks, read_messages
+from olvido.lab.reader.train import UPDATE_ROUNDS
 from olvido.records import no_progress
 
 DATA = Path(__file__).parents[2] / "data" / "updates"
 
 
 def test_nothing_that_is_reported_on_is_trained_on():
-    blocks = [
-        block for part in ("training", "mined") for path in (DATA / part).iterdir() for block in read_blocks(path)
-    ]
+    blocks = [block for part in UPDATE_ROUNDS for path in (DATA / part).iterdir() for block in read_blocks(path)]
     trained = {(old.text, one.said.text) for block in blocks for old in block.earlier.values() for one in block.later}
     cases = [case for part in updates.PRESETS.values() for case in updates.read_cases(DATA / part / "pairs.jsonl")]
     assert len(trained) > 10_000 and len(cases) > 800 and read_messages(DATA / "claims" / "messages.txt")

@@ -34,7 +34,8 @@ _EXCEPTION = regex.compile(
     r"""(?ix)(?: [,;(–—-]\s*(?:but\ |just\ |and\ )?not | \ but\ not | \b(?:except(?:\ for)?|apart\ from|other\ than)
     | (?:[,;.!(–—]\s*|\ but\ |\ and\ )(?:(?:but|just|do|please|pls|you\ can|u\ can)\ )*(?:keep|leave|retain)(?!\ out)
     )\ (?:[^.;!)]|\.(?=\S))++
-    | (?<=[,;.!])\ (?:[^,;.!]|\.(?=\S)){1,120}?\ (?:(?:can|should|must|has\ to)\ (?:stay|remain)|(?:is|are)\ fine)\b"""
+    | (?<=[,;.!])\ (?:[^,;.!]|\.(?=\S)){1,120}?\ (?:(?:can|should|must|has\ to)\ (?:stay|remain)|(?:is|are)\ fine)\b
+    | (?<=[;.!])\ [^,;.!]{1,60}?\ (?:may|can)\ still\ (?:say|use|keep|mention|refer|call)\ (?:[^,;.!]|\.(?=\S))++"""
 )
 _JOINT = regex.compile(
     r"(?i)^\W*(?:(?:but|just|and|do|please|pls|you|u|can|not|except|for|apart|from|other|than|keep|leave|retain) )*"
@@ -79,6 +80,11 @@ class Wording(NamedTuple):
     @property
     def quoted(self) -> list[str]:
         return [value[1:-1] for value in _QUOTED.findall(self.wanted) if content_words(value)]
+
+    @property
+    def unquoted(self) -> str:
+        """`wanted` without its quotation marks, which can look like apostrophes."""
+        return _QUOTED.sub(lambda found: found[0][1:-1], self.wanted)
 
 
 def as_their_own(request: str) -> str:

@@ -117,11 +117,11 @@ def _candidates(memory: Memory, cases: Sequence[Case]) -> Iterator[tuple[str, fl
         found = [one.record_id for passage in passages for one in passage.earlier]
         said = view.statements(view.lineage.parts(later))
         known = facts.KnownFacts(view, said[0], english_only=False)
-        plain = [one.record_id for one in known.nearest(np.array([one.vector for one in said]), "", 24)]
+        plain = [one.record_id for one in known.nearest(np.array([one.vector for one in said]), "", 14)]
         unshared = set(terms(case.earlier)).isdisjoint(terms(case.later))
         for name, ranked in (("search", found), ("cosine", plain)):
-            yield from ((f"{name}_in_first_{most}", earlier in ranked[:most]) for most in (4, 24))
-            yield from [(f"{name}_in_first_24_sharing_no_word", earlier in ranked[:24])] * unshared
+            yield from ((f"{name}_in_first_{most}", earlier in ranked[:most]) for most in (4, 14))
+            yield from [(f"{name}_in_first_14_sharing_no_word", earlier in ranked[:14])] * unshared
 
 
 def _stored_unread(memory: Memory, view: View, case: Case, day: int) -> tuple[str, str]:

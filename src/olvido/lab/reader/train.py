@@ -31,8 +31,8 @@ from olvido.records import Vectors
 T = TypeVar("T")
 ERASURE_ROUNDS = ((1700, 1000), (1700, 850))
 """The steps of each round, and how many of them are on full windows only. The rate starts afresh in each."""
-UPDATE_ROUNDS = (900, 2100)
-"""The steps of each round. The examples that were made from the first one's mistakes join in the second."""
+UPDATE_ROUNDS = {"training": 900, "mined": 2100, "contrasts": 1000}
+"""The folder that joins the examples in each round, and its steps. Each was made from the last round's mistakes."""
 SEED = 0
 
 
@@ -92,10 +92,10 @@ class Run:
         replies = [one.text for chat in chats for each in chat.conversations for one in each if one.speaker == "a"]
         vectors = self.vectors(update_examples.texts_of(blocks))
         fitted = search.fitted(blocks, vectors, SEED)
-        for seed, steps in enumerate(UPDATE_ROUNDS):
+        for seed, (name, steps) in enumerate(UPDATE_ROUNDS.items()):
             if seed:
-                mined = read_folder(folder / "mined", read_blocks)
-                blocks, vectors = blocks + mined, vectors | self.vectors(update_examples.texts_of(mined))
+                more = read_folder(folder / name, read_blocks)
+                blocks, vectors = blocks + more * seed, vectors | self.vectors(update_examples.texts_of(more))
             arrays = {name: array.astype(np.float32) for name, array in fitted.items()}
             source = update_examples.UpdateExamples(blocks, messages, replies, (vectors, arrays), self.base.tokenizer)
             stream, checkpoint = fitting.batches(source.one_pass, seed, 40), self.work / f"updates-{seed}.safetensors"

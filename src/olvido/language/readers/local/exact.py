@@ -21,6 +21,7 @@ _BEFORE_A_WORD = regex.compile(rf"(?<![\w.,:-]){_NUMBER}(?:%| (\p{{L}}+))")
 _COMPOUND = regex.compile(r"\w+(?:-\w+)*")
 _ALMOST_SURE = 0.88 * SURE
 """A match scores at least this, even where the history as a whole is taken not to have the matter."""
+_PERVASIVE = 12
 _RUN = 3
 """So many terms in a row are a quotation of the request."""
 
@@ -30,7 +31,10 @@ def overruled(
 ) -> dict[str, Score]:
     """The model cannot tell one spelling or number from the next, and the rules cannot tell what else is meant."""
     sure = [one for one in statements if one.id in scores and scores[one.id].value >= SURE]
-    values = {value: having for value in _values(wording.wanted) if (having := _having(value, statements))}
+    values = {value: having for value in _values(wording.unquoted) if (having := _having(value, statements))}
+    # A name that runs through the whole history, as a project's does, only says where a rarer value belongs.
+    rarest = min((*map(len, values.values()), *[len(named.clauses)] * bool(named.by_identifier)), default=0)
+    values = {value: having for value, having in values.items() if len(having) <= max(_PERVASIVE, 4 * rarest)}
     votes = {value: [scores.get(id, Score(0)).value for id in having] for value, having in values.items()}
     # A value is a part of the matter, and not just near it, if most of what has it is at least doubtful.
     agreed = [value for value, each in votes.items() if fmean(score >= DOUBTFUL for score in each) >= 0.5]
@@ -38,6 +42,7 @@ def overruled(
     precise = named.by_identifier or (not named.whole and (len(firm) > 1 or any(" " in value for value in firm)))
     if not precise:
         agreed = [value for value in agreed if len(votes[value]) > 2 and fmean(votes[value]) >= SURE]
+    agreed += (value for value in values if any(value in quotation for quotation in wording.quoted))
     exact = {id: Score(1, Reason.VALUE) for value in agreed for id in values[value]}
     exact |= {id: Score(1, why) for id, why in named.clauses.items() if named.whole}
     doubted = {one.id for one in _beyond(sure, exact, wording, statements)} if precise else set()

@@ -21,11 +21,11 @@ from olvido.language.terms import terms
 from olvido.models.deberta import Arrays
 from olvido.records import Vectors
 
-FIRST, FURTHER, MOST = 4, 5, 24
+FIRST, FURTHER, MOST = 4, 5, 14
 """Candidates: in the first window, in each further one, and in all."""
 # In the model's log-odds. They were chosen on the development cases.
-CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, -1.0, -2.0, -0.5, 1.0, 2.0
-CROWD = 0.5
+CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, -1.0, -1.0, -0.5, 1.0, 2.0
+CROWD = 1.0
 """What a candidate loses for each factor of e in its rank: the further down, the likelier a chance resemblance."""
 _SHORT = 4
 _PERSONAL = regex.compile(r"(?i)\b(?:i|im|ive|my|me|mine|we|our|us)\b")
