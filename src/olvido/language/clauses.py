@@ -43,6 +43,7 @@ _SMALL_TALK = frozenset(
     wow sorry please got noted understood sounds makes sense lot appreciate help helpful really hope
     going meet take care problem worries glad hear interesting idea tips advice suggestions information
     info back everyone weekend one things hola gracias buenos buenas dias tardes noches adios vale bien
+    agree agreed disagree exactly absolutely totally definitely true indeed
     si muchas bonjour salut merci bonsoir revoir oui non accord beaucoup""".split()
 )
 

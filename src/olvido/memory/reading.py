@@ -1,7 +1,7 @@
 """Having the readers go over stored messages: those just added, those that wait, or all of a user's again."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +9,7 @@ from typing import Any
 
 from olvido.errors import ModelError, OlvidoWarning, StoreError
 from olvido.language.clauses import is_claim
+from olvido.language.readers.protocol import Reader
 from olvido.lineage import doubts
 from olvido.lineage.graph import Lineage
 from olvido.lineage.views import View
@@ -18,6 +19,7 @@ from olvido.recall.present import as_record, as_update
 from olvido.records import Record, Update
 from olvido.store.rows import READ, WAITING, Change, RecordRow
 from olvido.upkeep import updates
+from olvido.upkeep.updates import Passage
 
 AT_ONCE = 5000
 """An `add` or an import with more clauses of the user's than this leaves them to be read later."""
@@ -53,25 +55,31 @@ class Desk:
     def of(cls, engine: Engine, user_id: str) -> "Desk":
         return cls(engine, partial(engine.reading, user_id), partial(engine.write, user_id))
 
+    def _passages(self, reader: Reader, record_id: str, due: Callable[[RecordRow], bool]) -> Iterator[Passage] | None:
+        """None unless the message is `due`. The lock is taken for each passage, so a long message holds nobody up."""
+        with self.view() as view:
+            if (row := view.lineage.records.get(record_id)) is None or not due(row):
+                return None
+            runs = list(updates.runs(view.lineage.parts(record_id)))
+
+        def gather(ids: list[str]) -> Passage | None:
+            with self.view() as view:
+                return updates.gather(view, reader, ids, english_only=self.engine.embedding.english_only)
+
+        return filter(None, map(gather, runs))
+
     def read(self, record_id: str) -> bool:
         """False if it does not wait to be read. Each message is one transaction, so a reading can stop anywhere."""
-        reader, english_only = self.engine.reader, self.engine.embedding.english_only
-        with self.view() as view:
-            if (row := view.lineage.records.get(record_id)) is None or row.reading != WAITING:
-                return False
-            passages = updates.gather(view, reader, record_id, english_only=english_only)
-        findings = updates.judge(reader, passages)
-        self.write(lambda view: updates.settle(view, record_id, findings))
-        return True
+        if passages := self._passages(self.engine.reader, record_id, lambda row: row.reading == WAITING):
+            findings = updates.judge(self.engine.reader, passages)
+            self.write(lambda view: updates.settle(view, record_id, findings))
+        return passages is not None
 
     def extract(self, record_id: str) -> None:
         """The LLM's turn, if there is one and it has not had it."""
-        reader, english_only = self.engine.second_reader, self.engine.embedding.english_only
-        with self.view() as view:
-            if reader is None or (row := view.lineage.records.get(record_id)) is None or not row.unextracted:
-                return
-            passages = updates.gather(view, reader, record_id, english_only=english_only)
-        self.write(updates.second_opinion(record_id, reader, passages))
+        reader = self.engine.second_reader
+        if reader and (passages := self._passages(reader, record_id, lambda row: row.unextracted)):
+            self.write(updates.second_opinion(record_id, reader, list(passages)))
 
     def read_new(self, record_ids: Iterable[str], progress: bool = False) -> str | None:
         """Read what was just stored. If that is put off, says why: an error would have the caller send it again."""

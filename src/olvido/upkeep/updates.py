@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,13 +42,15 @@ class Findings:
         self.verdicts |= {(new, old): verdict for new, each in found.items() for old, verdict in each.items()}
 
 
-def _runs(clauses: Sequence[Statement]) -> Iterator[list[Statement]]:
-    run: list[Statement] = []
+def runs(clauses: Sequence[ClauseRow]) -> Iterator[list[str]]:
+    """The ids of each passage's clauses."""
+    run, size = list[str](), 0
     for clause in clauses:
-        if run and sum(len(each.text) for each in (*run, clause)) > PASSAGE:
+        if run and size + len(clause.text) > PASSAGE:
             yield run
-            run = []
-        run.append(clause)
+            run, size = [], 0
+        run.append(clause.id)
+        size += len(clause.text)
     if run:
         yield run
 
@@ -58,31 +60,31 @@ def _in_turn(lists: Iterable[Iterable[Statement]]) -> list[Statement]:
     return list({one.id: one for one in chain(*zip_longest(*lists)) if one}.values())
 
 
-def gather(view: View, reader: Reader, record_id: str, *, english_only: bool) -> list[Passage]:
-    """All that the reader is shown. A passage that claims nothing is left out."""
-    keyed, passages = view.lineage.records[record_id].key is not None, []
-    for run in _runs(message := view.statements(view.lineage.parts(record_id))):
-        run = [facts.in_exchange(view, clause) for clause in run]
-        if run[0].position > 2:
-            # How a message opens says what the rest is: a story, or a text to translate.
-            run[0] = run[0]._replace(before=(message[0], *run[0].before[-1:]))
-        if claims := list(filter(reader.claims, run)):
-            earlier, later = (
-                _in_turn(
-                    reader.candidates(claim, facts.KnownFacts(view, claim, english_only=english_only, later=later))
-                    for claim in (() if keyed else claims)
-                )
-                for later in (False, True)
-            )
-            ends = [facts.in_exchange(view, one) for one in islice(later, LATER)]
-            # The view's memo would keep what is worked out, under no lock, from a clause that is erased meanwhile.
-            memo: dict[str, Any] = {}
-            shown = ([one._replace(memo=memo) for one in each] for each in (run, earlier, ends))
-            passages.append(Passage({claim.id for claim in claims}, *shown))
-    return passages
+def gather(view: View, reader: Reader, ids: Sequence[str], *, english_only: bool) -> Passage | None:
+    """All that the reader is shown of one of the `runs`. None if it claims nothing."""
+    lineage = view.lineage
+    run = [facts.in_exchange(view, one) for one in view.statements(filter(None, map(lineage.clauses.get, ids)))]
+    if run and run[0].position > 2:
+        # How a message opens says what the rest is: a story, or a text to translate.
+        [opening] = view.statements(lineage.parts(run[0].record_id)[:1])
+        run[0] = run[0]._replace(before=(opening, *run[0].before[-1:])) if opening.id != run[0].id else run[0]
+    if not (claims := list(filter(reader.claims, run))):
+        return None
+    earlier, later = (
+        _in_turn(
+            reader.candidates(claim, facts.KnownFacts(view, claim, english_only=english_only, later=later))
+            for claim in claims
+            if lineage.records[claim.record_id].key is None
+        )
+        for later in (False, True)
+    )
+    # The view's memo would keep what is worked out, under no lock, from a clause that is erased meanwhile.
+    memo: dict[str, Any] = {}
+    shown = (run, earlier, [facts.in_exchange(view, one) for one in later[:LATER]])
+    return Passage({claim.id for claim in claims}, *([one._replace(memo=memo) for one in each] for each in shown))
 
 
-def judge(reader: Reader, passages: Sequence[Passage]) -> Findings:
+def judge(reader: Reader, passages: Iterable[Passage]) -> Findings:
     findings = Findings()
     for passage in passages:
         found = {id: each for id, each in reader.ends(passage.clauses, passage.earlier).items() if id in passage.claims}

@@ -113,8 +113,9 @@ def _candidates(memory: Memory, cases: Sequence[Case]) -> Iterator[tuple[str, fl
         with engine.reading(_CROWD) as stored:
             view = stored.copy()
         earlier, later = _stored_unread(memory, view, case, day)
-        passages = updates.gather(view, engine.reader, later, english_only=engine.embedding.english_only)
-        found = [one.record_id for passage in passages for one in passage.earlier]
+        ids = [clause.id for clause in view.lineage.parts(later)]
+        passage = updates.gather(view, engine.reader, ids, english_only=engine.embedding.english_only)
+        found = [one.record_id for one in passage.earlier] if passage else []
         said = view.statements(view.lineage.parts(later))
         known = facts.KnownFacts(view, said[0], english_only=False)
         plain = [one.record_id for one in known.nearest(np.array([one.vector for one in said]), "", 14)]

@@ -24,8 +24,10 @@ from olvido.records import Vectors
 FIRST, FURTHER, MOST = 4, 5, 14
 """Candidates: in the first window, in each further one, and in all."""
 # In the model's log-odds. They were chosen on the development cases.
-CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, -1.0, -1.0, -0.5, 1.0, 2.0
-CROWD = 1.0
+CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, -1.0, -1.0, 0.0, 1.5, 2.0
+ASKED = 2.5
+"""What a question loses as a claim. Only one that plainly tells something on the way is a fact."""
+CROWD = 0.75
 """What a candidate loses for each factor of e in its rank: the further down, the likelier a chance resemblance."""
 _SHORT = 4
 _PERSONAL = regex.compile(r"(?i)\b(?:i|im|ive|my|me|mine|we|our|us)\b")
@@ -84,7 +86,8 @@ def judge(trained: Trained, new: Sequence[Statement], known: Sequence[Statement]
         return np.array([outputs[start:end].mean(axis=0) for start, end in window.spans])
 
     whole, *rows = read(known[:FIRST])
-    claims = {one: row[Head.CLAIMS] for one, row in enumerate(rows[: len(new)]) if row[Head.CLAIMS] >= CLAIM}
+    odds = (row[Head.CLAIMS] - ASKED * is_question(one.text) for one, row in zip(new, rows, strict=False))
+    claims = {n: each for n, each in enumerate(odds) if each >= CLAIM}
     verdicts: dict[str, dict[str, Verdict]] = {new[n].id: {} for n in claims}
     if not claims:
         return verdicts
