@@ -26,13 +26,13 @@ and the [glossary](glossary.md) explains their words. A name with no module befo
 `make reference` makes this page from the docstrings, so edit those and not the page."""
 
 SECTIONS = {
-    "The memory": "Memory Record Clause Context Added Screened Links ImportOptions ImportReport",
+    "The memory": "Memory Record Clause Context Added Screened Links Update ReadReport ImportOptions ImportReport",
     "Plans and receipts": "Plan Match Reason Outcome Kept Receipt Finding Verification Scan",
     "Transactions": "Branch AgentBranch Savepoint",
     "Agents": "Agent Lesson Tuning Notes",
     "Models": "OpenAIModel LlamaServer VLLM models.local.LocalModel models.kv.PrefixCache",
     "Running a store": "Backup restore_backup Restored doctor Check migrate Migrated Ray",
-    "Your own place or reader": "Place Erasure Reader LocalReader RuleReader Statement Description Score Asking",
+    "Your own place or reader": "Place Erasure Reader LocalReader RuleReader Statement Description Score Verdict Asking",
     "Async": "AsyncMemory AsyncAgent",
     "Integrations": """integrations.langgraph.OlvidoStore integrations.langgraph.OlvidoSaver
         integrations.langgraph.CachedChatModel compat.mem0.Memory compat.mem0.AsyncMemory""",

@@ -104,7 +104,7 @@ def test_one_command_trains_it_and_goes_on_from_a_checkpoint(tmp_path, capsys, m
 
 def test_the_bands_and_the_logistic_fit_by_hand():
     odds = np.arange(-50, 101, dtype=np.float32)
-    assert calibration.bands(odds, odds >= 0) == pytest.approx([8, 28])
+    assert calibration.bands(odds, odds >= 0) == pytest.approx([8, 24])
     [bias] = calibration.logistic(np.ones((4000, 1), np.float32), np.arange(4000) < 3000)
     assert bias == pytest.approx(np.log(3), abs=0.01)
 

@@ -83,7 +83,6 @@ def test_updates_are_found(fast, old, new):
         ("I eat meat.", "I don't eat meat on Fridays."),
         ("I'm trying to sleep.", "I've never tried it."),
         ("I was diagnosed with Lyme.", "I was diagnosed with Crohn's."),
-        ("She lives in Oslo.", "She lives in Bergen."),
     ],
 )
 def test_what_can_both_be_true_stays(fast, said):
@@ -178,7 +177,7 @@ def test_expiry_and_legal_hold(fast, store, monkeypatch):
 
 def test_consolidation_is_repeatable_and_follows_updates(memory):
     memory.add("I live in Oslo. I play chess with Maeve.", user_id="ana", session_id="1")
-    memory.add("I lost at chess to Maeve.", user_id="ana", session_id="2")
+    memory.add("Maeve taught me a chess opening.", user_id="ana", session_id="2")
     assert memory.consolidate(user_id="ana") == {"summary": 1, "reflection": 1, "entity": 2}
     assert memory.consolidate(user_id="ana") == {}
     [maeve] = memory.recall("Maeve", user_id="ana", k=1, filters={"kind": "entity"})

@@ -190,12 +190,16 @@ def lived(fast, tmp_path):
     return tmp_path / "all.jsonl"
 
 
+def bare(clause):
+    return replace(clause, id="", superseded_by=bool(clause.superseded_by))
+
+
 def shape(memory, user_id):
     """The records, with each id replaced by its place."""
     records = memory.export(user_id=user_id)
     place = {record.id: number for number, record in enumerate(records)}
     return [
-        replace(r, id="", sources=sorted(map(place.get, r.sources)), clauses=[replace(c, id="") for c in r.clauses])
+        replace(r, id="", sources=sorted(map(place.get, r.sources)), clauses=list(map(bare, r.clauses)))
         for r in records
     ]
 

@@ -31,7 +31,7 @@ from olvido.records import Vectors
 T = TypeVar("T")
 ERASURE_ROUNDS = ((1700, 1000), (1700, 850))
 """The steps of each round, and how many of them are on full windows only. The rate starts afresh in each."""
-UPDATE_ROUNDS = {"training": 900, "mined": 2100, "contrasts": 1000}
+UPDATE_ROUNDS = {"training": 900, "mined": 2100, "contrasts": 1500}
 """The folder that joins the examples in each round, and its steps. Each was made from the last round's mistakes."""
 SEED = 0
 
@@ -89,7 +89,6 @@ class Run:
         folder, network = self.data / "updates", self.network(len(update_windows.Head))
         blocks, messages = read_folder(folder / "training", read_blocks), read_folder(folder / "claims", read_messages)
         chats = read_folder(self.data / "erasure" / "training", read_chats)
-        replies = [one.text for chat in chats for each in chat.conversations for one in each if one.speaker == "a"]
         vectors = self.vectors(update_examples.texts_of(blocks))
         fitted = search.fitted(blocks, vectors, SEED)
         for seed, (name, steps) in enumerate(UPDATE_ROUNDS.items()):
@@ -97,7 +96,7 @@ class Run:
                 more = read_folder(folder / name, read_blocks)
                 blocks, vectors = blocks + more * seed, vectors | self.vectors(update_examples.texts_of(more))
             arrays = {name: array.astype(np.float32) for name, array in fitted.items()}
-            source = update_examples.UpdateExamples(blocks, messages, replies, (vectors, arrays), self.base.tokenizer)
+            source = update_examples.UpdateExamples(blocks, messages, chats, (vectors, arrays), self.base.tokenizer)
             stream, checkpoint = fitting.batches(source.one_pass, seed, 40), self.work / f"updates-{seed}.safetensors"
             fitting.fit(network, stream, self.steps or steps, checkpoint, progress)
         return _with(_rounded(network), fitted)

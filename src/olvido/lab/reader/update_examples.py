@@ -3,10 +3,13 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import regex
 
+from olvido.lab.labelled_chats import LabelledChat, Sentence
 from olvido.lab.labelled_updates import Block, Later, Message, Said, Turn
 from olvido.lab.reader.examples import Example
 from olvido.language.clauses import split
@@ -20,6 +23,8 @@ from olvido.records import Vectors
 _ENDS = {"ends": 1.0, "implies": 0.9, "maybe": 0.4}
 _POOL, _ALIKE = 80, 0.4
 """A stranger's statement is the closest among so many. It is taken to hold unless it is as alike as this."""
+_FOLLOWED = 0.4
+_OF_A_CHANGE = regex.compile(r"(?i)\b(?:old|new|previous|former|chang\w+|actually|instead|sorry|scratch|wait|moved)\b")
 _STATED = 0.25
 """The share of earlier statements that each pass shows as new ones, which end none of the others."""
 
@@ -32,17 +37,20 @@ def texts_of(blocks: Sequence[Block]) -> list[str]:
 
 
 class UpdateExamples:
-    """`replies` are things that an assistant says, to put before a message that does not depend on them."""
+    """`chats` are whole conversations. They give replies, and messages that follow on and end nothing."""
 
     def __init__(
         self,
         blocks: Sequence[Block],
         messages: Sequence[Message],
-        replies: Sequence[str],
+        chats: Sequence[LabelledChat],
         search: tuple[Mapping[str, Vectors], Arrays],
         tokenizer: Any,
     ) -> None:
-        self._blocks, self._messages, self._replies, (self._vectors, self._fitted) = blocks, messages, replies, search
+        self._blocks, self._messages, (self._vectors, self._fitted) = blocks, messages, search
+        steady = (chat for chat in chats if not _OF_A_CHANGE.search(str(chat.requests)))
+        self._talks = [conversation for chat in steady for conversation in chat.conversations]
+        self._replies = [one.text for talk in self._talks for one in talk if one.speaker == "a"]
         self._stored = [said for block in blocks for said in block.earlier.values()]
         self._matrix = np.array([self._vectors[said.text] for said in self._stored])
         self._speakers = {role: windows.speaker(tokenizer, role, None) for role in ("user", "assistant")}
@@ -55,17 +63,42 @@ class UpdateExamples:
 
     def one_pass(self) -> list[Example]:
         examples = [example for block in self._blocks for example in self._of_block(block)]
-        return [*examples, *map(self._of_message, self._messages)]
+        follow_ups = (example for talk in self._talks for example in self._follow_ups(talk))
+        return [*examples, *map(self._of_message, self._messages), *follow_ups]
+
+    def _follow_ups(self, talk: Sequence[Sentence]) -> Iterator[Example]:
+        """Most of what comes after a statement adds to it."""
+        own = [n for n, one in enumerate(talk) if one.speaker == "u" and len(one.text.split()) > 3]
+        for first, second in pairwise(own):
+            if self._random.random() < _FOLLOWED and not _OF_A_CHANGE.search(talk[second].text):
+                before = [Turn("user", talk[first].text)]
+                before += [Turn("assistant", one.text) for one in talk[second - 1 : second] if one.speaker == "a"]
+                new = [(piece, np.nan) for piece in self._pieces(talk[second].text)]
+                yield self._example(before, new, [(self._fact(Said(talk[first].text), None), None)], np.nan)
+
+    def _several(self, earlier: Sequence[Said]) -> list[tuple[str, float]]:
+        """One message with several facts. Without these, a run of sentences about oneself would mean a story."""
+        draw, alone = self._random, [said.text for said in earlier if not said.before]
+        texts = sorted(alone, key=lambda text: len(text) + draw.gauss(0, 30))[: draw.randint(2, 3)]
+        facts = [(piece, 1.0) for text in texts for piece in self._pieces(text)]
+        return [(draw.choice(self._chatter), np.nan)] * (not facts or draw.random() < 0.3) + facts
 
     def _of_block(self, block: Block) -> Iterator[Example]:
+        plain = (one for one in block.later if not one.said.before and len(one.said.text) < 80)
+        reworded = {x: one.said.text for one in plain for x, verdict in one.verdicts.items() if verdict == "same"}
+        for _ in range(2 * (len(block.earlier) > 2)):
+            strangers = self._random.choices(self._stored, k=self._random.choice((0, 0, 1, 2)))
+            before = self._unrelated("", []) if self._random.random() < 0.5 else ()
+            known = [(self._fact(said, None), None) for said in strangers]
+            yield self._example(before, self._several(list(block.earlier.values())), known, 0)
         for one in block.later:
             # A message that ends none of these may well be a change to something else.
             changes = 1 if one.ended else np.nan if one.claims and "same" not in one.verdicts.values() else 0
-            yield self._of_later(block.earlier, one, changes)
+            yield self._of_later(block.earlier, one, changes, reworded)
         for letter, said in block.earlier.items() if len(block.later) > 1 else ():
             if self._random.random() < _STATED:
                 others = {other: each for other, each in block.earlier.items() if other != letter}
-                yield self._of_later(others, Later(said, True, {}), 0)
+                yield self._of_later(others, Later(said, True, {}), 0, {})
         for said in (said for said in block.earlier.values() if self._random.random() < _STATED):
             yield self._first_fact(said)
 
@@ -76,7 +109,9 @@ class UpdateExamples:
         before = said.before or draw.choice(((), chatter, chatter[:1], self._unrelated(said.text, [said])))
         return self._example(before, [(piece, 1 if len(pieces) == 1 else np.nan) for piece in pieces], [], 0)
 
-    def _of_later(self, earlier: Mapping[str, Said], one: Later, changes: float) -> Example:
+    def _of_later(
+        self, earlier: Mapping[str, Said], one: Later, changes: float, reworded: Mapping[str, str]
+    ) -> Example:
         draw, vector = self._random, self._vectors[one.said.text]
         query, size = towards_ended(self._fitted, vector), draw.choice((1, 1, 1, 2, 2, 3, 4, 5))
 
@@ -89,12 +124,18 @@ class UpdateExamples:
         unlike = [vector, *(self._vectors[earlier[letter].text] for letter in one.verdicts)]
         for n in (n for n in range(1, size) if draw.random() < 0.15):
             known[n : n + 1] = [(self._stranger(query, unlike), None)]
+        # What was said twice is ended twice.
+        known += ((Said(reworded[x]), one.verdicts[x]) for x in one.ended if x in reworded and size > 1)
         draw.shuffle(known)
         pieces = self._pieces(one.said.text)
         claims = float(one.claims) if len(pieces) == 1 or not one.claims else np.nan
         new = [(piece, claims) for piece in pieces]
         if len(one.said.text.split()) > 4 and draw.random() < 0.08:
             new.append((draw.choice(self._questions), np.nan))
+        elif one.claims and not one.said.before and len(earlier) > 2 and draw.random() < 0.15:
+            holding = [said for x, said in earlier.items() if x not in one.verdicts and said not in dict(known)]
+            others = self._several(holding)[:2]
+            new = [*others, *new] if draw.random() < 0.5 else [*new, *others]
         before = one.said.before or self._unrelated(one.said.text, list(earlier.values()))
         facts = [(self._fact(said, query if verdict else None), verdict) for said, verdict in known]
         return self._example(before, new, facts, changes)
@@ -129,7 +170,7 @@ class UpdateExamples:
     def _fact(self, said: Said, query: Vectors | None) -> Fact:
         """Of a statement that the product would cut up, the part that a verdict is most likely about."""
         pieces = self._pieces(said.text)
-        if query is None:
+        if query is None or not all(piece in self._vectors for piece in pieces):
             text = self._random.choice(pieces)
         else:
             text = max(pieces, key=lambda piece: float(self._vectors[piece] @ query))

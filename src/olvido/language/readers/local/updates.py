@@ -24,10 +24,12 @@ from olvido.records import Vectors
 FIRST, FURTHER, MOST = 4, 5, 14
 """Candidates: in the first window, in each further one, and in all."""
 # In the model's log-odds. They were chosen on the development cases.
-CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, -1.0, -1.0, 0.0, 1.5, 2.0
+CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, -1.0, -1.0, 0.0, 1.75, 2.0
 ASKED = 2.5
 """What a question loses as a claim. Only one that plainly tells something on the way is a fact."""
-CROWD = 0.75
+APART = 3.0
+"""How far below a candidate's score alone its score among the others is taken to be, at most."""
+CROWD = 1.25
 """What a candidate loses for each factor of e in its rank: the further down, the likelier a chance resemblance."""
 _SHORT = 4
 _PERSONAL = regex.compile(r"(?i)\b(?:i|im|ive|my|me|mine|we|our|us)\b")
@@ -98,8 +100,11 @@ def judge(trained: Trained, new: Sequence[Statement], known: Sequence[Statement]
     for rank, (old, row) in enumerate(zip(known, rows, strict=False), 1):
         recent = any(old.id == one.id for one in new[0].before)
         crowd = 0 if recent else CROWD * math.log(rank)
-        if row[Head.ENDS] - crowd >= POSSIBLE and len(known) > 1:
-            row = (row + read([old])[-1]) / 2
+        # Candidates that are alike take from each other's scores, so the very first get the benefit of the doubt.
+        likely = rank <= 2 and whole[Head.CHANGES] >= 0 and row[Head.ENDS] >= 3 * POSSIBLE
+        if len(known) > 1 and (likely or row[Head.ENDS] - crowd >= POSSIBLE):
+            alone = read([old])[-1]
+            row = (alone + np.maximum(row, alone - APART)) / 2
         # The clause that did it is the likeliest claim among those closest to the old one.
         n = max(claims, key=lambda n: float(new[n].vector @ old.vector) + 0.03 * min(claims[n], 3))
         same = 1 / (1 + math.exp(REPEAT - row[Head.SAME]))

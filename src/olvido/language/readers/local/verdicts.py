@@ -44,9 +44,12 @@ def matter_features(evidence: Evidence) -> Vectors:
 
 
 def _corroborated(history: History, found: Vectors) -> Vectors:
-    """A rare word of a strong match settles a doubt elsewhere. A weak match in a reply needs a doubt near it."""
+    """A rare word of a strong match settles a doubt elsewhere. A weak match in a reply needs a doubt near it.
+
+    A weak match is also in doubt if the same words score much lower in another place.
+    """
     rare: dict[str, list[int]] = defaultdict(list)
-    for n in np.flatnonzero(found).tolist():
+    for n in (read := np.flatnonzero(found).tolist()):
         for term in (term for term, zipf in by_rarity(history.statements[n].text).items() if zipf < _TELLING):
             rare[term].append(n)
     settled = found.copy()
@@ -57,7 +60,9 @@ def _corroborated(history: History, found: Vectors) -> Vectors:
         near = (
             m for m in range(max(0, n - 3), min(len(found), n + 4)) if m != n and conversations[m] == conversations[n]
         )
-        if history.statements[n].role == "assistant" and all(found[m] < DOUBTFUL for m in near):
+        twins = [m for m in read if history.statements[m].text == history.statements[n].text]
+        alone = history.statements[n].role == "assistant" and all(found[m] < DOUBTFUL for m in near)
+        if alone or (len(history.terms[n]) > 1 and found[twins].mean() < SURE):
             settled[n] *= 0.99 * SURE
     return settled
 
