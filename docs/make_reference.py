@@ -32,7 +32,8 @@ SECTIONS = {
     "Agents": "Agent Lesson Tuning Notes",
     "Models": "OpenAIModel LlamaServer VLLM models.local.LocalModel models.kv.PrefixCache",
     "Running a store": "Backup restore_backup Restored doctor Check migrate Migrated Ray",
-    "Your own place or reader": "Place Erasure Reader LocalReader RuleReader Statement Description Score Verdict Asking",
+    "Your own place or reader": """Place Erasure Reader LocalReader RuleReader Statement Description Score Verdict
+        Asking""",
     "Async": "AsyncMemory AsyncAgent",
     "Integrations": """integrations.langgraph.OlvidoStore integrations.langgraph.OlvidoSaver
         integrations.langgraph.CachedChatModel compat.mem0.Memory compat.mem0.AsyncMemory""",

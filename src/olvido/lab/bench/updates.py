@@ -90,7 +90,8 @@ def _pairs(memory: Memory, cases: Sequence[Case]) -> Iterator[tuple[str, float]]
 def _among_others(memory: Memory, cases: Sequence[Case], others: Sequence[str]) -> Iterator[tuple[str, float]]:
     for number, text in enumerate(others):
         memory.add(text, user_id=_CROWD, at=_START + 3600 * number)
-    for record in (record for record in memory.export(user_id=_CROWD) if record.kind == "episode"):
+    stored = {record.id: record for record in memory.export(user_id=_CROWD) if record.kind == "episode"}
+    for record in stored.values():
         yield "others_retired_by_one_another", _is_superseded(record)
     for case in (case for case in cases if case.ends):
         with memory.transaction(user_id=_CROWD) as branch:
@@ -98,7 +99,7 @@ def _among_others(memory: Memory, cases: Sequence[Case], others: Sequence[str]) 
             ended = {r.sources[0] for r in branch.history(later) if r.clauses[0].superseded_by in _clause_ids(later)}
             yield "crowd_changes_found", _is_superseded(earlier)
             yield "crowd_changes_in_doubt", _is_doubted(earlier)
-            yield "crowd_bystanders_retired_in_20_changes", 20 * len(ended - {earlier.id})
+            yield "crowd_bystanders_retired_in_20_changes", 20 * len(ended & stored.keys())
             branch.abort()
 
 
@@ -118,11 +119,11 @@ def _candidates(memory: Memory, cases: Sequence[Case]) -> Iterator[tuple[str, fl
         found = [one.record_id for one in passage.earlier] if passage else []
         said = view.statements(view.lineage.parts(later))
         known = facts.KnownFacts(view, said[0], english_only=False)
-        plain = [one.record_id for one in known.nearest(np.array([one.vector for one in said]), "", 14)]
+        plain = [one.record_id for one in known.nearest(np.array([one.vector for one in said]), "", 9)]
         unshared = set(terms(case.earlier)).isdisjoint(terms(case.later))
         for name, ranked in (("search", found), ("cosine", plain)):
-            yield from ((f"{name}_in_first_{most}", earlier in ranked[:most]) for most in (4, 14))
-            yield from [(f"{name}_in_first_14_sharing_no_word", earlier in ranked[:14])] * unshared
+            yield from ((f"{name}_in_first_{most}", earlier in ranked[:most]) for most in (4, 9))
+            yield from [(f"{name}_in_first_9_sharing_no_word", earlier in ranked[:9])] * unshared
 
 
 def _stored_unread(memory: Memory, view: View, case: Case, day: int) -> tuple[str, str]:

@@ -21,10 +21,10 @@ from olvido.language.terms import terms
 from olvido.models.deberta import Arrays
 from olvido.records import Vectors
 
-FIRST, FURTHER, MOST = 4, 5, 14
+FIRST, FURTHER, MOST = 4, 5, 9
 """Candidates: in the first window, in each further one, and in all."""
 # In the model's log-odds. They were chosen on the development cases.
-CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, -1.0, -1.0, 0.0, 1.75, 2.0
+CLAIM, CHANGE, POSSIBLE, DOUBT, END, REPEAT = -1.0, 2.5, -1.0, 0.0, 1.75, 2.0
 ASKED = 2.5
 """What a question loses as a claim. Only one that plainly tells something on the way is a fact."""
 APART = 3.0
