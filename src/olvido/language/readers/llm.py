@@ -128,7 +128,9 @@ class LlmReader(RuleReader):
 
 def _quoted(item: object, texts: Sequence[str]) -> list[int]:
     """The line that an answer means. Models lose count, so the quotation decides where the number does not fit it."""
-    number, quote = (item.get("n"), item.get("quote")) if isinstance(item, dict) else (None, None)
+    fields = item if isinstance(item, dict) else {}
+    # Small models copy the whole line back, under the name that it was given.
+    number, quote = fields.get("n"), fields.get("quote", fields.get("text"))
     having = [
         n for n, text in enumerate(texts) if isinstance(quote, str) and quote.strip() and canonical(quote) in text
     ]
