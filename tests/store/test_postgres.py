@@ -64,8 +64,8 @@ def test_no_canary_ever_reaches_the_data_folder_the_wal_or_the_log(postgres, url
     assert shared.get("zqid") is None
     assert found() == [["zqcontrol"]] * 2
     assert on_disk(postgres.data / "pg_wal", "zqcontrol")
-    shared.forget(user_id="zquser", about="zqabout")
     assert shared.forget(user_id="zquser", about="zqtext", match="literal").matched == 1
+    shared.forget(user_id="zquser", about="zqabout")
     assert found() == [["zqcontrol"]] * 2
     assert (shared.scan("zqtext").found, shared.scan(shared.receipts()[0].id).found) == (False, True)
 
