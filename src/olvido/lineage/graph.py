@@ -173,6 +173,10 @@ class Lineage:
     def record_of(self, clause: ClauseRow) -> RecordRow:
         return self.records[clause.record_id]
 
+    def speaker_of(self, clause: ClauseRow) -> str:
+        """Their name in a form that can be compared, or "" if the message had none."""
+        return canonical(self.record_of(clause).name or "")
+
     def is_stated_fact(self, node: str) -> bool:
         """Whether this is a fact with no text of its own, which reads as the clauses that state it."""
         return node in self.records and node not in self._parts

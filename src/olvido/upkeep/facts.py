@@ -26,18 +26,15 @@ def twin_id(id: str) -> str:
     return id[::-1]
 
 
-def _speaker(view: View, clause: ClauseRow) -> str:
-    return canonical(view.lineage.record_of(clause).name or "")
-
-
 def state(view: View, clause: ClauseRow) -> None:
     """Make a clause a source of the fact that it states, which is new unless its speaker said it before."""
-    if view.lineage.fact_of(clause.id):
+    lineage = view.lineage
+    if lineage.fact_of(clause.id):
         return
-    said = canonical(clause.statement), _speaker(view, clause)
+    said = canonical(clause.statement), lineage.speaker_of(clause)
     # "Tuesday" and "yes" mean something else in each exchange.
     for other in view.index.holding(set(terms(clause.statement))) if " " in said[0] else ():
-        if (canonical(other.statement), _speaker(view, other)) == said and (fact := view.lineage.fact_of(other.id)):
+        if (canonical(other.statement), lineage.speaker_of(other)) == said and (fact := lineage.fact_of(other.id)):
             view.apply(Change(edges=[Edge(clause.id, fact, "supports")]))
             return
     row = RecordRow(twin_id(clause.id), "fact", at=0, maker="clauses")

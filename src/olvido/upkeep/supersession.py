@@ -43,8 +43,8 @@ def is_open_to_guesses(lineage: Lineage, clause: ClauseRow) -> bool:
 
 def same_scope(lineage: Lineage, one: ClauseRow, other: ClauseRow) -> bool:
     """Whether two things are known to have been said by one person, to one agent."""
-    first, second = lineage.record_of(one), lineage.record_of(other)
-    return first.agent_id == second.agent_id and canonical(first.name or "") == canonical(second.name or "")
+    one_agent = lineage.record_of(one).agent_id == lineage.record_of(other).agent_id
+    return one_agent and lineage.speaker_of(one) == lineage.speaker_of(other)
 
 
 def _end(view: View, clauses: Iterable[ClauseRow], new: ClauseRow, cause: Cause) -> None:

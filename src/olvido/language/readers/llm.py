@@ -37,6 +37,12 @@ _DECOYS = (
 )
 
 
+def _decoy(text: str) -> str:
+    """The one that has least in common with it."""
+    said = set(terms(text))
+    return min(_DECOYS, key=lambda decoy: len(said.intersection(terms(decoy))))
+
+
 def _listed(reply: str, field: str) -> list[Any]:
     try:
         value = json.JSONDecoder().raw_decode(reply, reply.index("{"))[0][field]
@@ -72,8 +78,7 @@ class LlmReader(RuleReader):
 
     def ends(self, new: Sequence[Statement], known: Sequence[Statement]) -> Mapping[str, Mapping[str, Verdict]]:
         """A fact that nothing ends is slipped in. A model that takes it is obeying the text, or is lost."""
-        said = set(terms(" ".join(one.text for one in new)))
-        decoy = new[0]._replace(id="", text=min(_DECOYS, key=lambda text: len(said.intersection(terms(text)))))
+        decoy = new[0]._replace(id="", text=_decoy(" ".join(one.text for one in new)))
         before, known = [one.text[-300:] for one in new[0].before], [*known, decoy]
         reply = ask(self.llm, _EXTRACT, {"KNOWN": _numbered(known), "BEFORE": before, "NEW": _numbered(new)})
         found = {
@@ -110,10 +115,8 @@ class LlmReader(RuleReader):
 
     def _chosen(self, description: Description, window: Sequence[Statement], examples: Sequence[Statement]) -> set[str]:
         """A line that no request means is slipped in. A model that takes it is obeying the text, or is lost."""
-        asked = set(terms(description.asked))
-        decoy = min(_DECOYS, key=lambda text: len(asked.intersection(terms(text))))
         lines: list[tuple[str | None, str, str]] = [(s.id, s.name or s.role or "note", s.text) for s in window]
-        lines.append((None, "user", decoy))
+        lines.append((None, "user", _decoy(description.asked)))
         material = {
             "REQUEST": description.asked,
             "FOUND": [one.text[:300] for one in examples],
