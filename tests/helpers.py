@@ -174,3 +174,9 @@ def tiny_model(folder):
     transformers.LlamaForCausalLM(config).save_pretrained(folder)
     wrapped.save_pretrained(folder)
     return folder
+
+
+def talk(memory, *lines, **options):
+    """Add messages for ana one by one. A line that starts with "a: " is the assistant's."""
+    said = ({"role": "assistant", "content": line[3:]} if line.startswith("a: ") else line for line in lines)
+    return [record for message in said for record in memory.add(message, user_id="ana", **options)]

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from typing import Any, TypeAlias
 
 from olvido.errors import InputError
@@ -95,8 +95,10 @@ def _parse_time(value: object) -> datetime | None:
     return None
 
 
-def moment(microseconds: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=microseconds)
+def moment(microseconds: int, offset: int | None = None) -> datetime:
+    """In UTC, or on a clock that is `offset` seconds ahead of it."""
+    found = _EPOCH + timedelta(microseconds=microseconds)
+    return found.astimezone(timezone(timedelta(seconds=offset))) if offset else found
 
 
 def metadata(value: object) -> str | None:

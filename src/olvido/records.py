@@ -92,6 +92,9 @@ class Record:
         restricted: Whether it shows something that a forget matched under a legal hold. Only an export does.
         name: The `name` that the message came with: who said it.
         utc_offset: How many seconds their clock was ahead of UTC, if `at` was given with an offset.
+        background: If `recall` returned it, the clauses that it cannot be understood without: the question that it
+            answers, or the sentence that says whom its pronoun means.
+        why: With `explain=True`, what each signal added to its score.
     """
 
     id: str
@@ -115,6 +118,8 @@ class Record:
     restricted: bool = False
     name: str | None = field(default=None, repr=False)
     utc_offset: int | None = None
+    background: tuple[Clause, ...] = field(default=(), repr=False)
+    why: Mapping[str, float] = field(default_factory=dict, repr=False, hash=False)
 
     @property
     def local_at(self) -> datetime:
@@ -194,12 +199,17 @@ class Context:
 
     Attributes:
         user_id: Whose memories they are.
-        text: One line for each memory, oldest first. One that is in doubt follows what may have ended it, with dates.
+        text: The profile, and then a line for each message that has a memory in it, with its date and its speaker,
+            oldest first.
         records: Those memories, best first.
         sources: The ids of exactly the facts and clauses that the text shows.
+        profile: The lasting facts that it leads with, the most pressing first.
+        withheld: How many credentials it leaves out, because the query does not ask for them.
     """
 
     user_id: str = field(repr=False)
     text: str = field(repr=False)
     records: tuple[Record, ...]
     sources: tuple[str, ...]
+    profile: tuple[Record, ...] = ()
+    withheld: int = 0

@@ -109,3 +109,18 @@ def test_the_readmes_example_runs(tmp_path):
     code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert result.stdout.splitlines() == re.findall(r"print\(.*# (.*)", code), result.stderr
+
+
+def test_recall_explains_itself_and_context_shows_the_prompt(olvido):
+    olvido("add", "I am allergic to penicillin.", "--user", "ana", "--at", "2025-03-04")
+    olvido("add", "I keep bees.", "--user", "ana", "--at", "2025-06-09")
+    shown = olvido("recall", "bees", "--user", "ana", "--explain", "--since", "2025-06-01")
+    assert ("keywords: it has the query's rarer words" in shown, "penicillin" in shown) == (True, False)
+    assert olvido("context", "bees", "--user", "ana").splitlines() == [
+        "Profile:",
+        "- (2025-03-04) I am allergic to penicillin.",
+        "Memories:",
+        "- (Mon 2025-06-09, user) I keep bees.",
+    ]
+    assert len(olvido("profile", "--user", "ana", "--json")["records"]) == 1
+    assert "not JSON" in olvido("recall", "bees", "--user", "ana", "--filters", "kind=fact", status=1)

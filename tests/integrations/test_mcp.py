@@ -22,7 +22,7 @@ def test_the_tools_over_stdio(memory, store, tmp_path):
 
             await session.initialize()
             tools = (await session.list_tools()).tools
-            assert {tool.name for tool in tools} == {"remember", "recall", "supersede", "history", "forget"}
+            assert {tool.name for tool in tools} == {"remember", "recall", "profile", "supersede", "history", "forget"}
             assert [tool.name for tool in tools if tool.annotations.destructive_hint] == ["forget"]
             old = await call("remember", text="I live in Oslo.")
             await call("supersede", about=old["id"], new="I live in Bergen.")

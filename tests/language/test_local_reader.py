@@ -26,7 +26,7 @@ def base():
 
 @pytest.fixture(scope="module")
 def folder():
-    return Path(hf_hub_download(deberta.REPOSITORY, "config.json", revision=deberta.REVISION)).parent
+    return Path(hf_hub_download(deberta.MODEL.repository, "config.json", revision=deberta.MODEL.revision)).parent
 
 
 def shown(base, text):

@@ -146,5 +146,6 @@ def test_a_broken_embedder_is_reported_without_the_text(store, embedder):
 def test_context_takes_the_best_and_shows_them_oldest_first(fast):
     for day, text in ((3, "I keep bees."), (1, "I sold bees."), (2, "I sail.")):
         fast.add(text, user_id="ana", at=f"2026-01-0{day}", infer=False)
-    context = fast.context("I keep bees.", user_id="ana", budget=30)
-    assert (context.text, context.records[0].text) == ("- I sold bees.\n- I keep bees.", "I keep bees.")
+    context = fast.context("I keep bees.", user_id="ana", budget=80, floor=False)
+    assert context.text == "- (Thu 2026-01-01, user) I sold bees.\n- (Sat 2026-01-03, user) I keep bees."
+    assert context.records[0].text == "I keep bees."

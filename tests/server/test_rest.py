@@ -126,6 +126,7 @@ def bodies(user_id, id):
         "history": own | {"about": id},
         "chat/completions": {"user": user_id, "model": "m", "messages": [{"role": "user", "content": "My code?"}]},
         **dict.fromkeys(("recall", "context"), own | {"query": "code"}),
+        "profile": own,
         **dict.fromkeys(("get", "lineage", "restore", "confirm", "reject"), own | {"id": id}),
         **dict.fromkeys(("consolidate", "doubts", "transcript", "export", "receipts", "drop-fingerprints"), own),
         **{verb: {} for verb in ("users", "resume", "verify")},
@@ -168,6 +169,7 @@ def test_scopes(server):
         "read": {
             "recall",
             "context",
+            "profile",
             "get",
             "lineage",
             "history",

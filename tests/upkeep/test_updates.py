@@ -110,3 +110,9 @@ def test_forgetting_the_broken_leg_leaves_the_cycling(memory):
 def test_spanish_and_french_go_by_rule(store, minilm, reader, earlier, later, ends):
     with Memory(store, embedder=minilm, reader=reader) as memory:
         assert ended(memory, earlier, later) == ends
+
+
+def test_ending_one_thing_of_a_list_hides_none_of_the_others(memory):
+    chat(memory, ["i take sertraline and warfarin", "Noted.", "came off sertraline"])
+    assert "warfarin" in " ".join(current(memory))
+    assert [doubt.later.text for doubt in memory.doubts(user_id="ana")] == ["came off sertraline"]

@@ -68,10 +68,9 @@ def test_a_doubt_keeps_both_together_with_their_dates(judged):
     assert texts(judged.recall(CYCLE, user_id="ana", k=2)) == [LEG, CYCLE]
     assert texts(judged.recall(LEG, user_id="ana", k=2)) == [LEG, CYCLE]
     assert texts(judged.recall(CYCLE, user_id="ana", k=1, as_of="2026-02-15")) == [CYCLE]
-    assert judged.context(CYCLE, user_id="ana").text.split("\n") == [
-        "- I work in a bakery.",
-        f"- (2026-03-01) {LEG}",
-        f"- (2026-01-01, earlier, and may no longer hold) {CYCLE}",
+    assert judged.context(CYCLE, user_id="ana", profile=False).text.split("\n") == [
+        f"- (Thu 2026-01-01, user, earlier, and may no longer hold) {CYCLE}",
+        f"- (Sun 2026-03-01, user) {LEG}",
     ]
 
 

@@ -22,7 +22,7 @@ from olvido.memory.verbs import Verbs
 from olvido.models.chat import SYSTEM_PROMPT, ChatModel, with_notes
 from olvido.models.servers import CachingServer
 from olvido.proof.receipt import Receipt
-from olvido.recall.context import build_context
+from olvido.recall.lines import inert
 from olvido.records import Added, Context, Message, Record, Screened, id_of
 from olvido.weights.settings import Tuning
 
@@ -255,7 +255,8 @@ class Agent:
         # Notes that a later supersession has made stale are left out until they have read it.
         if not notes or notes.superseded_at:
             return context
-        return build_context(user_id, [notes, *context.records], self._budget + len(notes.text) + 3)
+        text, sources = f"- {inert(notes.text)}\n{context.text}".rstrip(), (notes.clauses[0].id, *context.sources)
+        return replace(context, text=text, records=(notes, *context.records), sources=sources)
 
     def _fitting(self, turns: list[Turn], message: str) -> list[Turn]:
         """Old turns give way, half at a time, until the model has room for notes and a reply."""

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from olvido.cli import agents, bench, erasure, notes, operations, records, serving, upkeep, weights
+from olvido.cli import agents, bench, erasure, notes, operations, recalling, records, serving, upkeep, weights
 from olvido.errors import OlvidoError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (records, upkeep, erasure, operations, agents, weights, notes, serving):
+for module in (records, recalling, upkeep, erasure, operations, agents, weights, notes, serving):
     app.add_typer(module.app)
 app.add_typer(serving.tokens, name="token")
 app.add_typer(bench.app, name="bench")

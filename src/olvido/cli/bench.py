@@ -51,7 +51,7 @@ def memory(
     preset: Annotated[str, typer.Option(help="quick, cpu, updates, updates-development, languages or llm.")] = "cpu",
     data: Data = None,
     cases: Annotated[Path, typer.Option(help="The repository's data folder, for the updates presets.")] = Path("data"),
-    embedder: Annotated[str | None, typer.Option(help="minilm, or sentence-transformers:MODEL.")] = None,
+    embedder: Annotated[str | None, typer.Option(help="minilm, multilingual, or sentence-transformers:MODEL.")] = None,
     llm: Llm = None,
     base_url: BaseUrl = None,
     as_json: Json = False,
@@ -60,6 +60,25 @@ def memory(
     from olvido.lab.bench.memory import run
 
     publish(partial(run, preset, data, embedder, chat_model(llm, base_url), cases=cases), as_json)
+
+
+@app.command()
+def recall(
+    preset: Annotated[str, typer.Option(help="held-out, development, all, profile, speed or answers.")] = "held-out",
+    data: Data = None,
+    cases: Annotated[Path, typer.Option(help="The repository's data folder.")] = Path("data"),
+    embedder: Annotated[str, typer.Option(help="minilm, multilingual, or sentence-transformers:MODEL.")] = "minilm",
+    llm: Llm = None,
+    base_url: BaseUrl = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the report and the store. A run resumes from it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Whether the turns that answer a question are found, beside BM25, plain vectors and their hybrid."""
+    from olvido.lab.bench.recall.run import run
+
+    publish(partial(run, preset, data, cases, embedder, chat_model(llm, base_url), out), as_json, out)
 
 
 @app.command()

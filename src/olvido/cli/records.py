@@ -101,23 +101,6 @@ def add(
 
 
 @app.command()
-def recall(
-    query: str,
-    user: User,
-    k: Annotated[int, typer.Option("-k", "--k", help="How many.")] = 5,
-    as_of: Annotated[str | None, typer.Option(help="What held at this time, in ISO 8601.")] = None,
-    store: Store = None,
-    as_json: Json = False,
-) -> None:
-    """Find a user's memories, best first.
-
-    Example: olvido recall "allergies" --user ana
-    """
-    with opened(store) as memory:
-        report_records(as_json, memory.recall(query, user_id=user, k=k, as_of=as_of))
-
-
-@app.command()
 def export(
     user: Annotated[str | None, typer.Option(help="Whose memory.")] = None,
     all_users: Annotated[bool, typer.Option("--all-users", help="The whole store.")] = False,

@@ -14,6 +14,7 @@ from olvido.errors import InputError
 from olvido.memory import Memory
 from olvido.models import loading
 from olvido.models.chat import ChatModel
+from olvido.recall.rank import REASONS
 from olvido.records import Progress, Record
 from olvido.store.opening import locate
 from olvido.store.traces import DATABASE
@@ -97,7 +98,7 @@ def one_line(text: str) -> str:
 
 
 def report_records(as_json: bool, records: list[Record]) -> None:
-    def line(record: Record) -> str:
+    def lines(record: Record) -> Iterator[str]:
         score = "" if record.score is None else f"{record.score:.2f}  "
         sure = [clause.confidence for clause in record.clauses if clause.confidence]
         flags = "".join(
@@ -110,9 +111,14 @@ def report_records(as_json: bool, records: list[Record]) -> None:
             )
             if on
         )
-        return f"{score}{record.id}  {record.at:%Y-%m-%d}  {record.kind:<8}  {one_line(record.text)}{flags}"
+        said = one_line(f"{record.name}: {record.text}" if record.name else record.text)
+        yield f"{score}{record.id}  {record.local_at:%Y-%m-%d}  {record.kind:<8}  {said}{flags}"
+        yield from (f"      after: {one_line(earlier.text)}" for earlier in record.background)
+        parts = ((name, part) for name, part in record.why.items() if round(part, 2))
+        yield from (f"      {part:+.2f}  {name}: {REASONS[name]}" for name, part in parts)
 
-    report(as_json, [record.to_dict() for record in records], map(line, records) if records else ["No records."])
+    shown = (line for record in records for line in lines(record))
+    report(as_json, [record.to_dict() for record in records], shown if records else ["No records."])
 
 
 def read_small(path: Path, limit: int) -> bytes:

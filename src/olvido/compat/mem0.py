@@ -185,7 +185,7 @@ class Memory:
                         self.olvido.get(hit.sources[0], user_id=user_id) if hit.kind != "fact" and hit.sources else hit
                     )
                     if whole and (hit.score or 0) >= (-1 if threshold is None else threshold):
-                        best.setdefault(_id(whole), _item(whole) | {"score": hit.score})
+                        best.setdefault(_id(whole), _item(whole) | {"score": min(1.0, hit.score or 0)})
         return {"results": sorted(best.values(), key=lambda item: -item["score"])[:top_k]}
 
     def get_all(

@@ -21,6 +21,12 @@ _GROUPS = [group.split("/") for group in _KIN.split()]
 ROLES = {word: [group[0] for group in _GROUPS if word in group] for group in _GROUPS for word in group}
 RECORD_NAMES = frozenset("user pt patient client customer caller applicant candidate contact".split())
 _TOKEN = regex.compile(r"(?i)(?<=\w)'(?:s|t|m|re|ve|d|ll)\b|[^\W_]+|[,;:?!(=|—–\"#*{\[]|(?<!\S)-(?=\s)|\p{Sc}")
+_LABEL = regex.compile(r"(\p{Lu}[\p{L}'’.-]*(?: \p{Lu}[\p{L}'’.-]*){0,2}): ")
+
+
+def label_of(text: str) -> str:
+    """Whom a line of a pasted transcript gives as its speaker, as in "Ines: see you there". Or ""."""
+    return found[1] if (found := _LABEL.match(text)) else ""
 
 
 def tokens_of(text: str) -> list[str]:

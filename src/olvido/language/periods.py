@@ -6,20 +6,20 @@ import regex
 from dateutil import parser
 from dateutil.relativedelta import relativedelta
 
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_COUNTS = ("a", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_MONTH = (
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+COUNTS = ("a", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
     "|nov(?:ember)?|dec(?:ember)?)"
 )
-_DAY, _YEAR, _PART = r"\d{1,2}(?:st|nd|rd|th)?", r"(?:,? \d{4})?", "(?:morning|afternoon|evening|night)"
+DAY, _YEAR, _PART = r"\d{1,2}(?:st|nd|rd|th)?", r"(?:,? \d{4})?", "(?:morning|afternoon|evening|night)"
 _HOURS = {"morning": (0, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (18, 29)}
 PERIOD = (
     rf"(?:earlier )?(?:today|tonight|this {_PART})|(?:the day before )?yesterday(?: {_PART})?|last night"
-    rf"|(?:on |last |this )?(?:{'|'.join(_WEEKDAYS)})(?: {_PART})?|(?:last|this) (?:week|month|year)"
-    rf"|(?:\d{{1,3}}|{'|'.join(_COUNTS)}) (?:day|week|month)s? ago"
-    rf"|(?:on )?(?:(?:the )?{_DAY} (?:of )?{_MONTH}{_YEAR}|{_MONTH} {_DAY}{_YEAR}|\d{{4}}-\d\d-\d\d)"
-    rf"|(?:in|last) {_MONTH}{_YEAR}"
+    rf"|(?:on |last |this )?(?:{'|'.join(WEEKDAYS)})(?: {_PART})?|(?:last|this) (?:week|month|year)"
+    rf"|(?:\d{{1,3}}|{'|'.join(COUNTS)}) (?:day|week|month)s? ago"
+    rf"|(?:on )?(?:(?:the )?{DAY} (?:of )?{MONTH}{_YEAR}|{MONTH} {DAY}{_YEAR}|\d{{4}}-\d\d-\d\d)"
+    rf"|(?:in|last) {MONTH}{_YEAR}"
 )
 
 
@@ -29,11 +29,11 @@ def days_of(phrase: str, today: date) -> tuple[date, date] | None:
     unit = next((unit for word in said if (unit := word.removesuffix("s")) in ("week", "month", "year")), "day")
     if "yesterday" in said or said == ["last", "night"]:
         back = 1 + ("before" in said)
-    elif weekday := set(said) & set(_WEEKDAYS):
-        back = (today.weekday() - _WEEKDAYS.index(weekday.pop())) % 7 or 7 * ("last" in said)
+    elif weekday := set(said) & set(WEEKDAYS):
+        back = (today.weekday() - WEEKDAYS.index(weekday.pop())) % 7 or 7 * ("last" in said)
     elif "ago" in said:
-        back = int(said[0]) if said[0].isdigit() else _COUNTS.index(said[0]) + 1
-    elif unit != "day" or not regex.search(rf"(?i)\d|\b{_MONTH}\b", phrase):
+        back = int(said[0]) if said[0].isdigit() else COUNTS.index(said[0]) + 1
+    elif unit != "day" or not regex.search(rf"(?i)\d|\b{MONTH}\b", phrase):
         back = "last" in said
     else:
         return _dated(phrase, today, whole_month=said[0] in ("in", "last"))

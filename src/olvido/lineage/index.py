@@ -9,15 +9,18 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from olvido.language.people import label_of
 from olvido.lineage.graph import Lineage
 from olvido.lineage.matrix import Matrix
-from olvido.lineage.postings import Postings
+from olvido.lineage.postings import Postings, Rows
 from olvido.records import Vectors
 from olvido.store.rows import ClauseRow
 
 NEVER = 2**63 - 1
 _COLUMNS = np.dtype(
-    [("alive", "?"), ("recallable", "?"), ("second_hand", "?"), ("since", "i8"), ("until", "i8"), ("expires", "i8")],
+    [(name, "?") for name in ("alive", "recallable", "second_hand", "spoken", "asks")]
+    + [(name, "i4") for name in ("message", "position", "length", "offset")]
+    + [(name, "i8") for name in ("since", "until", "expires", "session", "speaker")],
     align=True,
 )
 
@@ -33,6 +36,8 @@ class Index:
         self._lineage = lineage
         self.ids: list[str] = []
         self.rows: dict[str, int] = {}
+        self.messages: dict[str, int] = {}
+        """The number of each record that has had a clause here, in order of arrival."""
         self._postings = Postings()
         self._columns = np.zeros(0, _COLUMNS)
         self._append(clauses := list(lineage.clauses.values()))
@@ -67,6 +72,18 @@ class Index:
         found["alive"] = True
         found["recallable"] = [row.kind != "example" and row.role not in ("system", "developer") for row in rows]
         found["second_hand"] = [row.role not in (None, "user") or row.maker is not None for row in rows]
+        found["spoken"] = [row.kind == "episode" for row in rows]
+        found["asks"] = ["?" in (end := clause.text[-3:]) or "？" in end for clause in clauses]
+        found["message"] = [self.messages.setdefault(row.id, len(self.messages)) for row in rows]
+        found["position"] = [clause.position for clause in clauses]
+        found["length"] = [len(clause.text.encode(errors="replace")) for clause in clauses]
+        found["offset"] = [row.utc_offset or 0 for row in rows]
+        # Hashes, so that no name is left here when its messages go.
+        found["session"] = [hash(row.session_id) for row in rows]
+        found["speaker"] = [
+            hash(row.name or (label_of(clause.text) if not clause.position and ": " in clause.text[:40] else ""))
+            for row, clause in zip(rows, clauses, strict=True)
+        ]
         found["since"] = [row.at for row in rows]
         found["until"] = [NEVER if clause.until is None else clause.until for clause in clauses]
         found["expires"] = [NEVER if row.expires_at is None or row.held else row.expires_at for row in rows]
@@ -86,6 +103,12 @@ class Index:
     def clauses(self, rows: Iterable[int]) -> list[ClauseRow]:
         return [self._lineage.clauses[self.ids[row]] for row in rows]
 
+    def having(self, term: str) -> Rows:
+        return self._postings.rows(term)
+
+    def vectors(self, rows: NDArray[np.int64]) -> Vectors:
+        return self._matrix.rows(rows)
+
     def frequency(self, term: str) -> int:
         return self._postings.count(term)
 
@@ -98,10 +121,8 @@ class Index:
         """Cosines, by exact search."""
         return self._matrix.products(vector)
 
-    def joint_overlap(self, wanted: Collection[str], rows: Collection[int]) -> float:
-        """`overlap` for several clauses taken as one text."""
-        having = (term for term in wanted if self._postings.in_any(term, rows))
-        return sum(map(self.weight, having)) / (sum(map(self.weight, wanted)) or 1)
+    def in_any(self, term: str, rows: Collection[int]) -> bool:
+        return self._postings.in_any(term, rows)
 
     def overlap(self, wanted: Collection[str]) -> Vectors:
         """The share of these terms that each clause has, each term counting by its `weight`."""

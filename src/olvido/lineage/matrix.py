@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from olvido.records import Vectors
 
@@ -32,6 +33,9 @@ class Matrix:
             chunk = _stacked(vectors[start : start + _CHUNK])
             self._array[self._used : self._used + len(chunk)] = chunk
             self._used += len(chunk)
+
+    def rows(self, rows: NDArray[np.int64]) -> Vectors:
+        return _stacked([self._waiting[row] for row in rows.tolist()]) if self._waiting else self._array[rows]
 
     def wipe(self, rows: list[int]) -> None:
         self.add(())

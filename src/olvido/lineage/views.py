@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from olvido.errors import InputError
 from olvido.language.escapes import unescaped
@@ -19,6 +19,7 @@ from olvido.store.protocol import Store
 from olvido.store.rows import Change, ClauseRow
 
 DEFAULT_CACHE_MB = 512
+T = TypeVar("T")
 
 
 def cache_cap(megabytes: float | None) -> int:
@@ -93,6 +94,13 @@ class View:
             for c in clauses
             for row, text in [(self.lineage.records[c.record_id], unescaped(c.statement))]
         ]
+
+    def once(self, clause: ClauseRow, work: Callable[[str], T]) -> T:
+        """`work` of its statement, remembered until the clause is erased."""
+        kept: dict[object, T] = self.memo.setdefault(clause.id, {})
+        if work not in kept:
+            kept[work] = work(unescaped(clause.statement))
+        return kept[work]
 
     def copy(self) -> "View":
         twin = View(self.user_id, self.lineage.copy())

@@ -59,6 +59,7 @@ class AsyncMemory(Threaded[Memory]):
     get = threaded(Memory.get)
     recall = threaded(Memory.recall)
     context = threaded(Memory.context)
+    profile = threaded(Memory.profile)
     history = threaded(Memory.history)
     lineage = threaded(Memory.lineage)
     screen = threaded(Memory.screen)

@@ -32,6 +32,7 @@ from olvido.proof.receipt import Receipt
 from olvido.reasons import Selector
 from olvido.recall.embedders import Embedder
 from olvido.recall.embedding import Embedding
+from olvido.recall.rerank import Reranker
 from olvido.records import Progress, Record, no_progress
 from olvido.store.backend import Damaged
 from olvido.store.opening import AnyStore
@@ -71,6 +72,7 @@ class Engine:
         self.store, self.llm, self.progress, self._superseded = store, llm, progress, superseded
         self.reader: Reader = reader or LocalReader()
         self.second_reader = LlmReader(llm, self.reader) if llm else None
+        self.reranker = Reranker()
         self.warned: set[str] = set()
         self.views = Views(store, cache_bytes)
         self.guard, self.builds = Guard(store, False if repairing else guard), Builds(self.views)

@@ -3,22 +3,35 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.forget.expiry import as_if_expired
 from olvido.inputs import When
+from olvido.language.cues import asks_for_earlier
 from olvido.lineage import doubts
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
-from olvido.recall.context import build_context
+from olvido.memory.recalling import MAX_QUERY, Recaller
+from olvido.recall.context import PROFILE_SIZE, Budget, Unit, build_context, profile_of
 from olvido.recall.links import Links, links_of
 from olvido.recall.present import as_record, as_update
-from olvido.recall.rank import Query, chain, search, versions
+from olvido.recall.rank import Search
+from olvido.recall.versions import chain
 from olvido.records import WITHHELD_MARK, Context, Record, Screened, Update, id_of, is_id
 
-MAX_QUERY = 100_000
+
+def _versions(search: Search) -> list[Record]:
+    """The best match and its likely other versions. If supersession links it to any, those are known."""
+    # A summary or a reply that echoes a fact may match better than the fact.
+    view = search.view
+    best = sorted(search.ranked[:3], key=lambda hit: not view.lineage.is_told(hit.clause))[:1]
+    linked = chain(view, [hit.clause for hit in best])
+    found = linked if len(linked) > 1 else chain(view, search.versions())
+    return [as_record(view, c.id) for c in found if not view.lineage.has_expired(c.id, search.query.now)]
 
 
 class Reads(ABC):
@@ -39,6 +52,9 @@ class Reads(ABC):
         with self._reading(user_id) as view:
             yield as_if_expired(view)
 
+    def _recaller(self, user_id: str | None) -> Recaller:
+        return Recaller(self.engine, partial(self._serving, self._user(user_id)))
+
     def recall(
         self,
         query: str,
@@ -47,18 +63,34 @@ class Reads(ABC):
         k: int = 5,
         as_of: When | None = None,
         filters: Mapping[str, Any] | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        asked_at: When | None = None,
+        rerank: bool = False,
+        explain: bool = False,
     ) -> list[Record]:
-        """The current facts, clauses and derived records that best match, by keywords and vectors together.
+        """The current facts, clauses and derived records that best answer a query, each read in its conversation.
+
+        It holds nothing back. For a prompt use `context`, which leaves out credentials and what is beside the point.
 
         Args:
             query: A question, or any text.
             user_id: Whose memory. A transaction knows its own.
             k: How many to return, at most.
             as_of: Give what held at this time, and not what holds now.
-            filters: Values that metadata keys, or `kind`, `role`, `session_id`, `agent_id` or `key`, must have.
-                A list matches any of its values.
+            filters: What metadata keys, or `kind`, `role`, `name`, `session_id`, `agent_id`, `key` or `at`, must be:
+                a value, a list of values, or operators such as `{"gte": 5}`. `AND`, `OR` and `NOT` join filters.
+            since: Only what was said at or after this time. A date is a day on the speaker's own calendar.
+            until: Only what was said at or before this time, or on this day.
+            asked_at: The time that "last month" in the query is counted from. The default is `as_of`, or else now.
+            rerank: Have a cross-encoder read the best 30 messages. It is slower, and more often right.
+            explain: Fill in each hit's `why`.
         """
-        return self._search(self._user(user_id), query, k, as_of, filters, frozenset())
+        recaller, text = self._recaller(user_id), inputs.text(query, "The query", MAX_QUERY)
+        asked = recaller.query(text, k, as_of, filters, asked_at, since, until)
+        return recaller.search(
+            asked, lambda search: [search.record(hit, explain=explain) for hit in search.best()], rerank=rerank
+        )
 
     def context(
         self,
@@ -70,45 +102,60 @@ class Reads(ABC):
         as_of: When | None = None,
         filters: Mapping[str, Any] | None = None,
         exclude: Iterable[str] = (),
+        since: When | None = None,
+        until: When | None = None,
+        asked_at: When | None = None,
+        rerank: bool = False,
+        unit: Unit = "characters",
+        profile: bool | int = True,
+        floor: bool = True,
     ) -> Context:
-        """What `recall` finds, as text for your own prompt, oldest first.
+        """The user's profile and what bears on a message, as text for your own prompt: dated, attributed and in order.
 
         Args:
             query: The message that the prompt is for.
             user_id: Whose memory. A transaction knows its own.
-            budget: The most characters that the text may have.
-            k: How many memories it may have, at most.
+            budget: The most that the text may have, in `unit`.
+            k: How many memories it may have at most, besides the profile.
             as_of: Give what held at this time, and not what holds now.
-            filters: Values that metadata keys, or `kind`, `role`, `session_id`, `agent_id` or `key`, must have.
-                A list matches any of its values.
+            filters: What metadata keys, or `kind`, `role`, `name`, `session_id`, `agent_id`, `key` or `at`, must be:
+                a value, a list of values, or operators such as `{"gte": 5}`. `AND`, `OR` and `NOT` join filters.
             exclude: The ids of records that the prompt holds already.
+            since: Only what was said at or after this time. A date is a day on the speaker's own calendar.
+            until: Only what was said at or before this time, or on this day.
+            asked_at: The time that "last month" in the query is counted from. The default is `as_of`, or else now.
+            rerank: Have a cross-encoder read the best 30 messages. It is slower, and more often right.
+            unit: `"characters"`, `"tokens"` for a cautious estimate, or your tokenizer's `encode`.
+            profile: Whether to lead with the profile, or the most characters for it in place of 500.
+            floor: With False, the best `k` are given however little they have to do with the query.
         """
-        user, budget = self._user(user_id), inputs.count(budget, "budget")
-        return build_context(user, self._search(user, query, k, as_of, filters, frozenset(exclude)), budget)
+        recaller, room = self._recaller(user_id), Budget.of(inputs.count(budget, "budget"), unit)
+        size = PROFILE_SIZE * profile if isinstance(profile, bool) else inputs.count(profile, "profile")
+        text = inputs.text(query, "The query", MAX_QUERY)
+        asked = recaller.query(text, k, as_of, filters, asked_at, since, until, exclude)
+        asked = replace(asked, any_time=asks_for_earlier(text))
+        return recaller.search(asked, partial(build_context, budget=room, profile=size, floor=floor), rerank=rerank)
 
-    def _search(
+    def profile(
         self,
-        user: str,
-        text: str,
-        k: int,
-        as_of: When | None,
-        filters: Mapping[str, Any] | None,
-        exclude: frozenset[str],
-    ) -> list[Record]:
-        text, k = inputs.text(text, "The query", MAX_QUERY), inputs.count(k, "k")
-        if not isinstance(filters, Mapping | None):
-            raise InputError("filters must be a mapping from field or metadata key to value.")
-        when = None if as_of is None else inputs.micros(as_of, "as_of")
-        query = Query(
-            text, self.engine.embedding([text])[0], k, inputs.now(), self.engine.reader, when, filters or {}, exclude
-        )
+        *,
+        user_id: str | None = None,
+        budget: int = PROFILE_SIZE,
+        as_of: When | None = None,
+        filters: Mapping[str, Any] | None = None,
+    ) -> Context:
+        """The few lasting facts that an assistant should always know: health, constraints, close people and self.
 
-        def attempt() -> list[Record]:
-            with self._serving(user) as view:
-                self.engine.embedding.check()
-                return search(view, query)
+        It is chosen afresh from what holds, so an update or a forget shows in it at once.
 
-        return self.engine.store.retrying(attempt)
+        Args:
+            user_id: Whose memory. A transaction knows its own.
+            budget: The most characters that the text may have.
+            as_of: Give what held at this time, and not what holds now.
+            filters: As for `recall`.
+        """
+        recaller, size = self._recaller(user_id), inputs.count(budget, "budget")
+        return recaller.read(partial(profile_of, query=recaller.query(None, 1, as_of, filters), size=size))
 
     def get(self, id: str, *, user_id: str | None = None) -> Record | None:
         """A record or a clause, or None if there is none.
@@ -140,21 +187,15 @@ class Reads(ABC):
             raise InputError("history needs either a description or a key.")
         user, now = self._user(user_id), inputs.now()
         text = "" if about is None else inputs.text(id_of(about), "about", MAX_QUERY)
-        vector = self.engine.embedding([text])[0] if text and not is_id(text) else None
+        if text and not is_id(text):
+            recaller = self._recaller(user)
+            return recaller.search(replace(recaller.query(text, 1), any_time=True), _versions)
         with self._serving(user) as view:
             if key is not None:
                 rows = sorted((row for row in view.lineage.records.values() if row.key == key), key=lambda row: row.at)
                 ids = [row.id for row in rows]
-            elif vector is None:
-                ids = [clause.id for clause in chain(view, view.lineage.wording(text))]
             else:
-                self.engine.embedding.check()
-                ids = [
-                    clause.id
-                    for clause in chain(
-                        view, versions(view, Query(text, vector, 1, now, self.engine.reader, any_time=True))
-                    )
-                ]
+                ids = [clause.id for clause in chain(view, view.lineage.wording(text))]
             return [as_record(view, id) for id in ids if not view.lineage.has_expired(id, now)]
 
     def doubts(self, *, user_id: str | None = None) -> list[Update]:

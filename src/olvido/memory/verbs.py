@@ -13,10 +13,10 @@ from olvido.language.readers.protocol import bands, doubtful
 from olvido.lineage import doubts
 from olvido.lineage.views import View
 from olvido.memory.reading import Desk
-from olvido.memory.reads import MAX_QUERY, Reads
+from olvido.memory.reads import Reads
+from olvido.memory.recalling import MAX_QUERY
 from olvido.reasons import Cause
-from olvido.recall.context import exact_sources
-from olvido.recall.present import as_record
+from olvido.recall.present import as_record, exact_sources
 from olvido.records import Added, Context, Message, Record, Update, id_of, is_id, new_id
 from olvido.store.rows import REJECTED, Change, RecordRow
 from olvido.upkeep import supersession

@@ -4,8 +4,8 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,11 +15,16 @@ from numpy.typing import ArrayLike
 from olvido.errors import InputError, MissingExtraError, ModelError
 from olvido.extras import silence_telemetry
 from olvido.language.terms import words
+from olvido.models.bert import Bert, on_all_cores
+from olvido.models.pretrained import Pretrained
 from olvido.records import Vectors
 
 Embedder: TypeAlias = Callable[[list[str]], ArrayLike]
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL = Pretrained(
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+)
 _ST_PREFIX = "sentence-transformers:"
 _DIMENSIONS = 384
 _LATIN = regex.compile(r"\p{Latin}")
@@ -40,11 +45,7 @@ class MiniLM:
             self._loaded = self._loaded or _load_minilm()
         # One text a run: the model quantises activations per batch, so a vector would otherwise carry a
         # trace of the texts that it was embedded with. The cores share out the texts instead.
-        one = partial(_embed, *self._loaded)
-        if len(texts) < 4:
-            return np.array([one(text) for text in texts], dtype=np.float32)
-        with ThreadPoolExecutor(min(len(texts), os.cpu_count() or 1)) as pool:
-            return np.array(list(pool.map(one, texts)), dtype=np.float32)
+        return np.array(on_all_cores(partial(_embed, *self._loaded), texts), dtype=np.float32)
 
 
 def _embed(session: Any, tokenizer: Any, text: str) -> Any:
@@ -93,6 +94,22 @@ def _fetch(file: str) -> str:
         ) from error
 
 
+class Multilingual:
+    """paraphrase-multilingual-MiniLM-L12-v2 on onnxruntime: 50 languages, 480 MB fetched on first use, and no torch."""
+
+    name = "multilingual"
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._model: Bert | None = None
+
+    def __call__(self, texts: list[str]) -> Vectors:
+        with self._lock:
+            folder = os.environ.get("OLVIDO_MULTILINGUAL_MODEL")
+            self._model = self._model or Bert(MULTILINGUAL, Path(folder) if folder else None, 256, rounded=False)
+        return np.array(on_all_cores(self._model, texts), dtype=np.float32)
+
+
 class SentenceTransformer:
     """Any sentence-transformers model, loaded on first use."""
 
@@ -116,11 +133,16 @@ class SentenceTransformer:
         return np.asarray(self._model.encode(texts, show_progress_bar=False))
 
 
+_OWN: dict[str, Callable[[], Embedder]] = {MiniLM.name: MiniLM, Multilingual.name: Multilingual}
+FAMILIES = {name: name for name in _OWN} | {_ST_PREFIX + MULTILINGUAL.repository: Multilingual.name}
+"""The built-in embedder that gives the same vectors, by an embedder's name."""
+
+
 def is_built_in(name: str) -> bool:
-    return name == MiniLM.name or name.startswith(_ST_PREFIX)
+    return name in _OWN or name.startswith(_ST_PREFIX)
 
 
 def by_name(name: str) -> Embedder:
     if not is_built_in(name):
-        raise InputError(f"An embedder's name is {MiniLM.name} or {_ST_PREFIX}MODEL. Or pass a callable.")
-    return MiniLM() if name == MiniLM.name else SentenceTransformer(name.removeprefix(_ST_PREFIX))
+        raise InputError(f"An embedder's name is {', '.join(_OWN)} or {_ST_PREFIX}MODEL. Or pass a callable.")
+    return _OWN[name]() if name in _OWN else SentenceTransformer(name.removeprefix(_ST_PREFIX))

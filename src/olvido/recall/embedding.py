@@ -4,18 +4,47 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from olvido.errors import InputError, ModelError, OlvidoError, StoreError
-from olvido.recall import embedders
+from olvido.recall import embedders, fitted
 from olvido.recall.embedders import Embedder
 from olvido.records import Vectors
 from olvido.store.protocol import Store
 
 _SETTING = "embedder"
 _PROBE = "Which embedder turned this sentence into numbers?"
+_ASKED = (
+    ("where do I live?", "I live in a small flat near the harbour."),
+    ("what am I allergic to?", "I am allergic to shellfish."),
+    ("when is the dentist appointment?", "My dentist appointment moved to Friday."),
+    ("what car do I drive?", "We bought a used electric hatchback."),
+    ("how is my Italian going?", "I have been taking Italian lessons since spring."),
+    ("who is my manager?", "My new manager wants weekly reports."),
+    ("what sport do I play?", "I play badminton on Tuesdays."),
+    ("how much is the loan?", "There is 4,000 left on the loan."),
+)
+"""Questions with their answers. Each question is unrelated to the other answers."""
+_UNRELATED, _RELATED = 0.064, 0.52
+"""The default embedder's mean cosines for those."""
+
+
+class Scale(NamedTuple):
+    """Turns an embedder's cosines into the default one's, for which recall's weights and thresholds were fitted.
+
+    `family` names the sorters that fit its vectors.
+    """
+
+    family: str
+    slope: float = 1
+    shift: float = 0
+
+    def __call__(self, cosines: Any) -> Any:
+        return (
+            cosines if (self.slope, self.shift) == (1, 0) else np.float32(self.slope) * cosines + np.float32(self.shift)
+        )
 
 
 class Embedding:
@@ -67,6 +96,24 @@ class Embedding:
     @property
     def english_only(self) -> bool:
         return self._identity.get("name") == embedders.MiniLM.name
+
+    @cached_property
+    def scale(self) -> Scale:
+        """Any embedder but the default is measured on a few fixed sentences, once."""
+        if (
+            family := embedders.FAMILIES.get(self._identity.get("name", ""), fitted.WORDS_ONLY)
+        ) != embedders.MiniLM.name:
+            with suppress(ModelError):
+                unrelated, related = self.cosines_of_probes()
+                if related - unrelated > 0.02:
+                    slope = (_RELATED - _UNRELATED) / (related - unrelated)
+                    return Scale(family, slope, _UNRELATED - slope * unrelated)
+        return Scale(family)
+
+    def cosines_of_probes(self) -> tuple[float, float]:
+        vectors = self._embed([text for pair in _ASKED for text in pair])
+        cosines = vectors[::2] @ vectors[1::2].T
+        return float(cosines[~np.eye(len(_ASKED), dtype=np.bool_)].mean()), float(cosines.diagonal().mean())
 
     def check(self) -> None:
         """Refuse an embedder other than the store's. Called in each transaction that uses its vectors."""

@@ -108,3 +108,10 @@ def as_hit(view: View, clause: ClauseRow, score: float | None = None) -> Record:
         return replace(_alone(view, clause), id=fact, kind="fact", sources=sources, redacted=False, score=score)
     whole = lineage.size(clause.record_id) == 1
     return replace(as_record(view, clause.record_id) if whole else _alone(view, clause), score=score)
+
+
+def exact_sources(record: Record) -> list[str]:
+    """The ids that stand for exactly the text of this record as it was read."""
+    if record.kind == "fact" and record.role is not None:
+        return [record.id]
+    return [clause.id for clause in record.clauses]

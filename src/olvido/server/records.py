@@ -103,8 +103,17 @@ def recall(body: shapes.Recall, caller: Calling) -> Page[Record]:
 @router.post("/context")
 def context(body: shapes.ContextFor, caller: Calling) -> shapes.ContextReply:
     """Memories for a prompt. Pass its `sources` as `saw` when you add the reply."""
-    found = caller.memory(body.user_id, "read").context(**body.model_dump())
-    return shapes.ContextReply(text=found.text, records=list(found.records), sources=list(found.sources))
+    return _as_reply(caller.memory(body.user_id, "read").context(**body.model_dump()))
+
+
+@router.post("/profile")
+def profile(body: shapes.ProfileOf, caller: Calling) -> shapes.ContextReply:
+    """The few lasting facts that an assistant should always know."""
+    return _as_reply(caller.memory(body.user_id, "read").profile(**body.model_dump()))
+
+
+def _as_reply(found: Context) -> shapes.ContextReply:
+    return shapes.ContextReply.model_validate(found, from_attributes=True)
 
 
 @router.post("/get")

@@ -59,16 +59,33 @@ class Supersede(Placed):
     from_user: bool = Field(True, description="False if a model wrote it, so that it has to pass the guard.")
 
 
-class Recall(ForUser):
+class Search(ForUser):
     query: Text
     k: Count = 5
     as_of: Time | None = None
     filters: dict[str, Any] | None = None
+    since: Time | None = None
+    until: Time | None = None
+    asked_at: Time | None = None
+    rerank: bool = False
 
 
-class ContextFor(Recall):
+class Recall(Search):
+    explain: bool = False
+
+
+class ContextFor(Search):
     k: Count = 10
     budget: Annotated[int, Field(ge=1)] = 2000
+    unit: Literal["characters", "tokens"] = "characters"
+    profile: bool | Annotated[int, Field(ge=1)] = True
+    floor: bool = True
+
+
+class ProfileOf(ForUser):
+    budget: Annotated[int, Field(ge=1)] = 500
+    as_of: Time | None = None
+    filters: dict[str, Any] | None = None
 
 
 class One(ForUser):
@@ -152,6 +169,8 @@ class ContextReply(BaseModel):
     text: str
     records: list[Record]
     sources: list[str]
+    profile: list[Record]
+    withheld: int
 
 
 class Link(BaseModel):

@@ -19,7 +19,6 @@ from olvido.models.chat import ChatModel
 from olvido.recall.embedders import by_name
 from olvido.records import Progress
 
-MULTILINGUAL = "sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PRESETS = ("quick", "cpu", "languages", "llm", *updates.PRESETS)
 _FILES = {
     "forgeteval": "forgeteval/adversarial_385.json",
@@ -87,7 +86,7 @@ def run(
         raise InputError(f"The preset must be one of: {', '.join(PRESETS)}.")
     if preset == "llm" and llm is None:
         raise InputError("The llm preset needs --llm MODEL.")
-    name = embedder_name or (MULTILINGUAL if preset == "languages" else "minilm")
+    name = embedder_name or ("multilingual" if preset == "languages" else "minilm")
     if preset in updates.PRESETS:
         with tempfile.TemporaryDirectory() as scratch, Memory(Path(scratch, "store"), embedder=name, llm=llm) as memory:
             return updates.run(memory, preset, cases, data, progress)

@@ -17,7 +17,7 @@ from olvido.language.readers.local import update_windows, windows
 from olvido.language.readers.local.update_windows import Fact, Head
 from olvido.language.readers.local.updates import towards_ended
 from olvido.language.readers.local.windows import Line, Tokens
-from olvido.models.deberta import Arrays
+from olvido.models.graph import Arrays
 from olvido.records import Vectors
 
 _ENDS = {"ends": 1.0, "implies": 0.9, "maybe": 0.4}

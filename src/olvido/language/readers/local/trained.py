@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from olvido.errors import ModelError
-from olvido.models.deberta import Arrays, load_base
+from olvido.models.deberta import load_base
 from olvido.models.encoder import Encoder
+from olvido.models.graph import Arrays
 
 ERASURE, UPDATES = (Path(__file__).with_name(f"{task}.safetensors") for task in ("erasure", "updates"))
 FITTED = "fitted."

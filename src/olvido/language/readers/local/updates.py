@@ -12,13 +12,14 @@ import numpy as np
 import regex
 
 from olvido.language.clauses import is_question, is_small_talk
+from olvido.language.rarity import zipf
 from olvido.language.readers.local import update_windows, windows
 from olvido.language.readers.local.trained import Trained
 from olvido.language.readers.local.update_windows import Fact, Head
 from olvido.language.readers.local.windows import Line
 from olvido.language.readers.protocol import DOUBTFUL, SURE, Known, Statement, Verdict
 from olvido.language.terms import terms
-from olvido.models.deberta import Arrays
+from olvido.models.graph import Arrays
 from olvido.records import Vectors
 
 FIRST, FURTHER, MOST = 4, 5, 9
@@ -32,6 +33,8 @@ APART = 3.0
 CROWD = 1.25
 """What a candidate loses for each factor of e in its rank: the further down, the likelier a chance resemblance."""
 _SHORT = 4
+_COMMON = 4.8
+_PAIR = regex.compile(r"\b(\p{L}{3,}) (?:and|&|n) (\p{L}{3,})\b")
 _PERSONAL = regex.compile(r"(?i)\b(?:i|im|ive|my|me|mine|we|our|us)\b")
 _DENIES = regex.compile(r"(?i)\b(?:no|nope|nah|not)\b")
 _POINTS_BACK = regex.compile(r"(?i)(?:it|its|he|hes|his|she|shes|her|they|theyre|their|that|thats)\b")
@@ -68,6 +71,20 @@ def _fact(tokenizer: Any, one: Statement) -> Fact:
         if answers or (other.record_id == one.record_id and _POINTS_BACK.match(one.text)):
             return Fact(text, windows.sentence(tokenizer, other.text))
     return Fact(text)
+
+
+def ends_part(new: str, old: str) -> bool:
+    """Whether the old statement lists things, and the new one speaks of some and not of the others.
+
+    To supersede "i take sertraline and warfarin" for "came off sertraline" would hide a drug that is still taken.
+    """
+    said = set(terms(new))
+    return any(sum(not said.isdisjoint(terms(item)) for item in pair) == 1 for pair in _listed(old))
+
+
+def _listed(text: str) -> list[tuple[str, str]]:
+    pairs = _PAIR.findall(text, overlapped=True)
+    return [pair for pair in pairs if all(terms(item) and zipf(item.lower()) < _COMMON for item in pair)]
 
 
 def _scaled(odds: float) -> float:
@@ -109,5 +126,6 @@ def judge(trained: Trained, new: Sequence[Statement], known: Sequence[Statement]
         n = max(claims, key=lambda n: float(new[n].vector @ old.vector) + 0.03 * min(claims[n], 3))
         same = 1 / (1 + math.exp(REPEAT - row[Head.SAME]))
         if (ends := _scaled(row[Head.ENDS] - crowd)) >= DOUBTFUL or same >= SURE:
-            verdicts[new[n].id][old.id] = Verdict(ends, same)
+            partly = ends >= SURE and ends_part(" ".join(one.text for one in new), old.text)
+            verdicts[new[n].id][old.id] = Verdict(0.99 * SURE if partly else ends, same)
     return verdicts

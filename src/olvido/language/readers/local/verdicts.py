@@ -11,7 +11,7 @@ import numpy as np
 from olvido.language.marks import by_rarity
 from olvido.language.readers.local.passes import Evidence, History
 from olvido.language.readers.protocol import DOUBTFUL, SURE
-from olvido.models.deberta import Arrays
+from olvido.models.graph import Arrays
 from olvido.records import Vectors
 
 _STRONG = 0.75

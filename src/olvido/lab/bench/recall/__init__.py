@@ -1,0 +1,1 @@
+"""`olvido bench recall`: whether the turns that answer a question are found."""

@@ -1,0 +1,1 @@
+"""Fitting what recall ships with: the weights of its signals, its floor and its sorters."""
