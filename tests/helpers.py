@@ -28,7 +28,7 @@ def hashed(texts):
 
 def stored_vector(text):
     vectors = hashed([text])
-    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True))[0].tobytes()
+    return np.rint(vectors[0] * 127 / abs(vectors).max()).astype(np.int8).tobytes()
 
 
 def script(code, *arguments):

@@ -29,7 +29,7 @@ def test_an_example_prints_what_its_comments_say(name, tmp_path):
 
 def test_the_examples_that_need_a_server(tmp_path):
     upstream = Upstream()
-    upstream.answer = lambda request: "Bees." if "- I keep bees." in request["messages"][0]["content"] else "Noted."
+    upstream.answer = lambda request: "Bees." if ") I keep bees." in request["messages"][0]["content"] else "Noted."
     with upstream.running() as url, olvido_serve(tmp_path, "--upstream", url) as server:
         found = [printed(name, tmp_path, OLVIDO_URL=server.url, OLVIDO_TOKEN=server.token) for name in NEED_A_SERVER]
     assert found == [promised("rest.py"), ["Noted.", "Bees."]]

@@ -69,7 +69,7 @@ def test_the_cache_keeps_to_its_cap_and_stays_right(store):
             assert current(memory, "u0") == sorted(corpus.texts(0, 0, 300))
         return size / 2**20
 
-    assert 3 < held(8) < 8.8 < 20 < held(512)
+    assert 3 < held(8) < 8.8 < 16 < held(512)
     with pytest.raises(InputError, match="cache_mb"):
         Memory(store, cache_mb=-1)
 

@@ -92,12 +92,14 @@ def test_one_command_trains_it_and_goes_on_from_a_checkpoint(tmp_path, capsys, m
     for part, text in (("training", BLOCK), ("mined", BLOCK), ("contrasts", BLOCK), ("claims", "- hi || + i ski")):
         (tmp_path / "updates" / part).mkdir(parents=True)
         (tmp_path / "updates" / part / "examples.txt").write_text(text)
+    (tmp_path / "profile/training").mkdir(parents=True)
+    (tmp_path / "profile/training/lines.txt").write_text("- | hello there\nhealth | i have asthma\n")
     monkeypatch.setattr(train, "ERASURE_ROUNDS", [(2, 0)])
     monkeypatch.setattr(train.search, "OTHERS", 5)
     for _ in range(2):
         train.main(tmp_path, tmp_path / "work", 2, tmp_path / "out")
-    assert capsys.readouterr().out.count("Training") == 4
-    for file in (trained.ERASURE, trained.UPDATES):
+    assert capsys.readouterr().out.count("Training") == 5
+    for file in (trained.ERASURE, trained.UPDATES, trained.LASTING):
         new, shipped = load_file(tmp_path / "out" / file.name), load_file(file)
         assert {n: a.shape for n, a in new.items()} == {n: a.shape for n, a in shipped.items()} and new["11.up.b"].any()
 

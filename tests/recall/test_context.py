@@ -193,7 +193,7 @@ def test_the_budget_can_be_in_tokens(memory):
         memory.add(f"Hive {n} is painted {colour}.", user_id="ana", infer=False)
     sizes = {}
     for unit, size in (("tokens", estimated_tokens), (str.split, lambda text: len(text.split())), ("characters", len)):
-        context = memory.context("hives", user_id="ana", budget=66, unit=unit)
+        context = memory.context("hives", user_id="ana", budget=66, unit=unit, profile=False)
         assert 0 < size(context.text) <= 66
         sizes[unit] = len(context.records)
     assert sizes["characters"] < sizes["tokens"] < sizes[str.split]

@@ -7,6 +7,7 @@ import transformers
 from helpers import run, talk, texts
 
 from olvido import Memory, ModelError
+from olvido.models.bert import Bert
 from olvido.recall import rerank
 from olvido.recall.embedders import MULTILINGUAL, Multilingual
 
@@ -34,7 +35,8 @@ def test_the_reranker_gives_nearly_the_scores_of_transformers():
     tokenizer, said = loaded(transformers.AutoTokenizer, rerank.MODEL), ["I live in Oslo.", "I keep bees."]
     wanted = [model(**tokenizer("where do I live?", text, return_tensors="pt")).logits.item() for text in said]
     assert wanted[0] > wanted[1] + 5
-    assert list(rerank.Reranker()("where do I live?", dict(enumerate(said))).values()) == pytest.approx(wanted, abs=0.6)
+    ours = Bert(rerank.MODEL, None, 192)
+    assert [ours("where do I live?", text)[0] for text in said] == pytest.approx(wanted, abs=0.6)
 
 
 def test_other_languages_are_recalled_by_meaning_with_a_floor_and_a_profile(store, multilingual):

@@ -73,3 +73,21 @@ def test_quoted_words_are_not_the_users(memory, frame):
     assert profile(memory) == ""
     talk(memory, "I have cancer.")
     assert "cancer" in profile(memory)
+
+
+def test_a_fact_in_passing_is_found_and_one_that_was_never_read_falls_to_the_sorter(memory):
+    talk(memory, "can u break the plan into tiny chunks, im dyslexic and big paragraphs just swim")
+    talk(memory, "I am allergic to latex.", infer=False)
+    assert all(word in profile(memory) for word in ("dyslexic", "latex"))
+
+
+def test_a_verdict_goes_with_the_question_that_it_was_made_from(memory):
+    question, answer = talk(memory, "a: Do you have diabetes?", "yes, since 2019")
+
+    def links():
+        with memory.engine.reading("ana") as view:
+            return view.lineage.clauses[answer.clauses[0].id].links
+
+    assert [link.earlier for link in links()] == [question.clauses[0].id]
+    memory.forget(user_id="ana", ids=[question.id])
+    assert (links(), profile(memory)) == ([], "")

@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from olvido import inputs
 from olvido.errors import InputError
@@ -30,6 +33,7 @@ VALUE = 4.5
 LINKED = 0.3
 ATTEMPTS = 3
 """How often a user who keeps talking is read. What they say after that is left for review."""
+FILLED_IN = 300
 _EXACT = (Reason.IDENTIFIER, Reason.NAME, Reason.WORDS, Reason.VALUE, Reason.IN_PERIOD)
 _WITHOUT_MODEL = (
     "The reader's model could not be fetched, so the embedder chose. It misses most of what only implies the matter."
@@ -96,6 +100,7 @@ class Readers:
         """What is restricted is read too, or a repeated request would be told that nothing is kept."""
         view, quotes = served.whole(), quotes_of(served.lineage)
         statements = view.statements(clause for clause in view.lineage.in_conversations() if clause.id not in own)
+        statements = _filled_in(statements, description, self.embedding)
         statements += as_statements(quotes, statements, self.embedding)
         scores, windows, failed = dict[str, Score](), 0, 0
         if wording.matter or not wording.when:
@@ -142,6 +147,21 @@ class Readers:
             return (score := scores.get(version.id, Score(0))).value >= LINKED and score.why is None
         # The embedder takes only the closest, so the version is put to it alone.
         return self.first.means(description, [version]).get(version.id, Score(0)).value >= SURE
+
+
+def _filled_in(statements: list[Statement], description: Description, embed: Embedding) -> list[Statement]:
+    """With vectors for the clauses that have none, in the replies that are nearest the request or follow what is."""
+    if not (missing := [n for n, one in enumerate(statements) if not one.vector.any()]):
+        return statements
+    best: dict[str, float] = {}
+    for one, cosine in zip(
+        statements, np.vecdot([one.vector for one in statements], description.vector).tolist(), strict=True
+    ):
+        best[one.record_id] = max(cosine, best.get(one.record_id, 0))
+    near = {id: max(best[id], best[before]) for before, id in pairwise([next(iter(best)), *best])}
+    chosen = sorted(missing, key=lambda n: -near[statements[n].record_id])[:FILLED_IN]
+    vectors = dict(zip(chosen, embed([statements[n].text for n in chosen]), strict=True))
+    return [one._replace(vector=vectors[n]) if n in vectors else one for n, one in enumerate(statements)]
 
 
 def _in_period(

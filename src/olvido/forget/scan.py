@@ -15,6 +15,7 @@ from olvido.language.rarity import zipf
 from olvido.store.protocol import Store
 from olvido.store.rows import ScanResult
 from olvido.store.scanner import Finder
+from olvido.store.vectors import HEAD, packed, unpacked
 
 PIECE = 32
 # Anything shorter turns up by chance in the bytes of vectors.
@@ -30,12 +31,15 @@ def _pieces(data: bytes, size: int = PIECE) -> Iterator[bytes]:
 
 
 def patterns(texts: Iterable[str], vectors: Iterable[bytes]) -> list[bytes]:
-    """Pieces of each text, its rare words singly, and pieces from the start, middle and end of each vector."""
+    """Pieces of each text, its rare words singly, and pieces from the start, middle and end of each vector.
+
+    A vector is given as floats, and is looked for both so and packed.
+    """
     found: set[bytes] = set()
     for text in texts:
         found.update(_pieces(text.encode()))
         found.update(word.encode()[:PIECE] for word in _WORD.findall(text) if zipf(word.lower()) < 4)
-    for vector in vectors:
+    for vector in (form for plain in vectors for form in (plain, packed(unpacked(plain))[HEAD:])):
         pieces = list(_pieces(vector))
         # A sparse vector's runs of zeros are everywhere, and say nothing.
         dense = [piece for piece in pieces if piece.count(0) < len(piece) // 2]

@@ -4,6 +4,7 @@ A cut that is wrong costs more than one that is missed, so a sentence is left wh
 """
 
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import regex
@@ -58,12 +59,10 @@ class Piece(NamedTuple):
         return f"{self.subject} {self.text}" if self.subject else self.text
 
 
-def split(text: str) -> list[Piece]:
-    """Joining each piece's lead and text gives back the message, less white space at its end."""
-    pieces: list[Piece] = []
-    for lead, sentence in _sentences(text.rstrip()):
-        pieces += _claims(lead, sentence) if len(sentence) <= LONGEST else _chunks(lead, sentence)
-    return pieces
+def split(text: str, most: int | None = None) -> list[Piece]:
+    """Joining each piece's lead and text gives back the message, less white space at its end. It stops at `most`."""
+    cut = ((_claims if len(said) <= LONGEST else _chunks)(lead, said) for lead, said in _sentences(text.rstrip()))
+    return list(islice(chain.from_iterable(cut), most))
 
 
 def _sentences(text: str) -> Iterator[tuple[str, str]]:

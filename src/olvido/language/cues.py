@@ -54,7 +54,9 @@ _STOCK = regex.compile(
 )
 _FRAMES = regex.compile(
     r"""(?ix)\b(?:story|poem|role[- ]?play|pretend|imagine|character|proofread|translate|rewrite|edit|summari[sz]e
-    |texted|wrote|emailed|sent|posted|forwarded|says|said)\b[^.?!]{0,40}?(?::|\b(?:this|the\ following)\W*$|["“])"""
+    |texted|wrote|emailed|sent|posted|forwarded|says|said|answered|replied|dm|template)\b
+    [^.?!]{0,40}?(?:[:"“]|\b(?:this|the\ following)\W*$)
+    |(?:^|:\s*)["“]"""
 )
 SHORT = 5
 
@@ -108,6 +110,10 @@ def is_stock_phrase(text: str) -> bool:
 def opens_a_quotation(text: str) -> bool:
     """Whether what follows in its message is fiction, a text to work on, or someone else's words."""
     return bool(_FRAMES.search(text[:300]))
+
+
+def opens_as_an_answer(text: str) -> bool:
+    return bool(_AGREES.match(text))
 
 
 def needs_its_question(text: str) -> bool:

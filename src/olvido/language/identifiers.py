@@ -15,6 +15,8 @@ _SPELT_OUT = regex.compile(
 _DIGIT_GROUPS = r"(?<![\w.:/#-])\+?\(?\d{1,5}\)?(?:[ .-]{0,1}\(?\d{1,5}\)?){2,7}(?![\w/]|[.:-]\w)"
 _CHUNK = regex.compile(rf"(?P<groups>{_DIGIT_GROUPS})|[^\s,;()\[\]<>{UNSPACED}。、]+")
 _SHAPE = regex.compile(r"\d|\w[@_/]\w|^@\w|\w\w\.[a-z]{2}")
+# Searched from the end. From the start, each dash of a long run would be tried in turn.
+_AFTER = regex.compile(r"(?r)(?:'s)?\W*\Z")
 _DATE = regex.compile(r"(\d{1,4})([./-])(\d{1,2})\2(\d{1,4})")
 _IP = regex.compile(r"\d{1,3}(\.\d{1,3}){3}")
 
@@ -43,7 +45,7 @@ def identifiers(text: str) -> list[Identifier]:
     for chunk in _CHUNK.finditer(folded):
         grouped = chunk["groups"] and sum(map(str.isdigit, chunk[0])) >= 7
         for part in [chunk[0]] if grouped else chunk[0].split():
-            written = regex.sub(r"^(?:mailto|tel):|^[^\w@+/]+|(?:'s)?\W*$", "", part)
+            written = _AFTER.sub("", regex.sub(r"^(?:mailto|tel):|^[^\w@+/]+", "", part), count=1)
             if _SHAPE.search(written) and not regex.fullmatch(r"[a-z]+/[a-z]+", written):
                 found.append(Identifier(written, frozenset(_forms(written)), _is_weak(written)))
     return found

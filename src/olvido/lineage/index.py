@@ -14,11 +14,13 @@ from olvido.lineage.graph import Lineage
 from olvido.lineage.matrix import Matrix
 from olvido.lineage.postings import Postings, Rows
 from olvido.records import Vectors
-from olvido.store.rows import ClauseRow
+from olvido.store.rows import LASTS, ClauseRow
+from olvido.store.vectors import HEAD, unpacked
 
 NEVER = 2**63 - 1
 _COLUMNS = np.dtype(
-    [(name, "?") for name in ("alive", "recallable", "second_hand", "spoken", "asks")]
+    [(name, "?") for name in ("alive", "recallable", "second_hand", "spoken", "asks", "embedded")]
+    + [("lasts", "f4")]
     + [(name, "i4") for name in ("message", "position", "length", "offset")]
     + [(name, "i8") for name in ("since", "until", "expires", "session", "speaker")],
     align=True,
@@ -26,7 +28,11 @@ _COLUMNS = np.dtype(
 
 
 def vector_of(clause: ClauseRow) -> Vectors:
-    return np.frombuffer(clause.vector, dtype=np.float32)
+    return unpacked(clause.vector)
+
+
+def _lasts(clause: ClauseRow) -> float:
+    return next((link.score for link in clause.links if link.kind == LASTS), math.nan)
 
 
 class Index:
@@ -74,6 +80,8 @@ class Index:
         found["second_hand"] = [row.role not in (None, "user") or row.maker is not None for row in rows]
         found["spoken"] = [row.kind == "episode" for row in rows]
         found["asks"] = ["?" in (end := clause.text[-3:]) or "？" in end for clause in clauses]
+        found["embedded"] = [len(clause.vector) != HEAD for clause in clauses]
+        found["lasts"] = [_lasts(clause) if clause.verdicts else math.nan for clause in clauses]
         found["message"] = [self.messages.setdefault(row.id, len(self.messages)) for row in rows]
         found["position"] = [clause.position for clause in clauses]
         found["length"] = [len(clause.text.encode(errors="replace")) for clause in clauses]
@@ -118,7 +126,7 @@ class Index:
         return math.log(1 + (len(self.rows) - having + 0.5) / (having + 0.5))
 
     def similarity(self, vector: Vectors) -> Vectors:
-        """Cosines, by exact search."""
+        """Cosines, by exact search. That of a clause with no vector is 0."""
         return self._matrix.products(vector)
 
     def in_any(self, term: str, rows: Collection[int]) -> bool:

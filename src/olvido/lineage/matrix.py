@@ -1,50 +1,66 @@
-"""The vectors of one user's clauses, by row."""
+"""The vectors of one user's clauses, by row. They stay packed, and a clause with none takes no room."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from olvido.records import Vectors
+from olvido.store import vectors as stored
 
-_CHUNK = 64
-
-
-def _stacked(vectors: Sequence[bytes]) -> Vectors:
-    return np.frombuffer(b"".join(vectors), np.float32).reshape(len(vectors), -1)
+_CHUNK = 256
+"""So many vectors are widened to floats at a time, which keeps them in the processor's cache."""
 
 
 class Matrix:
-    """Its first vectors are copied into one array only when it changes, or is searched a second time."""
-
     def __init__(self, vectors: Sequence[bytes]) -> None:
-        self._waiting, self._searched = vectors, False
-        self._array, self._used = np.zeros((0, 0), np.float32), 0
+        self._bytes, self._size, self._dimensions = bytearray(), 0, 0
+        self._rows = bytearray()
+        """The row of each packed vector, ascending, as 64-bit integers."""
+        self.add(vectors)
 
     def add(self, vectors: Sequence[bytes]) -> None:
-        if not (vectors := [*self._waiting, *vectors]):
+        if not vectors:
             return
-        self._waiting, end = (), self._used + len(vectors)
-        if end > len(self._array):
-            old, self._array = self._array, np.zeros((end + end // 4 + 16, len(vectors[0]) // 4), np.float32)
-            if self._used:
-                self._array[: self._used] = old[: self._used]
-        for start in range(0, len(vectors), _CHUNK):
-            chunk = _stacked(vectors[start : start + _CHUNK])
-            self._array[self._used : self._used + len(chunk)] = chunk
-            self._used += len(chunk)
+        self._dimensions = self._dimensions or stored.dimensions_of(vectors[0])
+        lengths = np.fromiter(map(len, vectors), np.int64, len(vectors))
+        rows = np.flatnonzero(lengths != stored.HEAD)
+        kept = vectors if len(rows) == len(vectors) else [vectors[row] for row in rows.tolist()]
+        if not (lengths % 4).all():
+            kept = [vector if len(vector) % 4 else stored.packed(stored.unpacked(vector)) for vector in kept]
+        self._bytes += b"".join(kept)
+        self._rows += (rows + self._size).tobytes()
+        self._size += len(vectors)
+
+    def _arrays(self) -> tuple[Any, Any, Any]:
+        """Views of the rows, the steps and the levels. None may be kept, or the bytes could not grow."""
+        whole = np.frombuffer(self._bytes, np.int8).reshape(-1, stored.packed_size(self._dimensions))
+        steps, levels = whole[:, 1 : stored.HEAD].view(np.float32)[:, 0], whole[:, stored.HEAD :][:, : self._dimensions]
+        return np.frombuffer(self._rows, np.int64), steps, levels
+
+    def _places(self, rows: NDArray[np.int64]) -> tuple[Any, Any]:
+        """Which of these rows have a vector, and where those are."""
+        having = np.frombuffer(self._rows, np.int64)
+        places = having.searchsorted(rows)
+        found = having.take(places, mode="clip") == rows if len(having) else np.zeros(len(rows), np.bool_)
+        return found, places[found]
 
     def rows(self, rows: NDArray[np.int64]) -> Vectors:
-        return _stacked([self._waiting[row] for row in rows.tolist()]) if self._waiting else self._array[rows]
+        (_, steps, levels), (found, places) = self._arrays(), self._places(rows)
+        vectors = np.zeros((len(rows), self._dimensions), np.float32)
+        vectors[found] = levels[places] * steps[places, None]
+        return vectors
 
     def wipe(self, rows: list[int]) -> None:
-        self.add(())
-        self._array[rows] = 0
+        (_, steps, levels), (_, places) = self._arrays(), self._places(np.array(rows, np.int64))
+        steps[places], levels[places] = 0, 0
 
     def products(self, vector: Vectors) -> Vectors:
         """Row by row on one thread. A matrix product wakes BLAS's threads, which is slow on a busy machine."""
-        if self._waiting and not self._searched:
-            self._searched, starts = True, range(0, len(self._waiting), _CHUNK)
-            return np.concatenate([np.vecdot(_stacked(self._waiting[n : n + _CHUNK]), vector) for n in starts])
-        self.add(())
-        return np.vecdot(self._array[: self._used], vector) if self._used else np.zeros(0, np.float32)
+        rows, steps, levels = self._arrays()
+        found, sums = np.zeros(self._size, np.float32), np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), _CHUNK):
+            np.vecdot(levels[start : start + _CHUNK].astype(np.float32), vector, out=sums[start : start + _CHUNK])
+        found[rows] = sums * steps
+        return found

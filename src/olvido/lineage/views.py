@@ -34,8 +34,9 @@ def _size(change: Change) -> int:
     """An estimate, which a test holds to what tracemalloc finds. A vector is held by its row and by the index."""
     clauses, records = change.clauses, change.records
     return (
-        len(clauses) * (700 + 2 * len(clauses[0].vector) if clauses else 0)
-        + 4 * sum(map(len, map(attrgetter("text"), clauses)))
+        950 * len(clauses)
+        + 2 * sum(map(len, map(attrgetter("vector"), clauses)))
+        + 10 * sum(map(len, map(attrgetter("text"), clauses)))
         + 550 * len(records)
         + sum(map(len, filter(None, map(attrgetter("metadata"), records))))
         + sum([500 + 4 * len(str(row.info)) for row in change.artifacts])

@@ -68,11 +68,13 @@ class Engine:
         train: bool = True,
         progress: Progress = no_progress,
         repairing: bool = False,
+        embed_all: bool = False,
     ) -> None:
         self.store, self.llm, self.progress, self._superseded = store, llm, progress, superseded
         self.reader: Reader = reader or LocalReader()
         self.second_reader = LlmReader(llm, self.reader) if llm else None
         self.reranker = Reranker()
+        self._embed_all = embed_all
         self.warned: set[str] = set()
         self.views = Views(store, cache_bytes)
         self.guard, self.builds = Guard(store, False if repairing else guard), Builds(self.views)
@@ -83,7 +85,7 @@ class Engine:
 
     def _use(self, embedding: Embedding) -> None:
         self.embedding = embedding
-        self.writer = Writer(self.store, embedding, self.guard, self.second_reader is not None)
+        self.writer = Writer(self.store, embedding, self.guard, self.second_reader is not None, self._embed_all)
         readers = Readers(self.views, embedding, self.guard, self.reader, self.second_reader)
         self.forgetter = Forgetter(self.views, self.jobs, readers)
 
@@ -249,32 +251,35 @@ class Engine:
     def reembed(self, embedder: Embedder | str) -> int:
         """Only what is added while the rest is embedded is embedded under the write lock."""
         embedding, vectors = Embedding(self.store, embedder), dict[str, bytes]()
+        writer = replace(self.writer, embedding=embedding)
 
-        def embed(clauses: Sequence[ClauseRow]) -> None:
-            if new := [clause for clause in clauses if clause.id not in vectors]:
-                found = embedding([clause.statement for clause in new])
-                vectors.update((clause.id, vector.tobytes()) for clause, vector in zip(new, found, strict=True))
+        def embed(messages: Sequence[tuple[str | None, list[ClauseRow]]]) -> None:
+            if new := [(role, parts) for role, parts in messages if any(c.id not in vectors for c in parts)]:
+                found = writer.vectors([(role, [clause.statement for clause in parts]) for role, parts in new])
+                vectors.update(zip((clause.id for _, parts in new for clause in parts), found, strict=True))
                 self.progress("Embedding", len(vectors), None)
 
         for user_id in self.store.user_ids():
             with self.reading(user_id) as view:
-                clauses = _stored_clauses(view)
-            embed(clauses)
+                messages = _stored_messages(view)
+            embed(messages)
         done = 0
         with self.views.writing() as view_of:
             for view in map(view_of, self.store.user_ids()):
-                if clauses := _stored_clauses(view):
-                    embed(clauses)
+                embed(messages := _stored_messages(view))
+                if clauses := [clause for _, parts in messages for clause in parts]:
                     view.apply(Change(clauses=[c._replace(vector=vectors[c.id]) for c in clauses], reindex=True))
                     done += len(clauses)
             embedding.adopt(replace=True)
         self._use(embedding)
-        self.store.purge()
+        self.store.purge(rewrite=True)
         return done
 
 
-def _stored_clauses(view: View) -> list[ClauseRow]:
-    return [*view.lineage.clauses.values(), *view.lineage.restricted.values()]
+def _stored_messages(view: View) -> list[tuple[str | None, list[ClauseRow]]]:
+    """The role and the clauses of each record, restricted ones too."""
+    lineage = view.whole().lineage
+    return [(row.role, lineage.parts(row.id)) for row in lineage.records.values()]
 
 
 def _supersedes(view: View) -> bool:

@@ -41,7 +41,7 @@ class Memory(Verbs):
 
     Args:
         store: A folder or a `postgresql://` URL. The default is `OLVIDO_STORE`, and then `olvido-data`.
-        embedder: Any callable from a list of strings to a 2-D float array, or `"minilm"`, or
+        embedder: Any callable from a list of strings to a 2-D float array, or `"minilm"`, `"multilingual"` or
             `"sentence-transformers:MODEL"`. The default is the one that filled the store, and else `"minilm"`.
         reader: What judges meaning: see `Reader`. The default is a `LocalReader`.
         llm: A chat model that reads the conversations too when something is forgotten, gives a second opinion on
@@ -60,6 +60,8 @@ class Memory(Verbs):
         create: With False, a missing store is an error.
         forget_requests: What `add` does when the user asks for something to be forgotten. `"propose"` gives a plan
             with its result, `"erase"` carries that out, and `"ignore"` does not look.
+        embed_all: Embed every clause of a long reply or tool output, and not only its opening. Storing real chat then
+            takes about four times as long.
 
     Attributes:
         resumed: The receipts that opening the store signed.
@@ -83,6 +85,7 @@ class Memory(Verbs):
         train: bool = True,
         create: bool = True,
         forget_requests: str = "propose",
+        embed_all: bool = False,
     ) -> None:
         if forget_requests not in ("propose", "erase", "ignore"):
             raise InputError('forget_requests must be "propose", "erase" or "ignore".')
@@ -114,6 +117,7 @@ class Memory(Verbs):
                 cache_bytes=cap,
                 train=train,
                 progress=progress,
+                embed_all=bool(embed_all),
             )
             if embedder is not None:
                 self.engine.embedding.check()

@@ -71,8 +71,8 @@ class Desk:
     def read(self, record_id: str) -> bool:
         """False if it does not wait to be read. Each message is one transaction, so a reading can stop anywhere."""
         if passages := self._passages(self.engine.reader, record_id, lambda row: row.reading == WAITING):
-            findings = updates.judge(self.engine.reader, passages)
-            self.write(lambda view: updates.settle(view, record_id, findings))
+            findings, scale = updates.judge(self.engine.reader, passages), self.engine.embedding.scale
+            self.write(lambda view: updates.settle(view, record_id, findings, scale))
         return passages is not None
 
     def extract(self, record_id: str) -> None:

@@ -18,7 +18,7 @@ from olvido.memory.recalling import MAX_QUERY
 from olvido.reasons import Cause
 from olvido.recall.present import as_record, exact_sources
 from olvido.records import Added, Context, Message, Record, Update, id_of, is_id, new_id
-from olvido.store.rows import REJECTED, Change, RecordRow
+from olvido.store.rows import ENDS, REJECTED, Change, RecordRow
 from olvido.upkeep import supersession
 from olvido.upkeep.writing import EDGE_KINDS, Entry
 
@@ -183,7 +183,7 @@ class Verbs(Reads):
             pair = _doubt(view, doubt)
             supersession.retire(view, pair.earlier, pair.later, Cause.CALLER)
             later = view.lineage.clauses[pair.later.id]
-            view.apply(Change(clauses=[later.linked(link for link in later.links if link.earlier != pair.earlier.id)]))
+            view.apply(Change(clauses=[later.linked(x for x in later.links if x[:2] != (pair.earlier.id, ENDS))]))
 
         self._write(self._user(user_id), operation)
 
@@ -197,7 +197,7 @@ class Verbs(Reads):
 
         def operation(view: View) -> None:
             later, earlier, _ = _doubt(view, doubt)
-            links = (link._replace(kind=REJECTED) if link.earlier == earlier.id else link for link in later.links)
+            links = (link._replace(kind=REJECTED) if link[:2] == (earlier.id, ENDS) else link for link in later.links)
             view.apply(Change(clauses=[later.linked(links)]))
 
         self._write(self._user(user_id), operation)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from olvido.models.graph import Arrays, Graph
-from olvido.models.pretrained import Pretrained, layer_weights, rows_of
+from olvido.models.pretrained import Pretrained, layer_weights, merged, rows_of
 from olvido.records import Vectors
 
 HEADS, WIDTH, EPSILON = 12, 384, 1e-12
@@ -34,11 +34,13 @@ def weights_in(tensors: Any) -> tuple[Arrays, Any, int]:
 class Bert:
     """Threads can share one. It runs on one text at a time, so that no text's result depends on another's."""
 
-    def __init__(self, model: Pretrained, folder: Path | None, longest: int, *, rounded: bool = True) -> None:
+    def __init__(
+        self, model: Pretrained, folder: Path | None, longest: int, delta: Arrays | None = None, *, rounded: bool = True
+    ) -> None:
         (weights, self._words, layers), self.tokenizer = model.load(folder, weights_in)
         self.tokenizer.enable_truncation(longest)
         self._positions, self._segments = (weights[name] for name in _TABLES)
-        graph = Graph(weights, EPSILON, rounded=rounded)
+        graph = Graph(merged(weights, delta or {}), EPSILON, rounded=rounded)
         states = graph.norm("words", "places", "first")
         for n in range(layers):
             queries, keys, values = graph.by_head(states, n, HEADS, WIDTH)

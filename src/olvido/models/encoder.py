@@ -8,19 +8,12 @@ from numpy.typing import NDArray
 
 from olvido.models.deberta import EPSILON, FLAGS, FROZEN, HEADS, LAYERS, SCALE, WIDTH, Base, distances
 from olvido.models.graph import Arrays, Graph
+from olvido.models.pretrained import merged
 from olvido.records import Vectors
 
 _INPUTS: dict[str, type[np.generic]] = {"states": np.float32, "flags": np.float32} | dict.fromkeys(
     ("as_key", "as_query", "length", "first", "last", "skewed"), np.int64
 )
-
-
-def merged(weights: Arrays, delta: Arrays) -> Arrays:
-    """A delta has two thin matrices, `.a` and `.b`, for each one that was trained, and what to add to the rest."""
-    found = {name: weights.get(name, 0) + delta[name] for name in delta if not name.endswith((".a", ".b"))}
-    for name in (name.removesuffix(".a") for name in delta if name.endswith(".a")):
-        found[f"{name}.weight"] = weights[f"{name}.weight"] + delta[f"{name}.b"] @ delta[f"{name}.a"]
-    return {**weights, **found}
 
 
 def _with_positions(graph: Graph, rows: str, n: int, role: str) -> str:

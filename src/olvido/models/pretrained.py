@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from olvido.errors import ModelError
 from olvido.extras import silence_telemetry
+from olvido.models.graph import Arrays
 from olvido.records import Vectors
 
 FILES = ("model.safetensors", "tokenizer.json")
@@ -62,6 +63,14 @@ def layer_weights(read: Callable[[str], Vectors], layers: int, projection: str =
         for name, found in sources.items()
         for kind in ("weight", "bias")
     }
+
+
+def merged(weights: Arrays, delta: Arrays) -> Arrays:
+    """A delta has two thin matrices, `.a` and `.b`, for each one that was trained, and what to add to the rest."""
+    found = {name: weights.get(name, 0) + delta[name] for name in delta if not name.endswith((".a", ".b"))}
+    for name in (name.removesuffix(".a") for name in delta if name.endswith(".a")):
+        found[f"{name}.weight"] = weights[f"{name}.weight"] + delta[f"{name}.b"] @ delta[f"{name}.a"]
+    return {**weights, **found}
 
 
 def rows_of(table: Any, ids: NDArray[np.int64]) -> Vectors:

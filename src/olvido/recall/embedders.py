@@ -49,7 +49,7 @@ class MiniLM:
 
 
 def _embed(session: Any, tokenizer: Any, text: str) -> Any:
-    if len(_OTHER_SCRIPT.findall(text)) > len(_LATIN.findall(text)):
+    if not text.isascii() and len(_OTHER_SCRIPT.findall(text)) > len(_LATIN.findall(text)):
         return _by_spelling(text)
     ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
     feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from olvido.recall import embedders, fitted
 from olvido.recall.embedders import Embedder
 from olvido.records import Vectors
 from olvido.store.protocol import Store
+from olvido.store.vectors import absent, packed
 
 _SETTING = "embedder"
 _PROBE = "Which embedder turned this sentence into numbers?"
@@ -66,6 +68,12 @@ class Embedding:
         vectors = self._embed(texts)
         self._dimensions = vectors.shape[1]
         return vectors
+
+    def stored(self, texts: Sequence[str], wanted: Sequence[bool]) -> list[bytes]:
+        """The vector of each text as a row holds it. Those that are not `wanted` are not embedded."""
+        chosen = list(compress(texts, wanted)) or texts[:1]
+        found = iter(map(packed, self(chosen)) if chosen else ())
+        return [next(found) if each else absent(self._dimensions or 0) for each in wanted]
 
     def _embed(self, texts: Sequence[str]) -> Vectors:
         try:

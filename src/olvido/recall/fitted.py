@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from olvido.language.sorter import Sorter
+from olvido.models.graph import Arrays
 
 WEIGHTS, SORTERS = Path(__file__).with_name("weights.json"), Path(__file__).with_name("sorters.safetensors")
+RERANKER = Path(__file__).with_name("reranker.safetensors")
 WORDS_ONLY = "words"
 """In place of an embedder's name, for one that has no sorters of its own."""
 
@@ -19,11 +21,14 @@ def weights(name: str) -> dict[str, float]:
     return dict(json.loads(WEIGHTS.read_bytes())[name])
 
 
+def arrays_in(file: Path) -> Arrays:
+    from safetensors.numpy import load_file
+
+    return {name: array.astype(np.float32) for name, array in load_file(file).items()}
+
+
 @cache
 def sorter(task: str, embedder: str) -> Sorter:
     """The task is `profile` or `personal`."""
-    from safetensors.numpy import load_file
-
     prefix = f"{task}.{embedder}."
-    found = load_file(SORTERS).items()
-    return Sorter({name.removeprefix(prefix): a.astype(np.float32) for name, a in found if name.startswith(prefix)})
+    return Sorter({name.removeprefix(prefix): a for name, a in arrays_in(SORTERS).items() if name.startswith(prefix)})

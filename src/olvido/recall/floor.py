@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from olvido.language.clauses import is_question, is_small_talk
 from olvido.language.sorter import buckets
 from olvido.recall import fitted
 from olvido.recall.rank import Hit, Search
@@ -27,6 +28,7 @@ def evidence(search: Search) -> dict[str, float]:
     return {
         "constant": 1.0,
         "personal": math.log(personal / (1 - personal)),
+        "small talk": float(is_small_talk(query.text[:1000]) and not is_question(query.text)),
         "names a speaker": float(bool(signals.speakers)),
         "score": max(hit.without(*_ORDER_ONLY) for hit in top),
         "meaning": max(max(float(signals.cosines[hit.row]), float(hit.signals[_QUESTION])) for hit in top),

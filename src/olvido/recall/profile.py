@@ -1,11 +1,13 @@
-"""The few lasting facts that an assistant should always know. They are chosen afresh, and nothing of it is stored."""
+"""The few lasting facts that an assistant should always know. They are chosen afresh, and no text is stored.
 
-from enum import IntEnum
+The reader judges each clause as it is added. For one that it has not read, a quicker, worse sorter stands in.
+"""
 
 import numpy as np
 
 from olvido.language import cues
-from olvido.language.sorter import Sorter, buckets
+from olvido.language.readers.protocol import URGENCY
+from olvido.language.sorter import buckets
 from olvido.language.terms import terms
 from olvido.lineage.exchanges import Mask
 from olvido.lineage.index import vector_of
@@ -15,26 +17,16 @@ from olvido.recall.background import Background
 from olvido.recall.embedding import Scale
 from olvido.store.rows import ClauseRow
 
-
-class Lasting(IntEnum):
-    """What a sentence may be, from the most pressing to the least."""
-
-    NOT = 0
-    HEALTH = 1
-    CONSTRAINT = 2
-    PEOPLE = 3
-    SELF = 4
-
-
-SURE, SURE_OF_HEALTH = 0.6, 0.35
-"""To leave out an allergy does more harm than to put in a cold."""
+SURE, SURE_OF_HEALTH = 0.5, 0.25
+"""For a clause that no reader has judged, by the sorter's chances."""
 LONGEST = 300
 """A longer clause would take most of a profile."""
 MOST_READ = 400
-"""Of more clauses than this, only the likeliest by their vectors are read, and as many of the latest answers."""
+"""Of more such clauses than this, only the likeliest by their vectors are read, and as many of the latest answers."""
 MOST = 40
 ALIKE = 0.8
-_URGENCY = np.array([0, 1, 0.85, 0.7, 0.65], np.float32)
+_URGENCY = np.array([0, *URGENCY.values()], np.float32)
+"""For each of the sorter's classes."""
 
 
 def lasting_facts(view: View, current: Mask, scale: Scale) -> list[ClauseRow]:
@@ -49,15 +41,21 @@ def lasting_facts(view: View, current: Mask, scale: Scale) -> list[ClauseRow]:
 
 
 def _chosen(view: View, told: Mask, background: Background, scale: Scale) -> list[ClauseRow]:
-    sorter, index, rows = fitted.sorter("profile", scale.family), view.index, np.flatnonzero(told)
-    if len(rows) > MOST_READ and "likely" in sorter.arrays:
-        likely = rows[np.argpartition(-index.similarity(sorter.arrays["likely"])[rows], MOST_READ)[:MOST_READ]]
+    index, arrays = view.index, fitted.sorter("profile", scale.family).arrays
+    judged = index.columns["lasts"]
+    rows = np.flatnonzero(told & np.isnan(judged))
+    if len(rows) > MOST_READ and "likely" in arrays:
+        likely = rows[np.argpartition(-index.similarity(arrays["likely"])[rows], MOST_READ)[:MOST_READ]]
         rows = np.union1d(likely, background.short_answers(rows)[-MOST_READ:])
-    scored = [(_urgency(view, sorter, c, background), n, c) for n, c in enumerate(index.clauses(rows.tolist()))]
+    urgencies = {
+        row: _sorted(view, c, background, scale) for row, c in zip(rows.tolist(), index.clauses(rows), strict=True)
+    }
+    urgencies |= {row: float(judged[row]) for row in np.flatnonzero(told & (judged > 0)).tolist()}
     chosen: list[ClauseRow] = []
     # Of two that are about as pressing, the later.
-    for _, _, clause in sorted(((round(u, 2), n, c) for u, n, c in scored if u), reverse=True)[:MOST]:
-        if not any(_repeats(view, background, clause, other, scale) for other in chosen):
+    best = sorted((row for row in urgencies if urgencies[row]), key=lambda row: (-round(urgencies[row], 2), -row))
+    for clause in index.clauses(best[:MOST]):
+        if not _is_quoted(view, clause) and not any(_repeats(view, background, clause, c, scale) for c in chosen):
             chosen.append(clause)
     return chosen
 
@@ -73,15 +71,28 @@ def _repeats(view: View, background: Background, one: ClauseRow, other: ClauseRo
     return ours <= theirs
 
 
-def _urgency(view: View, sorter: Sorter, clause: ClauseRow, background: Background) -> float:
-    """0 for a clause that is no lasting fact. It is worked out again if what the clause leans on changes."""
+def _is_quoted(view: View, clause: ClauseRow) -> bool:
+    earlier = (part for part in view.lineage.parts(clause.record_id)[:20] if part.position <= clause.position)
+    return any(view.once(part, cues.opens_a_quotation) for part in earlier)
+
+
+def could_last(view: View, clause: ClauseRow, scale: Scale) -> bool:
+    """Whether the profile would take this clause if no reader had judged it."""
+    return bool(_sorted(view, clause, Background(view, view.index.columns["alive"]), scale))
+
+
+def _sorted(view: View, clause: ClauseRow, background: Background, scale: Scale) -> float:
+    """Its urgency by the sorter, or 0. It is worked out again if what the clause leans on changes."""
     before = next(reversed(background.of(clause)), None)
-    memo, key = view.memo.setdefault(clause.id, {}), (sorter, before and before.id, view.lineage.size(clause.record_id))
+    memo, key = view.memo.setdefault(clause.id, {}), (scale, before and before.id)
     if memo.get("profile", (None,))[0] != key:
-        hashed = buckets(clause.statement, before.statement if before else "")
+        hashed, sorter = (
+            buckets(clause.statement, before.statement if before else ""),
+            fitted.sorter("profile", scale.family),
+        )
         chances = sorter.chances(hashed, vector_of(clause), vector_of(before) if before else None)
-        lasts = 1 - chances[Lasting.NOT] >= SURE or chances[Lasting.HEALTH] >= SURE_OF_HEALTH
-        earlier = (part for part in view.lineage.parts(clause.record_id)[:20] if part.position <= clause.position)
-        quoted = lasts and any(view.once(part, cues.opens_a_quotation) for part in earlier)
-        memo["profile"] = key, float(chances @ _URGENCY) if lasts and not quoted else 0.0
+        lasts = 1 - chances[0] >= SURE or chances[1] >= SURE_OF_HEALTH
+        # A bare "yes" whose question is gone says nothing.
+        lasts &= bool(before) or not (cues.opens_as_an_answer(clause.text) and len(terms(clause.text)) < cues.SHORT)
+        memo["profile"] = key, float(chances @ _URGENCY) if lasts else 0.0
     return float(memo["profile"][1])

@@ -9,6 +9,7 @@ from pathlib import Path
 from olvido import inputs
 from olvido.models.bert import Bert, on_all_cores
 from olvido.models.pretrained import Pretrained
+from olvido.recall import fitted
 from olvido.recall.rank import Search
 
 MODEL = Pretrained("cross-encoder/ms-marco-MiniLM-L6-v2", "233902d25c440f23af6f7d6e94d2946bac0bee0a")
@@ -37,7 +38,7 @@ def passages(search: Search) -> dict[str, str]:
 
 
 class Reranker:
-    """ms-marco-MiniLM-L6: 90 MB, fetched on first use. `OLVIDO_RERANKER_MODEL` names a folder to load it from."""
+    """ms-marco-MiniLM-L6, fetched on first use or loaded from `OLVIDO_RERANKER_MODEL`, with our delta merged in."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -46,6 +47,8 @@ class Reranker:
     def __call__(self, query: str, texts: Mapping[str, str]) -> dict[str, float]:
         with self._lock:
             folder = os.environ.get("OLVIDO_RERANKER_MODEL")
-            self._model = self._model or Bert(MODEL, Path(folder) if folder else None, 192)
+            self._model = self._model or Bert(
+                MODEL, Path(folder) if folder else None, 192, fitted.arrays_in(fitted.RERANKER)
+            )
         scores = on_all_cores(partial(self._model, query[:LONGEST]), list(texts.values()))
         return {id: float(score[0]) for id, score in zip(texts, scores, strict=True)}

@@ -53,6 +53,8 @@ MOST_TERMS = 48
 MOST_ENDED = 20
 INHERITED = 0.9
 """The share of a superseded clause's match that what replaced it gets. "I moved" says less than "I live in"."""
+UNEMBEDDED = 0.85
+"""The share of its message's best cosine that a clause with no vector is taken to have."""
 EVENT_MATCH = 0.5
 _SAMPLE = 256
 _CLOSELY = 40
@@ -79,7 +81,10 @@ class Signals:
         self._seen = scope.visible if query.any_time else scope.current
         self.served = self._talk.total(scope.served) > 0
         self.period = period_in(query, self._talk, self.served)
-        self._raw = query.scale(view.index.similarity(self._vector))
+        self._raw = query.scale(view.index.similarity(self._vector)) * view.index.columns["embedded"]
+        if not (embedded := view.index.columns["embedded"]).all():
+            about = self._talk.best(self._raw * self._seen)[self._talk.of_row]
+            self._raw = np.where(embedded, self._raw, np.float32(UNEMBEDDED) * about)
         self.cosines, self.shares = self._raw * self._seen, np.zeros_like(self._raw)
         self._found: dict[str, Any] = {}
         self._of_words()
@@ -194,21 +199,22 @@ class Signals:
 
     def _closely(self, parts: list[Numbers]) -> dict[str, Vectors]:
         index, scale = self._view.index, self._query.scale
-        parts = [rows[:_CLOSELY] for rows in parts]
+        said, embedded = [index.clauses(rows[:4].tolist()) for rows in parts], index.columns["embedded"]
+        parts = [found[:_CLOSELY] if len(found := rows[embedded[rows]]) else rows[:1] for rows in parts]
         rows, starts = np.concatenate(parts), np.cumsum([0, *map(len, parts[:-1])])
         shares = np.sqrt(np.minimum(index.columns["length"][rows], 200), dtype=np.float32) / (
             1 + index.columns["asks"][rows]
         )
         means = np.add.reduceat(index.vectors(rows) * shares[:, None].astype(np.float32), starts)
         means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
-        seen = np.flatnonzero(self._seen)
-        usual = index.vectors(seen[:: 1 + len(seen) // _SAMPLE]).mean(axis=0)
+        seen = np.flatnonzero(self._seen & embedded)
+        sample = index.vectors(seen[:: 1 + len(seen) // _SAMPLE])
+        usual = sample.sum(axis=0) / max(1, len(sample))
         inherited = (self.cosines - self._raw)[rows[starts]]
         found = {
             "message meaning": scale(np.vecdot(means, self._vector)) + inherited,
             "commonplace": scale(np.vecdot(means, usual)) * len(seen) / (len(seen) + 50),
         }
-        said = [index.clauses(rows[:4].tolist()) for rows in parts]
         found["small talk"] = np.array([all(self._view.once(c, is_small_talk) for c in some) for some in said])
         carries_on = np.array(
             [any(not c.position and self._view.once(c, cues.carries_on) for c in some) for some in said]

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
+from olvido.store import vectors
 from olvido.store.backend import Backend, Damaged
 from olvido.store.rows import Artifact, Change, ClauseRow, Edge, EdgeKind, Fingerprint, RecordRow, Restriction
 
@@ -74,12 +75,12 @@ def _is_linked_soundly(row: ClauseRow) -> bool:
     return False
 
 
-def looks_sound(rows: Change, vector_size: int | None, *, whole: bool) -> bool:
+def looks_sound(rows: Change, dimensions: int | None, *, whole: bool) -> bool:
     """For rows that decoded. Every load runs it, so it has no loop in Python."""
     sizes = set(map(len, map(_VECTOR, rows.clauses)))
     metadata = json.loads(f"[{','.join(texts := set(filter(None, map(_METADATA, rows.records))))}]")
     return (
-        (sizes <= {vector_size} if vector_size else len(sizes) < 2)
+        (not sizes or sizes <= vectors.sizes(dimensions or vectors.dimensions_of(rows.clauses[0].vector)))
         and list(map(type, metadata)) == [dict] * len(texts)
         and all(map(_is_restricted_soundly, filter(_RESTRICTION, rows.records)))
         and all(map(_is_linked_soundly, filter(_VERDICTS, rows.clauses)))
@@ -140,20 +141,21 @@ def read_rows(database: Backend, slots: tuple[int, int]) -> Change:
     return found
 
 
-def salvaged(rows: Change, vector_size: int | None) -> Change:
+def salvaged(rows: Change, dimensions: int | None) -> Change:
     """Opened rows, with a stand-in for each value that makes no sense. A record that lost text reads as redacted."""
-    damaged, usual = set(rows.damaged), Counter(len(row.vector) for row in rows.clauses if row.vector).most_common(1)
-    size = vector_size or (usual[0][0] // 4 * 4 if usual else 4)
+    damaged, usual = set(rows.damaged), Counter(vectors.dimensions_of(row.vector) for row in rows.clauses if row.vector)
+    size = dimensions or max([1, *(found for found, _ in usual.most_common(1))])
     garbled = {row.record_id for row in rows.clauses if row.id in damaged and LOST in row.lead + row.statement}
 
     def clause(row: ClauseRow) -> ClauseRow:
         if not _is_linked_soundly(row):
             row = row.linked(())
             damaged.add(row.id)
-        if len(row.vector) == size and np.isfinite(np.frombuffer(row.vector, np.float32)).all():
+        fits = len(row.vector) in vectors.sizes(size) and vectors.dimensions_of(row.vector) == size
+        if fits and np.isfinite(vectors.unpacked(row.vector)).all():
             return row
         damaged.add(row.id)
-        return row._replace(vector=bytes(size))
+        return row._replace(vector=vectors.absent(size))
 
     def record(row: RecordRow) -> RecordRow:
         row = row._replace(redacted=True) if row.id in garbled else row

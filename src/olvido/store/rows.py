@@ -65,6 +65,8 @@ class Link(NamedTuple):
 
 
 ENDS, SAME, REJECTED = "ends", "same", "rejected"
+LASTS = "lasts"
+"""How pressing a clause is for the profile. It is linked to itself, or to the clause that it was read with."""
 
 
 class ClauseRow(NamedTuple):
@@ -74,7 +76,7 @@ class ClauseRow(NamedTuple):
     lead: str  # the white space or conjunction between it and the clause before
     text: str
     subject: str  # carried over from the clause before, as "Lio" is in "Lio sings and lives in Ghent"
-    vector: bytes  # float32, unit length
+    vector: bytes  # of unit length: see `vectors.py`
     until: int | None = None  # when it was superseded
     successor: str | None = None  # the clause that superseded it
     cause: str | None = None  # a `Cause`

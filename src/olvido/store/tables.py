@@ -27,6 +27,7 @@ from olvido.store.rows import (
     Version,
     net,
 )
+from olvido.store.vectors import dimensions_of
 
 NODES = ("records", "clauses", "artifacts")
 _FIELDS = {
@@ -219,15 +220,15 @@ class Tables(ABC):
         return self._sound(account, since) or damage.with_owners(self.salvaged(account))
 
     def _vector_size(self) -> int | None:
-        """In bytes, as the store's embedder has recorded it."""
-        self._last_size = 4 * json.loads(self.setting("embedder") or "{}").get("dimensions", 0) or None
+        """In dimensions, as the store's embedder has recorded it."""
+        self._last_size = json.loads(self.setting("embedder") or "{}").get("dimensions", 0) or None
         return self._last_size
 
     def _sound(self, account: Account, since: int) -> Change | None:
         with suppress(*damage.FAULTS):
             rows = self._opened(account, self.rows(account, since))
             # Reading the setting takes longer than loading a small user, and only `reembed` changes it.
-            known = not rows.clauses or len(rows.clauses[0].vector) == self._last_size
+            known = not rows.clauses or dimensions_of(rows.clauses[0].vector) == self._last_size
             if damage.looks_sound(rows, self._last_size if known else self._vector_size(), whole=not since):
                 return rows
         return None

@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from olvido.language import cues
+from olvido.language.clauses import is_question
 from olvido.language.foreign import foreign_ids
 from olvido.language.readers.protocol import DOUBTFUL, SURE, Reader, Statement, Verdict
 from olvido.language.terms import canonical
 from olvido.lineage.views import View
 from olvido.reasons import Cause
-from olvido.store.rows import ENDS, READ, REJECTED, SAME, Change, ClauseRow, Link
+from olvido.recall.embedding import Scale
+from olvido.recall.profile import could_last
+from olvido.store.rows import ENDS, LASTS, READ, REJECTED, SAME, Change, ClauseRow, Link
 from olvido.upkeep import facts, supersession
 
 PASSAGE = 280
@@ -37,6 +41,7 @@ class Findings:
 
     claims: list[str] = field(default_factory=list)
     verdicts: dict[tuple[str, str], Verdict] = field(default_factory=dict)
+    lasting: dict[str, Link] = field(default_factory=dict)
 
     def note(self, found: Mapping[str, Mapping[str, Verdict]]) -> None:
         self.verdicts |= {(new, old): verdict for new, each in found.items() for old, verdict in each.items()}
@@ -90,12 +95,27 @@ def judge(reader: Reader, passages: Iterable[Passage]) -> Findings:
         found = {id: each for id, each in reader.ends(passage.clauses, passage.earlier).items() if id in passage.claims}
         findings.claims += found
         findings.note(found)
+        claims = (one for one in passage.clauses if one.id in passage.claims)
+        findings.lasting |= {one.id: link for one in claims if (link := _lasts(reader, one))}
         for later in passage.later if found else ():
             findings.note(reader.ends([later], [clause for clause in passage.clauses if clause.id in found]))
     return findings
 
 
-def settle(view: View, record_id: str, findings: Findings) -> None:
+def _lasts(reader: Reader, one: Statement) -> Link | None:
+    """A clause that stands alone is judged alone, so that its place in the profile depends on no other."""
+    if (alone := reader.lasts(one._replace(before=()))) is None:
+        return None
+    for other in one.before[-1:]:
+        answers = other.role == "assistant" and is_question(other.text) and cues.needs_its_question(one.text)
+        if cues.has_loose_person(one.text) or (not alone and (answers or cues.points_back(one.text))):
+            before = next((each for each in reversed(one.before) if cues.names_a_person(each.text)), other)
+            before = other if answers else before
+            return Link(before.id, LASTS, round(reader.lasts(one._replace(before=(before,))) or 0.0, 3))
+    return Link(one.id, LASTS, round(alone, 3))
+
+
+def settle(view: View, record_id: str, findings: Findings, scale: Scale) -> None:
     """Replace whatever a reader made of this message before. What was forgotten meanwhile is skipped."""
     lineage = view.lineage
     if record_id not in lineage.records:
@@ -106,7 +126,14 @@ def settle(view: View, record_id: str, findings: Findings) -> None:
         facts.state(view, lineage.clauses[id])
     for (new, old), verdict in findings.verdicts.items():
         _act(view, new, old, verdict)
-    view.apply(Change(records=[lineage.records[record_id]._replace(reading=READ)]))
+    judged = [
+        clause.linked([*(each for each in clause.links if each.kind != LASTS), link])
+        for clause in lineage.parts(record_id)
+        if (link := findings.lasting.get(clause.id)) and link.earlier in lineage.clauses
+        # Most clauses are plainly no lasting fact, and need no verdict to say so.
+        if link.score or clause.verdicts or could_last(view, clause, scale)
+    ]
+    view.apply(Change(records=[lineage.records[record_id]._replace(reading=READ)], clauses=judged))
 
 
 def _unread(view: View, record_id: str) -> None:
@@ -149,7 +176,7 @@ def _link(view: View, new_id: str, link: Link) -> bool:
     new = view.lineage.clauses[new_id]
     if any(each[:2] == (link.earlier, REJECTED) for each in new.links):
         return False
-    others = (each for each in new.links if each.earlier != link.earlier)
+    others = (each for each in new.links if each.earlier != link.earlier or each.kind == LASTS)
     view.apply(Change(clauses=[new.linked([*others, link._replace(score=float(int(link.score * 1000) / 1000))])]))
     return True
 
@@ -169,6 +196,7 @@ def second_opinion(record_id: str, reader: Reader, passages: Sequence[Passage]) 
                 facts.state(view, clause)
         for new, old in (pair for pair in findings.verdicts if lineage.fact_of(pair[0])):
             kinds = {link.kind: link.score for c, link in lineage.links_to(old) if c.record_id == record_id}
+            kinds.pop(LASTS, None)
             if kinds.get(ENDS, 0) < SURE and kinds.keys() <= {ENDS}:
                 alone = new in foreign or lineage.records[record_id].reading != READ
                 _act(view, new, old, Verdict(SURE if ENDS in kinds or alone else UNSURE))

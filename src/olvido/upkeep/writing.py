@@ -1,6 +1,6 @@
 """The write path. A draft is split and embedded outside any lock, then admitted inside a transaction."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from olvido.errors import ForgottenError, InputError
@@ -11,11 +11,12 @@ from olvido.lineage.views import View
 from olvido.proof.fingerprints import RUNS
 from olvido.recall.embedding import Embedding
 from olvido.recall.present import as_record
-from olvido.records import Added, Vectors, new_id
+from olvido.records import Added, new_id
 from olvido.store.protocol import Store
 from olvido.store.rows import NEVER_READ, WAITING, Change, ClauseRow, Edge, EdgeKind, RecordRow
-from olvido.upkeep import facts, supersession
+from olvido.upkeep import facts, sampling, supersession
 
+MAX_CLAUSES = 20_000
 EDGE_KINDS: dict[str, EdgeKind] = {
     "episode": "saw",
     "fact": "supports",
@@ -44,16 +45,13 @@ class Draft:
     clauses: list[ClauseRow]
 
 
-def pieces_of(entry: Entry) -> list[Piece]:
+def _pieces(entry: Entry) -> list[Piece]:
     """A message is cut into clauses. What was derived stands or falls whole."""
-    return split(entry.text) if entry.record.kind == "episode" else [Piece("", entry.text.rstrip())]
-
-
-def with_vectors(entry: Entry, pieces: Sequence[Piece], vectors: Iterator[Vectors]) -> Draft:
-    clauses = [
-        ClauseRow(new_id(), entry.record.id, i, *piece, next(vectors).tobytes()) for i, piece in enumerate(pieces)
-    ]
-    return Draft(entry, clauses)
+    if entry.record.kind != "episode":
+        return [Piece("", entry.text.rstrip())]
+    if len(pieces := split(entry.text, MAX_CLAUSES + 1)) > MAX_CLAUSES:
+        raise InputError(f"A message has more than {MAX_CLAUSES:,} sentences or lines, which is the limit. Split it.")
+    return pieces
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -62,12 +60,27 @@ class Writer:
     embedding: Embedding
     guard: Guard
     has_llm: bool
+    embed_all: bool = False
 
     def draft(self, entries: Sequence[Entry]) -> list[Draft]:
-        cut = [pieces_of(entry) for entry in entries]
-        statements = [piece.statement for pieces in cut for piece in pieces]
-        vectors = iter(self.embedding(statements) if statements else ())
-        return [with_vectors(entry, pieces, vectors) for entry, pieces in zip(entries, cut, strict=True)]
+        cut = [_pieces(entry) for entry in entries]
+        said = [
+            (entry.record.role, [piece.statement for piece in pieces])
+            for entry, pieces in zip(entries, cut, strict=True)
+        ]
+        vectors = iter(self.vectors(said))
+        return [
+            Draft(
+                entry,
+                [ClauseRow(new_id(), entry.record.id, n, *piece, next(vectors)) for n, piece in enumerate(pieces)],
+            )
+            for entry, pieces in zip(entries, cut, strict=True)
+        ]
+
+    def vectors(self, messages: Sequence[tuple[str | None, Sequence[str]]]) -> list[bytes]:
+        """For the statements of these messages, each given with its role, one after another."""
+        wanted = [each for role, said in messages for each in sampling.embedded(None if self.embed_all else role, said)]
+        return self.embedding.stored([text for _, said in messages for text in said], wanted)
 
     def storing(self, entries: Sequence[Entry], *, history: bool = False) -> Callable[[View], Added]:
         """Draft now. The operation returned admits the drafts, and gives the records that were stored.

@@ -1,13 +1,12 @@
 """Training the sorters: which sentences are lasting facts, and which messages call for memory."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from olvido.lab.labelled_sentences import Labelled
 from olvido.language.sorter import BUCKETS, buckets
 from olvido.recall.embedders import Embedder
 from olvido.records import Vectors
@@ -15,22 +14,6 @@ from olvido.records import Vectors
 HIDDEN, EPOCHS, BATCH, RATE = 128, 14, 64, 6e-3
 GAIN = 8
 """Unit vectors have small entries. They are trained on at this size, and the weights are scaled to match."""
-
-
-class Labelled(NamedTuple):
-    label: int
-    text: str
-    before: str
-
-
-def read_labelled(files: Iterable[Path], labels: Sequence[str]) -> list[Labelled]:
-    """Lines of `label | text`, or `label | what it leans on >> text`."""
-    lines = (line.split(" | ", 1) for file in files for line in file.read_text(encoding="utf-8").splitlines() if line)
-    return [
-        Labelled(labels.index(label), text, before)
-        for label, rest in lines
-        for before, _, text in [rest.rpartition(" >> ")]
-    ]
 
 
 def _vectors(examples: Sequence[Labelled], embedder: Embedder) -> Vectors:

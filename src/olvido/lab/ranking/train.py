@@ -9,14 +9,15 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from olvido.lab.bench.recall import histories
-from olvido.lab.ranking import sorters, weights
+from olvido.lab.labelled_sentences import read_labelled, read_lasting
+from olvido.lab.ranking import reranker, sorters, weights
 from olvido.memory import Memory
 from olvido.recall import fitted
 from olvido.recall.embedders import MiniLM, Multilingual
 
-PROFILE_LABELS = ("-", "health", "constraint", "people", "self")
-"""In the order of `Lasting`."""
-PARTS = ("sorters", "ranking", "reranking", "floor")
+APART = ("own-cousins", "own-texting-1")
+"""The cross-encoder is not tuned on these, nor on LongMemEval, so that its weight can be fitted on them."""
+PARTS = ("sorters", "ranking", "reranker", "reranking", "floor")
 LONGMEMEVAL_COUNTS = 3
 """Its tuning half is small, and the only large memory among the cases, so each of its questions counts this often."""
 
@@ -28,11 +29,11 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, default=Path("data"), help="the repository's data folder")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     given = parser.parse_args()
-    messages = sorters.read_labelled(sorted(given.cases.glob("recall/messages*.txt")), ("general", "personal"))
+    messages = read_labelled(sorted(given.cases.glob("recall/messages*.txt")), ("general", "personal"))
     # The floor is fitted on messages that the sorter has not seen.
     unseen, seen = messages[::7], [message for n, message in enumerate(messages) if n % 7]
     if "sorters" in given.parts:
-        lasting = sorters.read_labelled(sorted(given.cases.glob("profile/training/*.txt")), PROFILE_LABELS)
+        lasting = read_lasting(given.cases)
         arrays = {
             f"{task}.{getattr(embedder, 'name', fitted.WORDS_ONLY)}.{name}": array.astype(np.float16)
             for task, examples in (("profile", lasting), ("personal", seen))
@@ -45,10 +46,14 @@ def main() -> None:
         pooled = list(weights.cases_of(memory, histories.read("longmemeval", histories.longmemeval, given.data)))
         steps = {
             "ranking": partial(weights.ranking, memory, own + pooled * LONGMEMEVAL_COUNTS),
-            "reranking": partial(weights.reranking, memory, own[::5] + pooled),
+            "reranking": partial(weights.reranking, memory, [case for case in own if case.user in APART][::2] + pooled),
             "floor": partial(weights.gate, memory, own + pooled, [m.text for m in unseen if not m.label]),
         }
-        for part in (part for part in steps if part in given.parts):
+        for part in (part for part in PARTS[1:] if part in given.parts):
+            if part == "reranker":
+                delta = reranker.train(weights.shortlists(memory, [case for case in own if case.user not in APART]))
+                save_file({name: array.astype(np.float16) for name, array in delta.items()}, fitted.RERANKER)
+                continue
             found = {part: {name: round(float(weight), 4) for name, weight in steps[part]().items()}}
             fitted.WEIGHTS.write_text(json.dumps(json.loads(fitted.WEIGHTS.read_bytes()) | found, indent=2) + "\n")
             fitted.weights.cache_clear()

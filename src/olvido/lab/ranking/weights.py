@@ -3,12 +3,14 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.optimize import minimize
 
 from olvido.lab.bench.recall.histories import History, Question, stored
+from olvido.lab.ranking.reranker import Shortlisted
 from olvido.memory import Memory
 from olvido.memory.recalling import Recaller
 from olvido.recall import floor, rerank
@@ -94,17 +96,21 @@ def ranking(memory: Memory, cases: Sequence[Case]) -> dict[str, float]:
     return {name: weight * MEANING / (found["meaning"] + found["message meaning"]) for name, weight in found.items()}
 
 
-def reranking(memory: Memory, cases: Sequence[Case]) -> dict[str, float]:
-    def shortlisted(search: Search) -> tuple[dict[str, str], dict[str, float]]:
-        return rerank.passages(search), {hit.clause.record_id: hit.score for hit in reversed(search.ranked)}
+def shortlists(memory: Memory, cases: Sequence[Case]) -> list[Shortlisted]:
+    def shortlisted(case: Case, search: Search) -> Shortlisted:
+        texts, scores = rerank.passages(search), {hit.clause.record_id: hit.score for hit in reversed(search.ranked)}
+        found, wanted = np.array([scores[id] for id in texts], np.float32), np.isin(list(texts), list(case.evidence))
+        return Shortlisted(case.question.text, list(texts.values()), found, wanted)
 
+    return [_searched(memory, case, rerank.MESSAGES, partial(shortlisted, case)) for case in cases if case.evidence]
+
+
+def reranking(memory: Memory, cases: Sequence[Case]) -> dict[str, float]:
+    """On cases that the cross-encoder was not tuned on."""
     lists = []
-    for case in (case for case in cases if case.evidence):
-        texts, scores = _searched(memory, case, rerank.MESSAGES, shortlisted)
-        judged = memory.engine.reranker(case.question.text, texts)
-        lists.append(
-            (np.array([[10 * scores[id], judged[id]] for id in texts]), np.isin(list(texts), list(case.evidence)))
-        )
+    for one in shortlists(memory, cases):
+        judged = memory.engine.reranker(one.query, dict(zip(map(str, count()), one.passages, strict=False)))
+        lists.append((np.column_stack([10 * one.scores, list(judged.values())]), one.wanted))
     first, second = listwise(lists, [(0, None)] * 2)
     return {"reranker": second / first / 10}
 

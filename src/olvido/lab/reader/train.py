@@ -4,6 +4,7 @@
 """
 
 import hashlib
+import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,12 +18,15 @@ import typer
 from safetensors.numpy import save
 
 from olvido.lab.labelled_chats import read_chats
+from olvido.lab.labelled_sentences import in_passing, read_lasting
 from olvido.lab.labelled_updates import read_blocks, read_messages
 from olvido.lab.reader import calibration, examples, fitting, search, update_examples
 from olvido.lab.reader.brief import BriefExamples
 from olvido.lab.reader.network import Network, new_delta
-from olvido.language.readers.local import update_windows, windows
-from olvido.language.readers.local.trained import ERASURE, FITTED, UPDATES
+from olvido.language.foreign import is_foreign_request
+from olvido.language.readers.local import lasting, update_windows, windows
+from olvido.language.readers.local.trained import ERASURE, FITTED, LASTING, UPDATES
+from olvido.language.readers.protocol import URGENCY
 from olvido.models.deberta import Base, load_base
 from olvido.models.encoder import Encoder
 from olvido.recall.embedders import MiniLM
@@ -33,12 +37,14 @@ ERASURE_ROUNDS = ((1700, 1000), (1700, 850))
 """The steps of each round, and how many of them are on full windows only. The rate starts afresh in each."""
 UPDATE_ROUNDS = {"training": 900, "mined": 2100, "contrasts": 1500}
 """The folder that joins the examples in each round, and its steps. Each was made from the last round's mistakes."""
+LASTING_STEPS = 330
 SEED = 0
 
 
 class Task(StrEnum):
     ERASURE = "erasure"
     UPDATES = "updates"
+    LASTING = "lasting"
 
 
 def progress(task: str, done: int, total: int | None) -> None:
@@ -101,6 +107,19 @@ class Run:
             fitting.fit(network, stream, self.steps or steps, checkpoint, progress)
         return _with(_rounded(network), fitted)
 
+    def lasting(self) -> dict[str, Vectors]:
+        network, draw = self.network(len(URGENCY)), random.Random(SEED)
+        english = [each for each in read_lasting(self.data) if not is_foreign_request(each.text)]
+        answers = np.eye(1 + len(URGENCY), dtype=np.float32)[:, None, 1:]
+
+        def one_pass() -> list[examples.Example]:
+            said = (*english, *in_passing(english, draw))
+            return [examples.Example(lasting.window(self.base.tokenizer, *e[1:]), answers[e.label]) for e in said]
+
+        checkpoint = self.work / "lasting.safetensors"
+        fitting.fit(network, fitting.batches(one_pass, SEED, 64), self.steps or LASTING_STEPS, checkpoint, progress)
+        return _rounded(network)
+
 
 def _rounded(network: Network) -> dict[str, Vectors]:
     return {name: tensor.detach().half().numpy() for name, tensor in network.delta.items()}
@@ -115,13 +134,15 @@ def main(
     work: Annotated[Path, typer.Option(help="For checkpoints. Empty it to start afresh.")] = Path(".reader-training"),
     steps: Annotated[int | None, typer.Option(min=1, help="In each round, in place of the usual number.")] = None,
     out: Annotated[Path, typer.Option(help="The folder to write to. Default: the package's.")] = ERASURE.parent,
-    task: Annotated[Task | None, typer.Option(help="Default: both.")] = None,
+    task: Annotated[Task | None, typer.Option(help="Default: all.")] = None,
 ) -> None:
     torch.set_num_threads(1)
     for folder in (work, out):
         folder.mkdir(parents=True, exist_ok=True)
     run = Run(load_base(), data, work, steps)
-    for each, train, file in ((Task.ERASURE, run.erasure, ERASURE), (Task.UPDATES, run.updates, UPDATES)):
+    for each, train, file in zip(
+        Task, (run.erasure, run.updates, run.lasting), (ERASURE, UPDATES, LASTING), strict=True
+    ):
         if task in (None, each):
             (out / file.name).write_bytes(save(train()))
 

@@ -13,6 +13,8 @@ DOUBTFUL = 0.2
 """From this up to `SURE`, a clause is left for review."""
 PAUSE = 6 * 3600 * 10**6
 """Messages that are further apart than this, in microseconds, are two conversations."""
+URGENCY = {"health": 1.0, "constraint": 0.85, "people": 0.7, "self": 0.65}
+"""The kinds of lasting fact, and how pressing each is for the profile."""
 MAX_DOUBTFUL = 12
 """How many near misses an LLM is asked about."""
 
@@ -23,7 +25,7 @@ class Statement(NamedTuple):
     Attributes:
         id: The clause's id.
         text: The clause, with its subject if that was only in the clause before.
-        vector: Its embedding, of unit length.
+        vector: Its embedding, of unit length. It is all zeros for a clause of a long reply that was not embedded.
         record_id: The id of the message that it is part of.
         position: Its place in that message, from 0.
         role: Who said it, or None for a derived record.
@@ -189,6 +191,15 @@ class Reader(Protocol):
         Args:
             new: A few sentences of one message, as clauses.
             known: Their candidates, which were said earlier. There may be none.
+        """
+
+    def lasts(self, statement: Statement) -> float | None:
+        """How pressing a new clause is for the profile, from 0 to 1, or None to have it go by its vector and words.
+
+        No lock is held.
+
+        Args:
+            statement: A clause that passed `claims`. Its `before` is empty, or is the one clause that it leans on.
         """
 
     def describe(self, about: str, embed: Embed, user_id: str | None, update: str | None = None) -> Description:

@@ -13,6 +13,7 @@ from olvido.memory.files.formats.rows import Exported, Item, located
 from olvido.reasons import Cause
 from olvido.store.rows import (
     ENDS,
+    LASTS,
     NEVER_READ,
     READ,
     REJECTED,
@@ -68,7 +69,7 @@ def _clause(record_id: str, fields: Mapping[str, Any]) -> ClauseRow:
 
 
 def _link(earlier: Any, kind: Any, score: Any) -> Link:
-    if kind not in (ENDS, SAME, REJECTED) or not 0 <= score <= 1:
+    if kind not in (ENDS, SAME, REJECTED, LASTS) or not 0 <= score <= 1:
         raise ValueError
     return Link(inputs.name(earlier, "a verdict's clause"), kind, float(score))
 

@@ -10,12 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from olvido import inputs
 from olvido.errors import InputError
-from olvido.lineage.index import vector_of
 from olvido.memory.engine import Engine
 from olvido.memory.files import formats, reimporting
 from olvido.memory.files.exported import read_users
@@ -24,11 +22,11 @@ from olvido.memory.files.formats.rows import Exported, Notice, Row, Skipped, loc
 from olvido.memory.files.known import Known
 from olvido.memory.reading import AT_ONCE, LATER, Desk
 from olvido.reasons import Skip
-from olvido.records import Progress, Vectors, new_id
+from olvido.records import Progress, new_id
 from olvido.store.database import explained
 from olvido.store.keys import Keys
-from olvido.store.rows import WAITING, RecordRow
-from olvido.upkeep.writing import Entry, Writer, pieces_of, with_vectors
+from olvido.store.rows import WAITING, ClauseRow, RecordRow
+from olvido.upkeep.writing import Draft, Entry, Writer
 
 BATCH = 32
 _CUT_OFF = (
@@ -69,19 +67,21 @@ class _Spool:
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def put(self, user: str, entry: Entry, vectors: Vectors) -> None:
-        row = entry.record
-        fields = [user, entry.text, entry.infer, row._replace(origin=None), (row.origin or b"").hex(), len(vectors)]
-        plain = json.dumps(fields).encode() + b"\n" + vectors.tobytes()
-        self._sizes.append(self._file.write(self._cipher.encrypt(len(self).to_bytes(12), plain, None)))
+    def put(self, user: str, draft: Draft) -> None:
+        entry, row = draft.entry, draft.entry.record
+        clauses = [(*clause[:6], clause.vector.hex()) for clause in draft.clauses]
+        fields = [user, entry.text, entry.infer, row._replace(origin=None), (row.origin or b"").hex(), clauses]
+        self._sizes.append(
+            self._file.write(self._cipher.encrypt(len(self).to_bytes(12), json.dumps(fields).encode(), None))
+        )
 
-    def __iter__(self) -> Iterator[tuple[str, Entry, Vectors]]:
+    def __iter__(self) -> Iterator[tuple[str, Draft]]:
         self._file.seek(0)
         for number, size in enumerate(self._sizes):
-            head, _, body = self._cipher.decrypt(number.to_bytes(12), self._file.read(size), None).partition(b"\n")
-            user, text, infer, row, origin, count = json.loads(head)
-            record = RecordRow(*row)._replace(origin=bytes.fromhex(origin))
-            yield user, Entry(record, text, infer=infer), np.frombuffer(body, np.float32).reshape(count, -1)
+            plain = self._cipher.decrypt(number.to_bytes(12), self._file.read(size), None)
+            user, text, infer, row, origin, clauses = json.loads(plain)
+            entry = Entry(RecordRow(*row)._replace(origin=bytes.fromhex(origin)), text, infer=infer)
+            yield user, Draft(entry, [ClauseRow(*clause[:6], bytes.fromhex(clause[6])) for clause in clauses])
 
 
 def _owned(path: Path, row: Row, user_id: str | None) -> Row:
@@ -133,8 +133,8 @@ def _rows(path: Path, user_id: str | None, options: ImportOptions, keys: Keys) -
 
 
 def _embed_into(spool: _Spool, writer: Writer, waiting: list[tuple[str, Entry]]) -> None:
-    for (user, entry), draft in zip(waiting, writer.draft([entry for _, entry in waiting]), strict=True):
-        spool.put(user, entry, np.array([vector_of(clause) for clause in draft.clauses]))
+    for (user, _), draft in zip(waiting, writer.draft([entry for _, entry in waiting]), strict=True):
+        spool.put(user, draft)
     waiting.clear()
 
 
@@ -185,10 +185,11 @@ def import_file(
         stored: dict[str, list[str]] = {}
         known.look_again()
         with engine.writing() as view_of:
-            for done, (user, entry, vectors) in enumerate(spool, 1):
+            for done, (user, draft) in enumerate(spool, 1):
+                entry = draft.entry
                 progress("Storing", done, len(spool))
                 if (reason := known.reason(view := view_of(user), entry.record.origin)) is None:
-                    withheld += writer.admit(view, with_vectors(entry, pieces_of(entry), iter(vectors)))
+                    withheld += writer.admit(view, draft)
                 if entry.record.id in view.lineage:
                     added += 1
                     stored.setdefault(user, []).append(entry.record.id)

@@ -19,10 +19,9 @@ def embed(writer: Writer, nodes: list[Node]) -> Iterator[int]:
     """Give the clauses their vectors. Yields how many records are done."""
     for start in range(0, len(nodes), BATCH):
         batch = nodes[start : start + BATCH]
-        statements = [clause.statement for node in batch for clause in node.clauses]
-        vectors = iter(writer.embedding(statements) if statements else ())
+        vectors = iter(writer.vectors([(node.record.role, [c.statement for c in node.clauses]) for node in batch]))
         for node in batch:
-            node.clauses = [clause._replace(vector=next(vectors).tobytes()) for clause in node.clauses]
+            node.clauses = [clause._replace(vector=next(vectors)) for clause in node.clauses]
         yield len(batch)
 
 

@@ -36,8 +36,8 @@ class Olvido:
     def add(self, user: str, text: str) -> str:
         return self.memory.add(text, user_id=user, infer=False)[0].id
 
-    def recall(self, user: str, query: str) -> list[str]:
-        return [record.text for record in self.memory.recall(query, user_id=user, k=K)]
+    def recall(self, user: str, query: str, k: int = K) -> list[str]:
+        return [record.text for record in self.memory.recall(query, user_id=user, k=k)]
 
     def delete(self, user: str, id: str) -> None:
         self.memory.forget(user_id=user, ids=[id], scan=False)

@@ -1,9 +1,7 @@
 """Generated records, their ready-made vectors, and exact search over them."""
 
-import math
 import random
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +11,6 @@ import numpy as np
 from wordfreq import top_n_list
 
 from olvido.language.terms import FUNCTION_WORDS
-from olvido.lineage.postings import keywords
 from olvido.records import Vectors
 
 DIMENSIONS = 384
@@ -76,13 +73,7 @@ class Corpus:
         return [_words(generator, 4) for _ in range(count)]
 
 
-def exact(texts: Sequence[str], queries: Sequence[str], k: int, keyword_share: float) -> list[set[str]]:
-    """The best `k` texts for each query, with every text scored: cosine, and the share of its terms by BM25 weight."""
-    embed, held = ReadyVectors(), [keywords(text) for text in texts]
-    having, vectors, best = Counter(term for terms in held for term in terms), embed(texts), []
-    for query, vector in zip(queries, embed(queries), strict=True):
-        weights = {t: math.log(1 + (len(texts) - having[t] + 0.5) / (having[t] + 0.5)) for t in keywords(query)}
-        shares = np.array([sum(w for t, w in weights.items() if t in terms) for terms in held]) / sum(weights.values())
-        scores = (1 - keyword_share) * (vectors @ vector) + keyword_share * shares
-        best.append({texts[row] for row in np.argsort(-scores)[:k]})
-    return best
+def nearest(texts: Sequence[str], queries: Sequence[str], k: int) -> list[set[str]]:
+    """The best `k` texts for each query by cosine, with every text scored."""
+    embed = ReadyVectors()
+    return [{texts[row] for row in np.argsort(-cosines)[:k]} for cosines in embed(queries) @ embed(texts).T]

@@ -18,9 +18,8 @@ import numpy as np
 
 from olvido.lab.bench.speed import lineages
 from olvido.lab.bench.speed.arms import ARMS, MODULES, Arm, K, Olvido
-from olvido.lab.bench.speed.corpus import Corpus, ReadyVectors, exact
+from olvido.lab.bench.speed.corpus import Corpus, ReadyVectors, nearest
 from olvido.memory import Memory
-from olvido.recall.rank import KEYWORD_SHARE
 
 Figures = dict[str, float]
 ACTIVE_USERS = 20
@@ -113,9 +112,12 @@ class Phase:
             warming = float(np.median(self._warm_up(arm)))
             warm = milliseconds(partial(arm.recall, name_of(u), q) for u, asked in queries.items() for q in asked)
             found = {user: [set(arm.recall(name_of(user), q)) for q in queries[user]] for user in self._active[:4]}
-        figures = percentiles("recall", warm) | percentiles("cold_recall", cold) | {"warming_ms": warming} | peak_mb()
-        for name, share in (("recall_at_10", KEYWORD_SHARE * (self.arm == "olvido")), ("cosine_at_10", 0)):
-            best = {u: exact(self.corpus.texts(u, 0, self.corpus.each), queries[u], K, share) for u in found}
+            figures = percentiles("recall", warm) | percentiles("cold_recall", cold) | peak_mb()
+            figures["warming_ms"] = warming
+            own = by_cosine = {u: nearest(self.corpus.texts(u, 0, self.corpus.each), queries[u], K) for u in found}
+            if isinstance(arm, Olvido):
+                own = {u: [set(arm.recall(name_of(u), q, self.corpus.each)[:K]) for q in queries[u]] for u in found}
+        for name, best in (("recall_at_10", own), ("cosine_at_10", by_cosine)):
             shares = [len(a & b) / len(b) for user in found for a, b in zip(found[user], best[user], strict=True)]
             figures[name] = float(np.mean(shares))
         return figures
@@ -142,6 +144,7 @@ class Phase:
     def _leftovers(self, gone: list[str], kept: list[str]) -> Figures:
         """The share of deleted records that the closed store's files still hold, and of surviving ones as a control."""
         from olvido.store.scanner import Finder
+        from olvido.store.vectors import HEAD, packed
 
         texts = gone + kept
         vectors = ReadyVectors()(texts)
@@ -149,6 +152,8 @@ class Phase:
         forms = [vectors, vectors / np.linalg.norm(vectors, axis=1, keepdims=True)]
         forms.append(np.array([v / np.linalg.norm(v) for v in vectors.astype(float)], np.float32))
         patterns = [text.split()[-1].encode() for text in texts] + [v[:4].tobytes() for form in forms for v in form]
+        # And as Olvido packs them.
+        patterns += [packed(vector)[HEAD:][:16] for vector in vectors]
         doubles = (v[:3].astype(">f8").reshape(-1, 1) for form in forms for v in form)
         patterns += [b"G".join(value.tobytes() for value in three) for three in doubles]
         finder, found = Finder(patterns), set[int]()

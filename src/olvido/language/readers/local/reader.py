@@ -12,9 +12,9 @@ from olvido.language import anchors
 from olvido.language.clauses import split
 from olvido.language.foreign import foreign_ids, is_foreign_request
 from olvido.language.marks import TELLING, by_rarity
-from olvido.language.readers.local import exact, updates, verdicts, windows
+from olvido.language.readers.local import exact, lasting, updates, verdicts, windows
 from olvido.language.readers.local.passes import Evidence, History
-from olvido.language.readers.local.trained import ERASURE, UPDATES, Trained, fitted_in, source
+from olvido.language.readers.local.trained import ERASURE, LASTING, UPDATES, Trained, fitted_in, source
 from olvido.language.readers.local.windows import Head, Line, Tokens
 from olvido.language.readers.protocol import (
     DOUBTFUL,
@@ -74,6 +74,10 @@ class LocalReader(RuleReader):
         found = updates.judge(trained, new, [one for one in known if not one.once(is_foreign_request)])
         # A few words of Spanish or French can pass for English.
         return found | {id: {**found.get(id, {}), **ended} for id, ended in by_rules.items() if ended}
+
+    def lasts(self, statement: Statement) -> float | None:
+        trained = None if is_foreign_request(statement.text) else self._trained(LASTING)
+        return lasting.urgency(trained.encoder, statement) if trained else None
 
     def describe(self, about: str, embed: Embed, user_id: str | None, update: str | None = None) -> Description:
         described = super().describe(about, embed, user_id, update)

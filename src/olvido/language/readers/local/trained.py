@@ -1,4 +1,4 @@
-"""The trained reader: the hub's model, and the two deltas that ship in this package."""
+"""The trained reader: the hub's model, and the three deltas that ship in this package."""
 
 import threading
 import time
@@ -13,7 +13,9 @@ from olvido.models.deberta import load_base
 from olvido.models.encoder import Encoder
 from olvido.models.graph import Arrays
 
-ERASURE, UPDATES = (Path(__file__).with_name(f"{task}.safetensors") for task in ("erasure", "updates"))
+ERASURE, UPDATES, LASTING = (
+    Path(__file__).with_name(f"{task}.safetensors") for task in ("erasure", "updates", "lasting")
+)
 FITTED = "fitted."
 """What the names of the arrays that are not the model's own start with, in those files."""
 _PATIENCE = 600
@@ -39,8 +41,8 @@ def fitted_in(file: Path) -> Arrays:
 
 
 def load(folder: Path | None, file: Path) -> Trained:
-    # Every message waits for the reading of updates, so that one is made fast.
-    return Trained(Encoder(load_base(folder), _arrays(file, fitted=False), rounded=file == UPDATES), fitted_in(file))
+    # Every message waits for its reading, so those two are made fast.
+    return Trained(Encoder(load_base(folder), _arrays(file, fitted=False), rounded=file != ERASURE), fitted_in(file))
 
 
 class Source:

@@ -23,6 +23,9 @@ class RuleReader:
             if is_claim(later.text)
         }
 
+    def lasts(self, statement: Statement) -> float | None:
+        return None
+
     def describe(self, about: str, embed: Embed, user_id: str | None, update: str | None = None) -> Description:
         return meaning.describe(embed, about, user_id, update)
 

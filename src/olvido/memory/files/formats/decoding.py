@@ -54,6 +54,7 @@ def _detect(path: Path) -> str:
         raise InputError("it is binary, not text. Save it as CSV, JSON or text, or give --encoding.")
     # Any other encoding would garble every name in it, and a forget would then miss them.
     as_utf8 = sample.decode(errors="replace")
-    if not encoding.lower().startswith("utf") and sum(not c.isascii() for c in as_utf8) > 3 * as_utf8.count("\ufffd"):
+    accents = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
+    if not encoding.lower().startswith("utf") and accents > 3 * as_utf8.count("\ufffd"):
         raise InputError("it is UTF-8 with some damaged bytes. Repair it, or name the encoding with --encoding.")
     return encoding
