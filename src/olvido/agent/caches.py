@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from olvido import inputs
 from olvido.errors import StoreError
-from olvido.lineage.views import View
 from olvido.memory import Memory
 from olvido.memory.verbs import Verbs
 from olvido.records import new_id
@@ -65,8 +64,7 @@ class Caches:
 
     def _enter(self, conversation: Conversation, sources: Iterable[str]) -> None:
         id = self._slots[conversation].id
-        with self._memory.engine.views.writing() as view_of:
-            view: View = view_of(conversation[0])
+        with self._memory.engine.views.writing(conversation[0]) as view:
             # A branch's records are not in the store; its abort or a forget ends the branch and cuts the cache.
             edges = [Edge(s, id, "saw") for s in sources if s in view.lineage and s not in view.lineage.sources(id)]
             if edges:
@@ -102,9 +100,9 @@ class Caches:
             slot.cache.wipe()
         del self._memory.engine.places.caches.holders[slot.id]
         # If the store is closed the row stays, and a later forget reports a cache that it could not reach.
-        with suppress(StoreError), self._memory.engine.views.writing() as view_of:
-            if slot.id in view_of(conversation[0]).lineage:
-                view_of(conversation[0]).apply(Change(removed=[slot.id]))
+        with suppress(StoreError), self._memory.engine.views.writing(conversation[0]) as view:
+            if slot.id in view.lineage:
+                view.apply(Change(removed=[slot.id]))
 
     def close(self) -> None:
         for conversation in list(self._slots):

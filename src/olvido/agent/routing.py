@@ -53,7 +53,7 @@ def route(engine: Engine, weights: str, user_id: str, message: str) -> Route | N
     owners = {owner for owner, shard in store.artifacts("shard") if shard.info["weights"] == weights}
     if owners:
         vector = engine.embedding([message[:2000]])[0]
-        with engine.views.writing(salvage=True) as view_of:
+        with engine.views.writing_alone(salvage=True) as view_of:
             # An owner's damaged rows take their shards out of service, and stop nobody else.
             owners = {owner for owner in owners if not view_of(owner).damaged}
             if not view_of(user_id).damaged and (

@@ -101,8 +101,9 @@ def teach(
     named = () if records is None else source_ids(records)
     store, writer, builds, user_id = engine.store, engine.writer, engine.builds, course.user_id
     with builds.lease(user_id, wait=True):
+        began = log.position(store)
         with engine.reading(user_id) as view:
-            lineage, began, now = view.lineage, log.position(store), inputs.now()
+            lineage, now = view.lineage, inputs.now()
             olds = _present(lineage, local, course)
             chosen = writer.resolve(view, named if named or pairs is not None else _everything(lineage))
             kept = [source for old in olds for source in current_sources(lineage, old, now)]

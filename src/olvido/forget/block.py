@@ -3,31 +3,31 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from olvido.errors import InputError, NoMatchError, PlanChangedError, StoreError
-from olvido.forget.borrowing import Borrowed, borrowed
 from olvido.forget.job import Blocked, Jobs, into_escrow, job_lease
-from olvido.forget.place import Loss, Visit, WholePlace
+from olvido.forget.place import Visit, WholePlace
 from olvido.forget.proposals import asked_in
 from olvido.forget.reading import Readers
 from olvido.forget.request import Order, Plan, Request
-from olvido.forget.select import Selection, select
-from olvido.forget.walk import Reach, walk
+from olvido.forget.survey import Part, Surveyor, users_of
 from olvido.language.identifiers import close_ids
-from olvido.lineage.views import View, Views
+from olvido.lineage.cache import Views
+from olvido.lineage.views import View
 from olvido.places import Erasure
 from olvido.proof import log
 from olvido.proof.annex import Portion, write_annex
 from olvido.proof.fingerprints import MIXED, RUNS
 from olvido.proof.receipt import Receipt, outcome_of
-from olvido.reasons import Kept, Outcome, Reason, Selector
+from olvido.reasons import Kept, Outcome, Selector
 from olvido.records import new_id
 from olvido.store.rows import Change, Job
+from olvido.switching import giving_way
 
 MAX_REDO_IDS = 1000
 Lease: TypeAlias = Callable[[], str]
@@ -38,28 +38,17 @@ _NO_MATCH = {
 }
 
 
-class _Part(NamedTuple):
-    """One user's part of a forget."""
-
-    view: View
-    reach: Reach
-    loss: Loss
-
-    @property
-    def matters(self) -> bool:
-        return bool(self.reach.request.user_id or self.loss.matched or self.loss.change.removed or self.view.damaged)
-
-
 @dataclass(frozen=True, slots=True, repr=False)
 class Forgetter:
     views: Views
     jobs: Jobs
     readers: Readers
 
+    @giving_way()
     def plan(self, request: Request, *, expect_match: bool = False) -> Plan:
         request, places = self._understood(request), self.jobs.places.all(Visit())
-        with self.views.store.reading():
-            parts = self._parts(self._view, request, places, "")
+        with self._looking(request) as view_of:
+            parts = Surveyor(self.views, places, "").parts(view_of, request)
             outcome, kept = self._outcome(request, parts)
         erasure, losses = _erasure("", parts, places, scan=False), [part.loss for part in parts]
         if outcome in _NO_MATCH and _found_elsewhere(parts, places):
@@ -84,17 +73,18 @@ class Forgetter:
 
     def similar_users(self, user_id: str | None) -> tuple[str, ...]:
         """If there is no such user, those who may have been meant."""
-        return (
-            ()
-            if user_id is None or self._view(user_id).lineage.has_any
-            else tuple(close_ids(user_id, self.views.store.user_ids()))
-        )
+        if user_id is None:
+            return ()
+        with self.views.reading(user_id, salvage=True) as view:
+            known = view.lineage.has_any
+        return () if known else tuple(close_ids(user_id, self.views.store.user_ids()))
 
-    def _outcome(self, request: Request, parts: Sequence[_Part]) -> tuple[Outcome, dict[str, int]]:
+    def _outcome(self, request: Request, parts: Sequence[Part]) -> tuple[Outcome, dict[str, int]]:
         kept = {why.value: sum(part.loss.kept[why] for part in parts) for why in Kept}
         known = request.user_id is None or parts[0].view.lineage.has_any
         return outcome_of(sum(part.loss.matched for part in parts), kept, known=known), kept
 
+    @giving_way()
     def forget(self, asked: Sequence[tuple[Request, Order]]) -> list[Receipt]:
         """Each is blocked in a transaction of its own. They share the later steps, which go by the first order."""
         if len(asked) > 1:
@@ -131,61 +121,99 @@ class Forgetter:
                 done = "The records are" if len(blocked) >= len(transactions) else f"{len(blocked)} requests are"
                 raise StoreError(f"{error} {done} blocked already; `olvido resume` signs the receipt.") from error
 
+    @contextmanager
+    def transaction(self, user_id: str | None) -> Iterator[bool]:
+        """For one user, unless a shard may lead a forget to others. Yields whether it is alone among writers."""
+        if user_id is not None:
+            with self.views.together(user_id):
+                if not self.views.store.artifacts("link"):
+                    yield False
+                    return
+        with self.views.together():
+            yield True
+
     def block(self, request: Request, order: Order, lease: Lease) -> list[Blocked]:
-        store, job_id, places = self.views.store, new_id(), self.jobs.places.all(Visit())
-        with self.views.writing(salvage=True) as view_of:
-            parts = self._parts(view_of, request, places, job_id)
-            if order.approved not in (None, _digest(parts)) and not self._is_approved(
-                order, request, lambda unamended: _digest(self._parts(view_of, unamended, places, job_id))
-            ):
-                raise PlanChangedError(
-                    "Memory has changed since that plan was made. Nothing was erased: do a new dry run."
-                )
-            outcome, kept = self._outcome(request, parts)
-            if order.expect_match and outcome in _NO_MATCH and not _found_elsewhere(parts, places):
-                raise NoMatchError(_NO_MATCH[outcome])
-            parts = [part for part in parts if part.matters]
-            for commit in (commit for part in parts for commit in part.loss.commits):
-                commit()
-            erasure = _erasure(job_id, parts, places, order.scan and not store.sealed)
-            portions = {store.keys.user_tag(part.view.user_id): _portion(part) for part in parts}
-            summary = {
-                "job": job_id,
-                "outcome": outcome,
-                "kept": kept,
-                "selection": self.readers.account(request) | {"reasons": _reasons(parts)},
-                "users": list(portions),
-                "all_users": request.user_id is None,
-                "selector": request.selector,
-                "match": request.match,
-                "strict": request.strict,
-                "matched": sum(part.loss.matched for part in parts),
-                "counts": erasure.counts,
-                "exports": [id for part in parts for id in part.loss.exports],
-                # People who ask for their own erasure would otherwise be named by it.
-                "actor": "the user" if order.actor in erasure.user_ids else order.actor,
-                "reference": order.reference,
-            }
-            for view, _, loss in parts:
-                if loss.change != Change():
-                    view.apply(loss.change)
-            store.block([*erasure.ids, *(id for part in parts for id in part.loss.blocked)])
-            log.append(store, "block", summary, write_annex(portions))
-            # A crash cannot lose what no later step needs, so then no copy is kept.
-            escrow, key = into_escrow(erasure) if any(place.needs_escrow(erasure) for place in places) else (b"", b"")
-            redo = [id for part in parts for id in part.loss.redo][:MAX_REDO_IDS]
-            ledger = {
-                # Leased before the job can be seen, so that a process which opens the store leaves it to us.
-                "claim": lease(),
-                "receipt": summary | {"redo": redo, "follows": order.follows},
-                "signed": False,
-                "places": [place.name for place in places if place.lasting],
-                "in_ram": [place.name for place in places if not place.lasting],
-                "adapters": list(erasure.examples),
-                "done": {},
-            }
-            store.put_job(job := Job(job_id, ledger, escrow), key)
-            return [(job, erasure)]
+        """What goes is worked out first, and again under the write lock only for a user who has changed meanwhile."""
+        surveyor, user_id = Surveyor(self.views, self.jobs.places.all(Visit()), new_id()), request.user_id
+        with self._looking(request) as view_of:
+            if user_id is None or self.views.store.in_transaction:
+                parts, version = [], None
+                surveyor.spare(request)
+            else:
+                parts, version = self._decide(surveyor, view_of, request, order), view_of(user_id).version
+            with self.transaction(user_id) as alone, self._saving(None if alone else user_id) as view_of:
+                if alone or len(parts) != 1 or view_of(parts[0].view.user_id).version != version:
+                    parts = self._decide(surveyor, view_of, request, order)
+                parts = [part._replace(view=view_of(part.view.user_id)) for part in parts]
+                return [self._commit(surveyor, parts, request, order, lease)]
+
+    @contextmanager
+    def _saving(self, user_id: str | None) -> Iterator[Callable[[str], View]]:
+        if user_id is None:
+            with self.views.writing_alone(salvage=True) as view_of:
+                yield view_of
+        else:
+            with self.views.writing(user_id, salvage=True) as view:
+                yield {user_id: view}.__getitem__
+
+    def _decide(self, surveyor: Surveyor, view_of: Callable[[str], View], request: Request, order: Order) -> list[Part]:
+        parts = surveyor.parts(view_of, request)
+        if order.approved not in (None, _digest(parts)) and not self._is_approved(
+            order, request, lambda unamended: _digest(replace(surveyor, spared={}).parts(view_of, unamended))
+        ):
+            raise PlanChangedError("Memory has changed since that plan was made. Nothing was erased: do a new dry run.")
+        outcome, _ = self._outcome(request, parts)
+        if order.expect_match and outcome in _NO_MATCH and not _found_elsewhere(parts, surveyor.places):
+            raise NoMatchError(_NO_MATCH[outcome])
+        return parts
+
+    def _commit(self, surveyor: Surveyor, parts: list[Part], request: Request, order: Order, lease: Lease) -> Blocked:
+        store, job_id, places = self.views.store, surveyor.job_id, surveyor.places
+        outcome, kept = self._outcome(request, parts)
+        parts = [part for part in parts if part.matters]
+        for commit in (commit for part in parts for commit in part.loss.commits):
+            commit()
+        erasure = _erasure(job_id, parts, places, order.scan and not store.sealed)
+        further = {name: count for place in places for name, count in place.block_outside(request).items()}
+        erasure = replace(erasure, counts={**erasure.counts, **further})
+        portions = {store.keys.user_tag(part.view.user_id): _portion(part) for part in parts}
+        summary = {
+            "job": job_id,
+            "outcome": outcome,
+            "kept": kept,
+            "selection": self.readers.account(request) | {"reasons": _reasons(parts)},
+            "users": list(portions),
+            "all_users": request.user_id is None,
+            "selector": request.selector,
+            "match": request.match,
+            "strict": request.strict,
+            "matched": sum(part.loss.matched for part in parts),
+            "counts": erasure.counts,
+            "exports": [id for part in parts for id in part.loss.exports],
+            # People who ask for their own erasure would otherwise be named by it.
+            "actor": "the user" if order.actor in erasure.user_ids else order.actor,
+            "reference": order.reference,
+        }
+        for view, _, loss in parts:
+            if loss.change != Change():
+                view.apply(loss.change)
+        store.block([*erasure.ids, *(id for part in parts for id in part.loss.blocked)])
+        log.append(store, "block", summary, write_annex(portions))
+        # A crash cannot lose what no later step needs, so then no copy is kept.
+        escrow, key = into_escrow(erasure) if any(place.needs_escrow(erasure) for place in places) else (b"", b"")
+        redo = [id for part in parts for id in part.loss.redo][:MAX_REDO_IDS]
+        ledger = {
+            # Leased before the job can be seen, so that a process which opens the store leaves it to us.
+            "claim": lease(),
+            "receipt": summary | {"redo": redo, "follows": order.follows},
+            "signed": False,
+            "places": [place.name for place in places if place.lasting],
+            "in_ram": [place.name for place in places if not place.lasting],
+            "adapters": list(erasure.examples),
+            "done": {},
+        }
+        store.put_job(job := Job(job_id, ledger, escrow), key)
+        return job, erasure
 
     def _understood(self, request: Request) -> Request:
         """Whatever takes a model, which is done before any lock is taken."""
@@ -195,7 +223,9 @@ class Forgetter:
                     "asked_in needs the id of a message in which this user asks to have something forgotten."
                 )
             request = asked
-        return self.readers.read(request, self._users(request)) if request.match == "meaning" else request
+        return (
+            self.readers.read(request, users_of(self.views.store, request)) if request.match == "meaning" else request
+        )
 
     def _is_approved(self, order: Order, request: Request, digest_of: Callable[[Request], str]) -> bool:
         """The caller may have approved the plan as it was before they amended it."""
@@ -203,65 +233,24 @@ class Forgetter:
         unamended = replace(request, thorough=earlier.thorough, add=earlier.add, drop=earlier.drop)
         return unamended != request and order.approved == digest_of(unamended)
 
-    def _users(self, request: Request) -> list[str]:
-        if request.replay is not None:
-            return list(request.replay)
-        return self.views.store.user_ids() if request.user_id is None else [request.user_id]
+    @contextmanager
+    def _looking(self, request: Request) -> Iterator[Callable[[str], View]]:
+        """Views that stay as they are, with no lock on the store. Only the user who is named waits."""
 
-    def _view(self, user_id: str) -> View:
-        """For a caller that holds a snapshot of the store open."""
-        with self.views.reading(user_id, salvage=True) as view:
-            return view
+        @cache
+        def view_of(user_id: str) -> View:
+            with self.views.reading(user_id, salvage=True) as view:
+                return view if user_id == request.user_id else view.copy()
 
-    def _parts(
-        self,
-        view_of: Callable[[str], View],
-        request: Request,
-        places: Sequence[WholePlace],
-        job_id: str,
-    ) -> list[_Part]:
-        """Those of the users named, and of everyone whom a shard has told what they lose."""
-
-        def part(view: View, selection: Selection, theirs: Borrowed) -> _Part:
-            reach, loss = walk(view, request, selection, theirs), Loss(job_id)
-            for place in places:
-                place.block(reach, loss)
-            return _Part(view, reach, loss)
-
-        parts = {}
-        for user in self._users(request):
-            # With all users, those who lose nothing are left to the cache, which has a cap.
-            view = view_of(user) if request.user_id else self._view(user)
-            found = part(view, select(view, request), Borrowed())
-            if found.matters or found.loss.near_misses:
-                parts[user] = found._replace(view=view_of(user))
-        links = self.views.store.artifacts("link")
-        while reached := {
-            user: theirs
-            for user, theirs in borrowed(links, ((p.view.lineage, p.reach.touched) for p in parts.values())).items()
-            if user not in parts or parts[user].reach.borrowed != theirs
-        }:
-            for user, theirs in reached.items():
-                parts[user] = part(view_of(user), parts[user].reach.selection if user in parts else Selection(), theirs)
-        _check_amendments(request, list(parts.values()))
-        return list(parts.values())
+        with nullcontext() if request.user_id is None else self.views.turn(request.user_id):
+            yield view_of
 
 
-def _check_amendments(request: Request, parts: Sequence[_Part]) -> None:
-    going = {match.id for part in parts for match in part.loss.matches} | {id for p in parts for id in p.reach.touched}
-    dropped = {id for part in parts for id, why in part.reach.selection.near_misses.items() if why is Reason.DROPPED}
-    held = {id for part in parts for id in part.reach.selection.restricted}
-    if set(request.add) - going - held or set(request.drop) - dropped:
-        raise InputError("An id in add or drop is no clause of this memory. Take them from a new dry run.")
-    if going.intersection(request.drop):
-        raise InputError("A dropped clause was made from text that goes, so it cannot stay. Drop its source too.")
-
-
-def _reasons(parts: Sequence[_Part]) -> dict[str, int]:
+def _reasons(parts: Sequence[Part]) -> dict[str, int]:
     return dict(Counter(match.why.name.lower() for part in parts for match in part.loss.matches))
 
 
-def _erasure(job_id: str, parts: Sequence[_Part], places: Sequence[WholePlace], scan: bool) -> Erasure:
+def _erasure(job_id: str, parts: Sequence[Part], places: Sequence[WholePlace], scan: bool) -> Erasure:
     losses = [part.loss for part in parts]
     return Erasure(
         job_id=job_id,
@@ -277,13 +266,13 @@ def _erasure(job_id: str, parts: Sequence[_Part], places: Sequence[WholePlace], 
     )
 
 
-def _found_elsewhere(parts: Sequence[_Part], places: Sequence[WholePlace]) -> bool:
+def _found_elsewhere(parts: Sequence[Part], places: Sequence[WholePlace]) -> bool:
     """An application's place may have something of a user's although the store has nothing."""
     erasure = _erasure("", parts, places, scan=False)
     return any(place.preview(erasure) for place in places if place.lasting and not place.built_in)
 
 
-def _portion(part: _Part) -> Portion:
+def _portion(part: Part) -> Portion:
     clauses, loss = part.reach.clauses, part.loss
     kept: defaultdict[int, list[str]] = defaultdict(list)
     for digest, period in loss.change.fingerprints:
@@ -302,6 +291,6 @@ def _portion(part: _Part) -> Portion:
     )
 
 
-def _digest(parts: Sequence[_Part]) -> str:
+def _digest(parts: Sequence[Part]) -> str:
     agreed = sorted(item for part in parts for item in (*part.loss.ids, *part.loss.digest))
     return hashlib.sha256(json.dumps(agreed).encode()).hexdigest()[:24]

@@ -26,16 +26,14 @@ def change_hold(forgetter: Forgetter, user_id: str, record_ids: Sequence[str], o
     """Inside the caller's transaction, so that nobody sees what was restricted before it is erased."""
     clauses: dict[str, list[str]] = {}
     metadata: dict[str, dict[str, set[str]]] = {}
-    with forgetter.views.writing(salvage=True) as view_of:
-        lineage = view_of(user_id).lineage
+    with forgetter.views.writing(user_id, salvage=True) as view:
+        lineage = view.lineage
         rows = [row for id in record_ids if (row := lineage.originals.get(id) or lineage.records.get(id))]
         for row in () if on else rows:
             for job, ids, entries, *_ in row.restrictions:
                 clauses.setdefault(job, []).extend(ids)
                 metadata.setdefault(job, {})[row.id] = set(compress(metadata_entries(row), entries))
-        view_of(user_id).apply(
-            Change(records=[row._replace(held=on, restriction=row.restriction if on else None) for row in rows])
-        )
+        view.apply(Change(records=[row._replace(held=on, restriction=row.restriction if on else None) for row in rows]))
     firsts = (
         {r.job_id: r for r in log.receipts(forgetter.views.store, user_id) if r.job_id in clauses} if clauses else {}
     )

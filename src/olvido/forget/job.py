@@ -133,11 +133,12 @@ class Jobs:
         }
 
         def sign() -> Receipt:
-            with self._store.writing():
+            with self._store.writing_for():
+                self._store.take_turn("log")
                 # A lease can be lost with its connection, and then someone else may have finished the job.
                 if not self._store.has_job(job.id):
-                    return [receipt for receipt in log.receipts(self._store, None) if receipt.job_id == job.id][-1]
-                row = log.append(self._store, "receipt", entry)
+                    return list(log.receipts(self._store, None, job.id))[-1]
+                row = log.sign(self._store, "receipt", entry)
                 if pending:
                     self._store.put_job(
                         job._replace(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from olvido.forget.request import Match
+from olvido.forget.request import Match, Request
 from olvido.forget.walk import Reach
 from olvido.places import Erasure, Finding
 from olvido.reasons import Kept
@@ -71,6 +71,10 @@ class WholePlace:
 
     def block(self, reach: Reach, loss: Loss) -> None:
         """Add what this place loses in the transaction. A dry run calls it too, so it changes nothing else."""
+
+    def block_outside(self, request: Request) -> dict[str, int]:
+        """Once, in the transaction: take out of use what is in no user's lineage. Returns any further counts."""
+        return {}
 
     def preview(self, erasure: Erasure) -> int | None:
         """How many items would go, or None to stay out of the plan."""

@@ -8,7 +8,7 @@ from olvido.forget.request import MAX_ABOUT, Request
 from olvido.language.asking import may_ask
 from olvido.language.readers.protocol import PAUSE, SURE, Reader
 from olvido.language.wording import read_wording
-from olvido.lineage.views import Views
+from olvido.lineage.cache import Views
 from olvido.reasons import Reason, Selector
 from olvido.store.rows import ClauseRow
 

@@ -22,9 +22,10 @@ from olvido.language.readers.local.reader import LocalReader
 from olvido.language.readers.protocol import SURE, Description, Reader, Score, Statement, in_doubt
 from olvido.language.terms import terms
 from olvido.language.wording import Wording, read_wording
+from olvido.lineage.cache import Views
 from olvido.lineage.quotes import as_statements, quotes_of
 from olvido.lineage.versions import Versions
-from olvido.lineage.views import View, Views
+from olvido.lineage.views import View
 from olvido.reasons import Reason
 from olvido.recall.embedding import Embedding
 

@@ -6,15 +6,18 @@ enough of the messages before it to make `RUN` characters. The first few share o
 A record's `origin` is a keyed hash of the message, which makes storing it repeatable, and then the hash of its run.
 """
 
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from olvido.lineage.graph import Lineage
 from olvido.proof.fingerprints import MIXED, RUNS
 from olvido.store.keys import Keys
+from olvido.store.rows import OWN_SIZE
 
 RUN = 120
-SIZE = 16
+SIZE = OWN_SIZE
 NO_RUN = bytes(SIZE)
 _HOUR = 3600 * 10**6
 
@@ -42,8 +45,8 @@ class Runs:
 
     keys: Keys
     hashes: list[bytes] = field(default_factory=list)
-    _spans: list[range] = field(default_factory=list)
-    _weights: list[int] = field(default_factory=list)
+    _starts: "array[int]" = field(default_factory=partial(array, "I"))
+    _weights: "array[int]" = field(default_factory=partial(array, "I"))
     _start: int = 0
     _held: int = 0
     _first_full: int | None = None
@@ -63,8 +66,11 @@ class Runs:
             self._held -= self._weights[self._start]
             self._start += 1
         if self._first_full is None and self._held >= RUN:
-            self._first_full = len(self._spans)
-        self._spans.append(range(self._start, len(self.hashes)))
+            self._first_full = len(self._starts)
+        self._starts.append(self._start)
+
+    def _span(self, position: int) -> range:
+        return range(self._starts[position], position + 1)
 
     def _digest(self, span: range) -> bytes:
         return self.keys.fingerprint("run", b"".join(self.hashes[span.start : span.stop]).hex())
@@ -73,13 +79,14 @@ class Runs:
         """A short message with no other beside it has none, unless it is to be known `alone`."""
         if self._first_full is None and len(self.hashes) == 1 and not alone:
             return NO_RUN
-        return self._digest(self._spans[-1 if self._first_full is None else max(position, self._first_full)])
+        last = len(self.hashes) - 1 if self._first_full is None else max(position, self._first_full)
+        return self._digest(self._span(last))
 
     def forgotten(self, lineage: Lineage) -> tuple[set[int], set[int]]:
         """The positions of the messages that have lost anything, and of those among them that went with their run."""
         known, mixed = lineage.fingerprints.get(RUNS, ()), lineage.fingerprints.get(MIXED, ())
         lost, whole = {n for n, digest in enumerate(self.hashes) if digest in mixed}, set[int]()
-        for span in self._spans if known else ():
+        for span in map(self._span, range(len(self.hashes))) if known else ():
             if (run := self._digest(span)) in known:
                 whole.update(span)
             lost.update(n for n in span if of_one_row(self.keys, self.hashes[n] + run) in known)

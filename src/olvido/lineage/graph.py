@@ -30,6 +30,8 @@ class Lineage:
     _targets: dict[str, dict[str, EdgeKind]] = field(default_factory=dict)
     _sources: dict[str, dict[str, EdgeKind]] = field(default_factory=dict)
     _judges: dict[str, frozenset[str]] = field(default_factory=dict)  # the clauses that have had a link to each
+    _keyed: dict[str, dict[str, None]] = field(default_factory=dict)  # the records that have each key
+    _ended: dict[str, dict[str, None]] = field(default_factory=dict)  # the clauses that have had each as successor
 
     def __contains__(self, node_id: str) -> bool:
         return node_id in self.records or node_id in self.clauses or node_id in self.artifacts
@@ -52,6 +54,8 @@ class Lineage:
             {node: dict(edges) for node, edges in self._targets.items()},
             {node: dict(edges) for node, edges in self._sources.items()},
             dict(self._judges),
+            {key: dict(ids) for key, ids in self._keyed.items()},
+            {successor: dict(ids) for successor, ids in self._ended.items()},
         )
 
     def apply(self, change: Change) -> None:
@@ -63,11 +67,18 @@ class Lineage:
         # Whatever the change rewrites of a restricted record is put together first, and set apart again afterwards.
         touched = {*(r.id for r in change.records), *(c.record_id for c in change.clauses)} if self.originals else set()
         rejoined = self._rejoin(touched & self.originals.keys())
-        self.records.update((row.id, row) for row in change.records)
+        for row in change.records:
+            if (old := self.records.get(row.id)) and old.key != row.key:
+                self._drop_key(old)
+            if row.key is not None:
+                self._keyed.setdefault(row.key, {})[row.id] = None
+            self.records[row.id] = row
         for clause in change.clauses:
             if clause.id not in self.clauses:
                 self._parts.setdefault(clause.record_id, []).append(clause.id)
             self.clauses[clause.id] = clause
+            if clause.successor:
+                self._ended.setdefault(clause.successor, {})[clause.id] = None
             for link in clause.links if clause.verdicts else ():
                 self._judges[link.earlier] = self._judges.get(link.earlier, frozenset()) | {clause.id}
         self._set_apart({*rejoined, *(row.id for row in change.records if row.restriction)})
@@ -127,7 +138,24 @@ class Lineage:
     def is_restricted(self, node: str) -> bool:
         return node in self.restricted or (node in self.originals and node not in self.records)
 
+    def _drop_key(self, row: RecordRow) -> None:
+        if row.key is not None and (ids := self._keyed.get(row.key)):
+            ids.pop(row.id, None)
+            if not ids:
+                del self._keyed[row.key]
+
+    def with_key(self, key: str | None) -> list[RecordRow]:
+        """Oldest first."""
+        rows = filter(None, map(self.records.get, self._keyed.get(key, ()) if key is not None else ()))
+        return sorted((row for row in rows if row.key == key), key=lambda row: row.at)
+
+    def ended_by(self, clause_id: str | None) -> list[ClauseRow]:
+        clauses = filter(None, map(self.clauses.get, self._ended.get(clause_id or "", ())))
+        return [clause for clause in clauses if clause.successor == clause_id]
+
     def _remove(self, node: str) -> None:
+        if row := self.originals.get(node) or self.records.get(node):
+            self._drop_key(row)
         self.records.pop(node, None)
         self.artifacts.pop(node, None)
         self._parts.pop(node, None)

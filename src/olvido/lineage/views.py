@@ -1,33 +1,20 @@
-"""Each user's lineage and index, cached in RAM and kept right across processes by a change counter."""
+"""One user's lineage and index, in RAM."""
 
 import gc
-import os
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from olvido.errors import InputError
 from olvido.language.escapes import unescaped
 from olvido.language.readers.protocol import Statement
 from olvido.lineage.graph import Lineage
 from olvido.lineage.index import NEVER, Index, vector_of
-from olvido.store.damage import refusal
-from olvido.store.protocol import Store
-from olvido.store.rows import Change, ClauseRow
+from olvido.store.rows import OWN_SIZE, Change, ClauseRow, RecordRow
 
-DEFAULT_CACHE_MB = 512
+_MOST_PASSED = 50_000
 T = TypeVar("T")
-
-
-def cache_cap(megabytes: float | None) -> int:
-    with suppress(ValueError, TypeError, OverflowError):
-        given = (os.environ.get("OLVIDO_CACHE_MB") or DEFAULT_CACHE_MB) if megabytes is None else megabytes
-        if float(given) >= 0:
-            return int(float(given) * 2**20)
-    raise InputError("cache_mb, or OLVIDO_CACHE_MB, must be a number of megabytes, such as 512.")
 
 
 def _size(change: Change) -> int:
@@ -46,7 +33,7 @@ def _size(change: Change) -> int:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Rows have no cycles, and making thousands would have Python search all that is cached for some, many times."""
     running = gc.isenabled()
     gc.disable()
@@ -55,6 +42,12 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if running:
             gc.enable()
+
+
+def _note_origins(origins: dict[bytes, dict[str, None]], rows: Iterable[RecordRow]) -> None:
+    for row in rows:
+        if row.origin:
+            origins.setdefault(row.origin[:OWN_SIZE], {})[row.id] = None
 
 
 class View:
@@ -72,16 +65,21 @@ class View:
         self.kept: dict[str, Any] = {}
         """What has been worked out from all of it, by name. Any change clears it."""
         self.guard_key: bytes | None = None
+        self.passed: set[int] = set()
+        """Hashes of resent texts that the guard let through whole. Only a forget can change that, and clears it."""
+        self._origins: dict[bytes, dict[str, None]] | None = None
         self.first_expiry = NEVER
         """No record of it expires before this."""
         self.damaged: set[str] = set()
         """Rows that could be read only in part. Only those who ask for `salvage` are given a view that has any."""
+        self.incomplete = False
+        """Rows were left out as it was loaded, so no list of removals can bring it up to date."""
         self._index: Index | None = None
 
     @property
     def index(self) -> Index:
         if self._index is None:
-            with _collector_paused():
+            with collector_paused():
                 self._index = Index(self.lineage)
         return self._index
 
@@ -103,9 +101,20 @@ class View:
             kept[work] = work(unescaped(clause.statement))
         return kept[work]
 
+    def sent_as(self, own: bytes) -> list[RecordRow]:
+        """The records, restricted ones too, whose `origin` begins with this hash of a message."""
+        if self._origins is None:
+            _note_origins(
+                origins := dict[bytes, dict[str, None]](),
+                (*self.lineage.records.values(), *self.lineage.originals.values()),
+            )
+            self._origins = origins
+        rows = (self.lineage.originals.get(id) or self.lineage.records[id] for id in self._origins.get(own, ()))
+        return [row for row in rows if row.origin]
+
     def copy(self) -> "View":
         twin = View(self.user_id, self.lineage.copy())
-        twin.version, twin.first_expiry = self.version, self.first_expiry
+        twin.version, twin.first_expiry, twin.damaged = self.version, self.first_expiry, set(self.damaged)
         return twin
 
     def whole(self) -> "View":
@@ -125,6 +134,10 @@ class View:
             self._index = None
         if change.dropped or change.fingerprints:
             self.guard_key = None
+        if change.removed or change.cut or change.fingerprints or len(self.passed) > _MOST_PASSED:
+            self.passed, self._origins = set(), None
+        if self._origins is not None:
+            _note_origins(self._origins, change.records)
         index = self._index
         self.first_expiry = min(
             self.first_expiry, NEVER, *(r.expires_at for r in change.records if r.expires_at is not None)
@@ -142,97 +155,3 @@ class View:
             index.put([*served, *(clause for id in altered for clause in lineage.parts(id))])
             if len(index.ids) > 2 * len(index.rows) + 1000:
                 self._index = None
-
-
-class Views:
-    """The cache. A view is touched only inside one of these blocks, which hold the store's lock.
-
-    The least recently used go when all together pass `cap` bytes. The latest stays, however large it is.
-    """
-
-    def __init__(self, store: Store, cap: int = DEFAULT_CACHE_MB * 2**20) -> None:
-        self.store = store
-        self.held = 0
-        self._cap = cap
-        self._cached: OrderedDict[str, View] = OrderedDict()
-
-    @contextmanager
-    def reading(self, user_id: str, *, salvage: bool = False) -> Iterator[View]:
-        def begin() -> tuple[ExitStack, View]:
-            with ExitStack() as transaction:
-                transaction.enter_context(self.store.reading())
-                self._keep(view := self._take(user_id, salvage))
-                return transaction.pop_all(), view
-
-        transaction, view = self.store.retrying(begin)
-        with transaction:
-            yield view
-
-    @contextmanager
-    def writing(self, *, salvage: bool = False) -> Iterator[Callable[[str], View]]:
-        """One transaction. Yields a function from a user's id to their view."""
-        opened: dict[str, View] = {}
-
-        def view_of(user_id: str) -> View:
-            if user_id not in opened:
-                # Out of the cache until the commit, so that a failure leaves no trace there.
-                opened[user_id] = self._take(user_id, salvage)
-            return opened[user_id]
-
-        with self.store.exclusive():
-            try:
-                with self.store.writing():
-                    yield view_of
-                    for view in opened.values():
-                        if view.unsaved:
-                            view.version = self.store.save(view.user_id, view.unsaved).current
-                for view in opened.values():
-                    view.unsaved = []
-            finally:
-                for view in opened.values():
-                    if not view.unsaved:
-                        self._keep(view)
-
-    @contextmanager
-    def together(self) -> Iterator[None]:
-        """Makes one transaction of several `writing` blocks. Each of those leaves its view in the cache."""
-        with self.store.exclusive():
-            try:
-                with self.store.writing():
-                    yield
-            except BaseException:
-                self.clear()
-                raise
-
-    def clear(self) -> None:
-        with self.store.exclusive():
-            self._cached.clear()
-            self.held = 0
-
-    def _pop(self, user_id: str) -> View | None:
-        if view := self._cached.pop(user_id, None):
-            self.held -= view.size
-        return view
-
-    def _take(self, user_id: str, salvage: bool) -> View:
-        """Out of the cache, and up to date."""
-        version, view = self.store.version(user_id), self._pop(user_id)
-        # One that is ahead was read from a database that has since been put back.
-        if view is None or not version.last_removal <= view.version <= version.current:
-            view = View(user_id)
-        if view.version < version.current:
-            with _collector_paused():
-                view.absorb(self.store.load(user_id, view.version))
-            view.version = version.current
-        if view.damaged and not salvage:
-            raise refusal(view.damaged)
-        return view
-
-    def _keep(self, view: View) -> None:
-        self._pop(view.user_id)
-        if view.damaged:
-            return
-        self.held += view.size
-        while self._cached and self.held > self._cap:
-            self._pop(next(iter(self._cached)))
-        self._cached[view.user_id] = view

@@ -1,8 +1,8 @@
 """`Engine`: the parts of an open store, and the writes and forgets that take several of them."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
@@ -23,7 +23,8 @@ from olvido.language.asking import may_ask
 from olvido.language.readers.llm import LlmReader
 from olvido.language.readers.local.reader import LocalReader
 from olvido.language.readers.protocol import Reader
-from olvido.lineage.views import DEFAULT_CACHE_MB, View, Views
+from olvido.lineage.cache import DEFAULT_CACHE_MB, Views
+from olvido.lineage.views import View
 from olvido.models.chat import ChatModel
 from olvido.proof import fingerprints, log
 from olvido.proof.fingerprints import CUTOFF
@@ -96,6 +97,7 @@ class Engine:
         with suppress(StoreError):
             if fingerprints.clean_format_1(self.store):
                 self.jobs.write_journal()
+            self.store.index_log()
             self.store.purge(wait=False)
             signed += self.jobs.resume(Visit(quick=True))
             signed += self.expire(quick=True)
@@ -112,27 +114,16 @@ class Engine:
         """Run an operation on the user's view, all or nothing, and again if its transaction is lost."""
 
         def attempt() -> tuple[T, bool]:
-            with self.views.writing() as view_of:
+            with self.views.writing(user_id) as view:
                 self.embedding.adopt()
-                return operation(view := view_of(user_id)), _supersedes(view)
+                return operation(view), _supersedes(view)
 
         result, updated = self.store.retrying(attempt)
         if updated:
-            self._after_supersession(user_id)
+            self.after_supersession(user_id)
         return result
 
-    @contextmanager
-    def writing(self) -> Iterator[Callable[[str], View]]:
-        """As `write`, for several users. It cannot be run again if the transaction is lost."""
-        opened: dict[str, View] = {}
-        with self.views.writing() as view_of:
-            self.embedding.adopt()
-            yield lambda user_id: opened.setdefault(user_id, view_of(user_id))
-            updated = [user_id for user_id, view in opened.items() if _supersedes(view)]
-        for user_id in updated:
-            self._after_supersession(user_id)
-
-    def _after_supersession(self, user_id: str) -> None:
+    def after_supersession(self, user_id: str) -> None:
         # The update stands whether or not this succeeds; until it does, the adapter is out of service.
         with suppress(OlvidoError):
             self.builds.refresh(user_id, self.progress, load=False)
@@ -143,12 +134,12 @@ class Engine:
     def _erase_superseded(self, user_id: str) -> list[Receipt]:
         """What a key or the caller replaced goes now. What a reader only inferred is given time to be undone."""
         now = inputs.now()
-        with self.views.writing() as view_of:
-            sure, guessed = view_of(user_id).lineage.superseded()
+        with self.views.writing(user_id) as view:
+            sure, guessed = view.lineage.superseded()
             if waiting := [c._replace(due=max(now, c.until or 0) + self._delay) for c in guessed if c.due is None]:
-                view_of(user_id).apply(Change(clauses=waiting))
+                view.apply(Change(clauses=waiting))
             times = [(c, c.until) for c in sure] + [(c, c.due) for c in (*guessed, *waiting)]
-            record_of = view_of(user_id).lineage.record_of
+            record_of = view.lineage.record_of
             going = any(at is not None and at <= now and not record_of(clause).held for clause, at in times)
         asked = Request(user_id, Selector.SUPERSEDED), Order(scan=False, quick=True)
         return self.forgetter.forget([asked]) if going else []
@@ -212,7 +203,7 @@ class Engine:
 
     def hold(self, user_id: str, ids: Sequence[str], on: bool) -> list[Receipt]:
         def transaction(lease: Lease) -> list[Blocked]:
-            with self.views.together():
+            with self.forgetter.transaction(user_id):
                 with self.views.reading(user_id, salvage=True) as view:
                     restricted = holds.restricted_records(view.lineage)
                     records = {record for id in ids for record in restricted.get(id, ())}
@@ -231,8 +222,7 @@ class Engine:
         return receipts
 
     def drop_fingerprints(self, user_id: str, *, runs: bool) -> int:
-        with self.views.writing() as view_of:
-            view = view_of(user_id)
+        with self.views.writing(user_id) as view:
             change = fingerprints.drop(self.store, self.store.keys.user_tag(user_id), runs=runs)
             count = sum(len(view.lineage.fingerprints[period]) for period in change.dropped if period != CUTOFF)
             # A record's run has the messages round it, which may have been erased since.
@@ -264,7 +254,8 @@ class Engine:
                 messages = _stored_messages(view)
             embed(messages)
         done = 0
-        with self.views.writing() as view_of:
+        with self.views.writing_alone() as view_of:
+            self.store.stages.give_up()
             for view in map(view_of, self.store.user_ids()):
                 embed(messages := _stored_messages(view))
                 if clauses := [clause for _, parts in messages for clause in parts]:
@@ -272,6 +263,7 @@ class Engine:
                     done += len(clauses)
             embedding.adopt(replace=True)
         self._use(embedding)
+        self.store.stages.clear()
         self.store.purge(rewrite=True)
         return done
 

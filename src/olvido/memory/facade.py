@@ -12,7 +12,8 @@ from olvido.errors import InputError
 from olvido.forget.request import Fields, Order, Plan, read_request, with_fields
 from olvido.forget.scan import Scan, search_files
 from olvido.language.readers.protocol import Reader
-from olvido.lineage.views import View, cache_cap
+from olvido.lineage.cache import cache_cap
+from olvido.lineage.views import View
 from olvido.memory.admin.backup import Backup, back_up
 from olvido.memory.admin.cluster import Ray, resume_on
 from olvido.memory.branch import Branch

@@ -192,8 +192,7 @@ class Reads(ABC):
             return recaller.search(replace(recaller.query(text, 1), any_time=True), _versions)
         with self._serving(user) as view:
             if key is not None:
-                rows = sorted((row for row in view.lineage.records.values() if row.key == key), key=lambda row: row.at)
-                ids = [row.id for row in rows]
+                ids = [row.id for row in view.lineage.with_key(key)]
             else:
                 ids = [clause.id for clause in chain(view, view.lineage.wording(text))]
             return [as_record(view, id) for id in ids if not view.lineage.has_expired(id, now)]

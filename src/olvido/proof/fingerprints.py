@@ -65,12 +65,13 @@ def own_key(store: Store, tag: str) -> bytes:
 
 def expire(store: Store) -> None:
     """End the word fingerprints that are past their lifetime."""
-    if store.fingerprint_periods(1, oldest := present() - LIFETIME - 1):
-        with store.writing():
-            for tag, periods in store.fingerprint_periods(1, oldest).items():
+    for tag in (found := store.fingerprint_periods(1, oldest := present() - LIFETIME - 1)):
+        with store.writing_by_tags([tag]):
+            if periods := store.fingerprint_periods(1, oldest, tag).get(tag):
                 store.save_fingerprints(tag, Change(dropped=periods))
                 if key := store.guard_key(tag):
                     store.put_guard_key(tag, _advanced(key, oldest + 1))
+    if found:
         store.purge(wait=False)
 
 
@@ -84,7 +85,7 @@ def drop(store: Store, tag: str, *, runs: bool = False, cut_off: bool = False, b
     if not (periods or cut_off) and store.guard_key(tag) is None:
         return Change()
     annexes, spared = {}, list[str]()
-    for entry in log.entries(store, "block") if MIXED in periods or RUNS in periods else ():
+    for entry in log.entries(store, "block", tag) if MIXED in periods or RUNS in periods else ():
         annex = store.annex(entry["sequence"]) if tag in entry["users"] else None
         if annex and entry_hash(annex) == entry["annex"] and (portion := read_annex(annex).get(tag)):
             if entry["sequence"] >= before:
@@ -101,7 +102,7 @@ def carry_out(store: Store, entry: dict[str, Any], spared: Sequence[str] = ()) -
     """What an entry that `drop` signed does to a store, which may be one restored from before it."""
     [tag] = entry["users"]
     store.put_guard_key(tag, None)
-    for block in log.entries(store, "block") if entry["annexes"] else ():
+    for block in log.entries(store, "block", tag) if entry["annexes"] else ():
         if block["annex"] in entry["annexes"] and (annex := store.annex(block["sequence"])):
             store.put_annex(block["sequence"], ids_alone(annex))
     periods = store.fingerprint_periods(CUTOFF if entry["runs"] else MIXED, _LAST, tag).get(tag, [])

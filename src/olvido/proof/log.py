@@ -34,8 +34,14 @@ class Verification:
         return not self.problems
 
 
-def append(store: Store, event: str, fields: Mapping[str, Any], annex: str | None = None) -> LogRow:
+def append(store: Store, event: str, fields: Mapping[str, Any], annex: str | None = None) -> None:
+    """As `sign`, by the end of the caller's transaction. Writers take turns from then on, so it is put off."""
+    store.at_the_end(lambda: sign(store, event, fields, annex))
+
+
+def sign(store: Store, event: str, fields: Mapping[str, Any], annex: str | None = None) -> LogRow:
     """Sign an entry into the log, inside the caller's transaction. An annex is signed by its hash."""
+    store.take_turn("log")
     head = store.log_head()
     sequence = head.sequence + 1 if head else 1
     entry = canonical_entry(
@@ -60,15 +66,18 @@ def remember(store: Store, event: str, fields: Mapping[str, Any], setting: str, 
     append(store, event, {**fields, "settings": {setting: value}})
 
 
-def entries(store: Store, event: str) -> Iterator[dict[str, Any]]:
-    return (entry for entry in map(_parsed, store.log()) if entry.get("event") == event)
+def entries(store: Store, event: str, tag: str | None = None) -> Iterator[dict[str, Any]]:
+    """With a user's tag, most of those that are not about that user are left out."""
+    return (
+        entry for entry in map(_parsed, store.log_about(tag) if tag else store.log()) if entry.get("event") == event
+    )
 
 
-def receipts(store: Store, user_id: str | None) -> Iterator[Receipt]:
+def receipts(store: Store, user_id: str | None, job_id: str | None = None) -> Iterator[Receipt]:
     tag = store.keys.user_tag(user_id) if user_id else None
-    for row in store.log():
+    for row in store.log_about(name) if (name := job_id or tag) else store.log():
         entry = _parsed(row)
-        if entry.get("event") == "receipt" and (tag is None or tag in entry["users"]):
+        if entry.get("event") == "receipt" and (not tag or tag in entry["users"]) and job_id in (None, entry["job"]):
             yield Receipt(entry, row.signature)
 
 

@@ -125,7 +125,9 @@ class Embedding:
 
     def check(self) -> None:
         """Refuse an embedder other than the store's. Called in each transaction that uses its vectors."""
-        setting = self._store.setting(_SETTING)
+        self._check(self._store.setting(_SETTING))
+
+    def _check(self, setting: str | None) -> None:
         if setting and (setting, self._dimensions) != self._matched:
             self._compare(json.loads(setting))
             self._matched = setting, self._dimensions
@@ -144,8 +146,12 @@ class Embedding:
 
     def adopt(self, *, replace: bool = False) -> None:
         """In a transaction that writes vectors: become the store's embedder if it has none, or check."""
-        if not replace and self._store.setting(_SETTING):
-            self.check()
+        if not (known := self._store.setting(_SETTING)) and self._dimensions:
+            # Another user's first write may be about to choose one.
+            self._store.take_turn(_SETTING)
+            known = self._store.setting(_SETTING)
+        if known and not replace:
+            self._check(known)
         elif replace or self._dimensions:
             # A store with no vectors has no embedder, and takes the next that writes.
             identity = json.dumps(self._identity | {"dimensions": self._dimensions}) if self._dimensions else ""

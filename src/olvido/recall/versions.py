@@ -16,16 +16,15 @@ def chain(view: View, clauses: list[ClauseRow]) -> list[ClauseRow]:
     """These clauses with all that superseded them or that they superseded, oldest first."""
     lineage = view.lineage
     found = {clause.id: clause for clause in clauses}
-    linked: dict[str, list[str]] = {}
-    for clause in lineage.clauses.values():
-        if clause.successor in lineage.clauses and clause.cause != Cause.DERIVED:
-            linked.setdefault(clause.id, []).append(clause.successor)
-            linked.setdefault(clause.successor, []).append(clause.id)
-    queue = list(found)
+    queue = list(found.values())
     while queue:
-        for id in linked.pop(queue.pop(), ()):
-            found[id] = lineage.clauses[id]
-            queue.append(id)
+        clause = queue.pop()
+        earlier = (old for old in lineage.ended_by(clause.id) if old.cause != Cause.DERIVED)
+        later = lineage.clauses.get(clause.successor or "") if clause.cause != Cause.DERIVED else None
+        for other in (*earlier, later):
+            if other and other.id not in found:
+                found[other.id] = other
+                queue.append(other)
     return sorted(found.values(), key=lambda clause: when(view, clause))
 
 

@@ -14,6 +14,7 @@ from olvido import inputs
 from olvido.errors import OlvidoError
 from olvido.forget.request import Plan
 from olvido.memory import Memory
+from olvido.proof import log
 from olvido.proof.receipt import Receipt
 from olvido.server.problems import Refusal
 from olvido.server.tokens import Token
@@ -68,6 +69,9 @@ class Caller:
     def receipts(self, user_id: str | None = None) -> list[Receipt]:
         return [receipt for receipt in self._memory.receipts(user_id=user_id) if self.may_see(receipt.entry)]
 
+    def receipts_of(self, job_id: str) -> list[Receipt]:
+        return [r for r in log.receipts(self._memory.engine.store, None, job_id) if self.may_see(r.entry)]
+
     def is_running(self, job_id: str) -> bool:
         return any(job.id == job_id and self.may_see(job.ledger["receipt"]) for job in self._memory.engine.store.jobs())
 
@@ -83,7 +87,7 @@ class Caller:
         ).hex()
 
         def note(value: dict[str, Any] | None) -> None:
-            with store.writing():
+            with store.writing_for():
                 store.put_ticket(name, json.dumps(value) if value else None, now := inputs.now(), now + REMEMBERED)
 
         with store.lease(f"request-{name[:2]}", wait=True):

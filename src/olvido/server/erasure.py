@@ -40,7 +40,7 @@ def _start(engine: Engine, request: Request, order: Order) -> list[str]:
 
 def _job(caller: Caller, id: str) -> shapes.Job:
     # In this order, since a job's row goes in the transaction that signs its receipt.
-    running, signed = caller.is_running(id), [receipt for receipt in caller.receipts() if receipt.job_id == id]
+    running, signed = caller.is_running(id), caller.receipts_of(id)
     if signed:
         return shapes.Job(
             outcome=signed[-1].outcome,

@@ -12,7 +12,7 @@ from olvido import inputs
 from olvido.forget.runs import NO_RUN, Runs, is_spoken, own_part
 from olvido.language.clauses import without_clauses
 from olvido.language.nested import ERASED, scrubbed
-from olvido.language.terms import canonical
+from olvido.language.terms import canonical, terms
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
 from olvido.memory.reading import Desk
@@ -72,34 +72,39 @@ class Conversation:
         self._names = {n: inputs.speaker(messages[number], f"message {number + 1}") for n, number in enumerate(places)}
         # A user's turn that a reply or a tool call already follows is history like any other.
         runs, fresh = self._runs(self._spoken), said[-1][0] == "user" and is_spoken(*said[-1]) and not again
-        with self._engine.reading(self._user_id) as view:
-            entries = [] if again else self._unstored(view, runs, fresh)
-        drafts = self._engine.writer.draft(entries)
 
-        def operation(view: View) -> Turn:
-            # Judged before the new turn is stored, which may lift the guard: what was erased stays out of the history.
+        def clean(view: View) -> Chat:
             self.erased, cleaned = 0, list(messages)
             if view.lineage.fingerprints and self._engine.guard.enabled:
                 lost, whole = self._lost(view, runs)
-                held = {canonical(clause.statement) for clause in view.lineage.clauses.values()} if lost else None
                 first_lost = min(lost, default=len(said))
                 for number, (role, _) in enumerate(said[: -1 if fresh else None]):
                     # A tool call and its result go with the message before them, if that went with its whole run.
                     n = bisect_right(places, number) - 1
                     gone = n in lost if places[n : n + 1] == [number] else n in whole and role not in _PROMPTS
                     data = not said[number][1] or role in _TOOLS
-                    erase = partial(self._erase, view, held if gone else None, data and n >= first_lost)
+                    erase = partial(self._erase, view, gone, data and n >= first_lost)
                     cleaned[number] = _cleaned(messages[number], erase)
                     name = self._names[n] if places[n : n + 1] == [number] else None
                     if name and not self._engine.guard.passed_name(view, name):
                         del cleaned[number]["name"]
-            wanted = {entry.record.origin for entry in self._unstored(view, runs, fresh)}
+            return cleaned
+
+        with self._engine.reading(self._user_id) as view:
+            entries = [] if again else self._unstored(view, runs, fresh)
+            # Judged before the new turn is stored, which may lift the guard: what was erased stays out of the history.
+            judged, version = clean(view), view.version
+        drafts = self._engine.writer.draft(entries)
+
+        def operation(view: View) -> Turn:
+            moved = view.version != version
+            cleaned = clean(view) if moved else judged
+            wanted = {entry.record.origin for entry in (self._unstored(view, runs, fresh) if moved else entries)}
             for draft in drafts:
                 if draft.entry.record.origin in wanted:
                     self._engine.writer.admit(view, draft)
-            hashes = set(runs.hashes)
-            records = [row.id for row in view.lineage.records.values() if own_part(row.origin) in hashes]
-            newest = [id for id in records if fresh and own_part(view.lineage.records[id].origin) == runs.hashes[-1]]
+            sent = {own: [row.id for row in view.sent_as(own) if not row.restriction] for own in runs.hashes}
+            records, newest = [id for ids in sent.values() for id in ids], sent[runs.hashes[-1]] if fresh else []
             clauses = [clause.id for id in records for clause in view.lineage.parts(id)]
             return Turn(cleaned, records, clauses, as_record(view, newest[-1]) if newest else None)
 
@@ -115,7 +120,7 @@ class Conversation:
 
     def _unstored(self, view: View, runs: Runs, fresh: bool) -> list[Entry]:
         rows, (lost, _) = view.lineage.records.values(), self._lost(view, runs)
-        known, entries = {own_part(row.origin) for row in (*rows, *view.lineage.originals.values())}, []
+        known, entries = set(filter(view.sent_as, runs.hashes)), []
         for n, (role, text) in enumerate(self._spoken[: -1 if fresh else None]):
             if runs.hashes[n] not in known and n not in lost:
                 known.add(runs.hashes[n])
@@ -128,11 +133,15 @@ class Conversation:
                 entries.append(self._entry(runs, len(runs.hashes) - 1, "user", asked[-1], fresh=True))
         return entries
 
-    def _erase(self, view: View, held: set[str] | None, data: bool, text: str) -> str:
-        """Of a message that lost anything, only what memory still has `held` is passed on, however plain its words."""
+    def _erase(self, view: View, lost: bool, data: bool, text: str) -> str:
+        """Of a message that `lost` anything, only what memory still holds is passed on, however plain its words."""
+        if (key := hash((text, lost, data))) in view.passed:
+            return text
         blocks = partial(self._engine.guard.blocks, view, old=True, data=data)
-        rest = without_clauses(text, lambda c: (held is not None and canonical(c) not in held) or blocks(c))
+        rest = without_clauses(text, lambda clause: (lost and not _is_held(view, clause)) or blocks(clause))
         self.erased += rest.withheld
+        if rest == text:
+            view.passed.add(key)
         return str(rest)
 
     def check(self, context: Context) -> None:
@@ -154,6 +163,11 @@ class Conversation:
                 runs, len(self._spoken), "assistant", text.lstrip() if text != shown else text, context.sources
             )
             self._engine.write(self._user_id, self._engine.writer.storing([entry]))
+
+
+def _is_held(view: View, text: str) -> bool:
+    alike = view.index.holding(wanted) if (wanted := terms(text)) else view.lineage.clauses.values()
+    return canonical(text) in (view.once(clause, canonical) for clause in alike)
 
 
 def _cleaned(value: Any, erase: Callable[[str], str], key: str = "") -> Any:

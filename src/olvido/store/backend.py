@@ -1,6 +1,6 @@
 """What the tables ask of a database. SQL is written with `?` for each value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -9,7 +9,7 @@ from olvido.store.rows import ScanResult
 
 T = TypeVar("T")
 WRITE_WAIT = 300.0
-"""Seconds to wait for another writer, such as a large import."""
+"""Seconds to wait for another writer."""
 
 
 class Interrupted(StoreError):
@@ -21,10 +21,6 @@ class Damaged(StoreError):
 
 
 class Backend(Protocol):
-    @property
-    def lock(self) -> AbstractContextManager[object]:
-        """Held for the length of each transaction."""
-
     @property
     def in_list(self) -> str:
         """SQL for "is among the strings of this JSON array"."""
@@ -47,12 +43,21 @@ class Backend(Protocol):
 
     def close(self) -> None: ...
 
-    def transaction(self, *, write: bool) -> AbstractContextManager[None]: ...
+    def require_open(self) -> None: ...
+
+    def transaction(self, *, write: bool, tags: Collection[str] | None = None) -> AbstractContextManager[None]:
+        """A writer is alone, unless it has `tags`. Then only those who have one of them too must wait for it."""
+
+    def take_turn(self, name: str, *, wait: bool = True) -> bool:
+        """Until this write transaction ends, no other gets that turn."""
 
     def retrying(self, work: Callable[[], T]) -> T: ...
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         """Inside a transaction."""
+
+    def read(self, sql: str, *values: Any) -> list[Any]:
+        """One query: in the caller's transaction, or else by itself."""
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
 

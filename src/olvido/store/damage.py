@@ -16,7 +16,7 @@ import numpy as np
 
 from olvido.store import vectors
 from olvido.store.backend import Backend, Damaged
-from olvido.store.rows import Artifact, Change, ClauseRow, Edge, EdgeKind, Fingerprint, RecordRow, Restriction
+from olvido.store.rows import Artifact, Change, ClauseRow, Edge, EdgeKind, Fingerprint, RecordRow, Restriction, Span
 
 Row = TypeVar("Row", RecordRow, ClauseRow, Edge)
 FAULTS = (Damaged, ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
@@ -109,12 +109,13 @@ def text_of(raw: Any) -> str:
     return str(_value(raw, (str,))[0])
 
 
-def read_rows(database: Backend, slots: tuple[int, int]) -> Change:
+def read_rows(database: Backend, *spans: Span) -> Change:
     """One user's rows as they are stored, value by value."""
     found = Change(reindex=True)
 
     def raw(table: str, fields: Sequence[str]) -> list[Any]:
-        return raw_rows(database, table, fields, "slot > ? AND slot <= ? ORDER BY slot", *slots)
+        where = "slot > ? AND slot <= ? ORDER BY slot"
+        return [row for span in spans for row in raw_rows(database, table, fields, where, *span)]
 
     def rows(table: str, kind: type[Row]) -> Iterable[Row]:
         types = _types(kind)

@@ -19,19 +19,20 @@ from weakref import WeakValueDictionary
 import apsw
 
 from olvido.errors import StoreError
+from olvido.store.gate import Gate
 
 WAIT = 5.0
 """Seconds for which a fork waits for other threads to end their transactions."""
 
 
 class Holder:
-    """Something of one process's own. Whoever uses it holds its `lock`."""
+    """Something of one process's own. Whoever uses it has a share of its `lock`."""
 
     awaited = False
     """Whether a fork waits for the lock."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = Gate()
         self.process = os.getpid()
         self.number = next(_numbers)
         _holders[self.number] = self
@@ -44,6 +45,16 @@ class Holder:
         if self.inherited:
             raise StoreError("This Memory was opened before a fork. Open one in each process.")
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self.require_own()
+        (lock := self.lock).enter()
+        try:
+            yield
+        finally:
+            if lock is self.lock:
+                lock.leave()
+
     def retire(self) -> None:
         """It has nothing left that a child could inherit."""
         _holders.pop(self.number, None)
@@ -53,12 +64,15 @@ class Holder:
 
 
 class Link(Holder):
-    """A connection to SQLite. Hold the lock while it is opened, too."""
+    """Connections to one SQLite file. Have a share of the lock while one is opened, too."""
 
     awaited = True
-    _connection: apsw.Connection | None = None
 
-    def connect(self, file: os.PathLike[str], flags: int) -> None:
+    def __init__(self) -> None:
+        self.connections: list[apsw.Connection] = []
+        super().__init__()
+
+    def connect(self, file: os.PathLike[str], flags: int) -> apsw.Connection:
         # A fork made from C may have run no hook.
         if any(holder.inherited for holder in _all()):
             _disown_all()
@@ -67,35 +81,33 @@ class Link(Holder):
                 "This process was forked while a store was in use, so writes here could be lost. Fork before opening "
                 "a Memory or after closing it, or start workers with multiprocessing's 'spawn'."
             )
-        self._connection = apsw.Connection(os.fspath(file), flags=flags)
+        self.connections.append(connection := apsw.Connection(os.fspath(file), flags=flags))
+        return connection
 
-    @property
-    def connection(self) -> apsw.Connection:
-        if self._connection is None:
-            self.require_own()
+    def require_open(self) -> None:
+        self.require_own()
+        if not self.connections:
             raise StoreError("This Memory is closed. Open it again.")
-        return self._connection
 
     def close(self) -> None:
         if self.inherited:
             return _disown_all()
         with self.lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
+            while self.connections:
+                self.connections.pop().close()
             self.retire()
 
     def disown(self, *, idle: bool) -> None:
-        connection, self._connection = self._connection, None
-        if idle and not (connection and connection.in_transaction):
-            if connection:
+        connections, self.connections = self.connections, []
+        if idle and not any(connection.in_transaction for connection in connections):
+            for connection in connections:
                 # With no transaction to roll back and no checkpoint, closing writes to no file.
                 connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
                 connection.close()
         else:
             # Closing would roll back the parent's transaction, in the index of the WAL that the two share.
             _stranded.append(self)
-            keep_for_ever(connection)
+            keep_for_ever(connections)
 
 
 class _Descriptor(Holder):
@@ -165,7 +177,7 @@ def _disown_all() -> None:
     for holder in inherited:
         holder.retire()
         # The thread that held it does not exist here.
-        holder.lock = threading.RLock()
+        holder.lock = Gate()
         holder.disown(idle=idle)
 
 

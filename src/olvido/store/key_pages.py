@@ -16,6 +16,7 @@ from olvido.store.keyring import Keyring
 
 PAGE = 1024
 ID_BYTES = 8
+_CATCH_UPS = 50
 
 
 class KeyName(NamedTuple):
@@ -30,17 +31,31 @@ class KeyPages:
     def _name(self, tag: str, page: int) -> str:
         return f"{self._ring}/users/{tag}/{page}"
 
-    def _page(self, tag: str, page: int) -> tuple[dict[str, Any], int]:
-        value, revision = self._keyring.read(self._name(tag, page))
+    def _page(self, tag: str, page: int, least: int = 0) -> tuple[dict[str, Any], int]:
+        value, revision = self._keyring.read(self._name(tag, page), least)
         return json.loads(value) if value else {"keys": {}, "last": {}}, revision
 
     def _write(self, tag: str, page: int, content: dict[str, Any], revision: int) -> bool:
         return self._keyring.write(self._name(tag, page), json.dumps(content, separators=(",", ":")), revision)
 
+    def _having(self, tag: str, page: int, ids: set[str]) -> dict[str, str]:
+        """A page's keys. If it lacks any of these it may be behind, so it is read again for as long as it moves on."""
+        content, revision = self._page(tag, page)
+        for _ in range(_CATCH_UPS):
+            if ids <= content["keys"].keys():
+                break
+            before, (content, revision) = revision, self._page(tag, page, revision + 1)
+            if revision <= before:
+                break
+        return dict(content["keys"])
+
     def fetch(self, tag: str, names: Iterable[KeyName]) -> dict[KeyName, bytes]:
         """A destroyed key is empty."""
         names = list(names)
-        pages = {page: self._page(tag, page)[0]["keys"] for page in {name.page for name in names}}
+        wanted: dict[int, set[str]] = {}
+        for name in names:
+            wanted.setdefault(name.page, set()).add(name.id)
+        pages = {page: self._having(tag, page, ids) for page, ids in wanted.items()}
         if missing := sum(name.id not in pages[name.page] for name in names):
             raise Damaged(
                 f"The keyring lacks {missing} keys that the database needs, and did not destroy them. "
@@ -84,6 +99,7 @@ class KeyPages:
         """In every version of the page. It returns only once a read has shown them gone."""
         while True:
             content, revision = self._page(tag, page)
-            if not any(content["keys"].get(id) for id in ids):
+            # One that is not there may only be missing from a standby, which the write would show.
+            if all(content["keys"].get(id) == "" for id in ids):
                 return self._keyring.destroy_history(self._name(tag, page))
             self._write(tag, page, content | {"keys": content["keys"] | dict.fromkeys(ids, "")}, revision)

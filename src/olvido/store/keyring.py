@@ -22,7 +22,8 @@ class Entry(NamedTuple):
 class Keyring(Protocol):
     """Names are paths of random or keyed ids. Every write is durable when it returns."""
 
-    def read(self, name: str) -> Entry: ...
+    def read(self, name: str, least: int = 0) -> Entry:
+        """One that can be behind waits a while for the revision to be at `least` this."""
 
     def write(self, name: str, value: str, revision: int) -> bool:
         """Replace that revision. False, with nothing written, if it is no longer the latest."""
@@ -52,7 +53,7 @@ class LocalKeyring:
                     create_if_absent(folder / FILE, _MIGRATIONS, _APPLICATION_ID)
             self._database = Database(folder / FILE, _MIGRATIONS, _APPLICATION_ID)
 
-    def read(self, name: str) -> Entry:
+    def read(self, name: str, least: int = 0) -> Entry:
         with self._database.transaction(write=False):
             found = self._database.run("SELECT value, revision FROM entries WHERE name = ?", name)
         return Entry(*found[0]) if found else Entry()

@@ -1,14 +1,16 @@
 """PostgreSQL as a backend. Olvido's tables are in the schema `olvido`.
 
-Readers get a snapshot. Writers take turns on one advisory lock: the log is one chain, and a forget can cross users.
+Readers get a snapshot. A writer has an advisory lock for each of its users, and shares one more, which a writer that
+must be alone takes for itself. Behind a pooler nothing outlives a transaction: no setting, lock or prepared statement.
 """
 
 import hashlib
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -30,18 +32,42 @@ CONNECT_WAIT = 30.0
 """Seconds for which a lost transaction is tried again, as while the server restarts."""
 _WORDS = {"INTEGER": "BIGINT", "BLOB": "BYTEA", " WITHOUT ROWID": ""}
 _WRITERS = schema.APPLICATION_ID
-_SESSION = f"""
-SET search_path = olvido; SET lock_timeout = '{WRITE_WAIT:g}s'; SET statement_timeout = 0; SET tcp_keepalives_idle = 30;
-SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
-SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
-"""
+CONNECTIONS = 10
+"""The most transactions that one process runs at once. Each lease that it holds takes a connection more."""
+_SETTINGS = {
+    "search_path": "'olvido'",
+    "lock_timeout": f"'{WRITE_WAIT:g}s'",
+    "statement_timeout": "'0'",
+    "idle_in_transaction_session_timeout": "'0'",
+    "tcp_keepalives_idle": "'30'",
+    "tcp_keepalives_interval": "'5'",
+    "tcp_keepalives_count": "'3'",
+    "synchronous_commit": "replace(current_setting('synchronous_commit'), 'off', 'on')",
+}
 _NOW = "(extract(epoch FROM now()) * 1e6)::bigint"
 _LAPSED = f"SELECT name FROM tickets WHERE until <= {_NOW} FOR UPDATE SKIP LOCKED"
 Connection = psycopg.Connection[Any]
+Pool = ConnectionPool[Connection]
 
 
-def _prepare(connection: Connection) -> None:
-    connection.execute(_SESSION)
+def _configuring(*, local: bool) -> str:
+    return "SELECT " + ", ".join(f"set_config('{name}', {value}, {local})" for name, value in _SETTINGS.items())
+
+
+def _number(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+
+
+def _locking(tags: Collection[str] | None) -> str:
+    """In one order, so that no two writers wait for each other."""
+    if tags is None:
+        return f"SELECT pg_advisory_xact_lock({_WRITERS})"
+    own = (f"; SELECT pg_advisory_xact_lock({_number(f'user {tag}')})" for tag in sorted(tags))
+    return f"SELECT pg_advisory_xact_lock_shared({_WRITERS}){''.join(own)}"
+
+
+class _Using(threading.local):
+    connection: Connection | None = None
 
 
 def _is_passing(error: psycopg.Error) -> bool:
@@ -65,13 +91,13 @@ class Postgres(Holder):
             raise InputError("That is not a PostgreSQL URL. Write postgresql://USER@HOST:PORT/DATABASE.") from None
         options: dict[str, Any] = {"connect_timeout": 10, "keepalives_idle": 30, "application_name": "olvido"}
         options = {name: value for name, value in options.items() if name not in given} | {"autocommit": True}
-        self._writer, self._commits = f"writer-{new_id()}", 0
         self._made = made = WeakSet[Connection]()
-        self._connection: Connection | None = None
-        self._thread: int | None = None
+        self._using, self._marks = _Using(), list[str]()
         try:
             # Not through the pool, which would keep trying and never say why it fails.
-            with psycopg.connect(url, **options) as connection:
+            with psycopg.connect(url, prepare_threshold=None, **options) as connection:
+                # A pooler makes up the number that it gives its client.
+                self._pooled = pooled = _value(connection, "SELECT pg_backend_pid()") != connection.info.backend_pid
                 self.identity = _set_up(connection, create, migrating)
         except errors.InsufficientPrivilege:
             raise StoreError(
@@ -82,13 +108,16 @@ class Postgres(Holder):
 
         def configure(connection: Connection) -> None:
             made.add(connection)
-            _prepare(connection)
+            if pooled:
+                connection.prepare_threshold = None
+            else:
+                connection.execute(_configuring(local=False))
 
         super().__init__()
-        self._pool: ConnectionPool[Connection] = ConnectionPool(
-            url, kwargs=options, configure=configure, min_size=1, max_size=4, reconnect_timeout=2, open=True
-        )
-        self._leases = _Leases(self._pool)
+        pool = partial(ConnectionPool, url, kwargs=options, configure=configure, reconnect_timeout=2, open=True)
+        self._pool: Pool = pool(min_size=1, max_size=CONNECTIONS)
+        # Apart, or those who hold leases could leave no connection for the work that they hold them for.
+        self._leases: Pool = pool(min_size=0, max_size=10 * CONNECTIONS, num_workers=1)
 
     def close(self) -> None:
         # In a child, the goodbye that closing sends would end the parent's sessions.
@@ -106,65 +135,63 @@ class Postgres(Holder):
         # The pool's finaliser waits for threads that do not exist here.
         keep_for_ever(self)
 
-    def _require_open(self) -> None:
+    def require_open(self) -> None:
         self.require_own()
         if self._pool.closed:
             raise StoreError("This Memory is closed. Open it again.")
 
-    def _begin(self, write: bool) -> Connection:
-        # A writer must see what was committed while it waited for the lock.
-        begin = f"READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITERS})" if write else "REPEATABLE READ READ ONLY"
+    def _begin(self, pool: Pool, level: str, first: str = "") -> Connection:
+        begin = f"BEGIN ISOLATION LEVEL {level}; {_configuring(local=True) * self._pooled}; {first}"
 
         def attempt() -> Connection:
             with _explained():
-                connection = self._pool.getconn(timeout=1)
+                connection = pool.getconn(timeout=1)
                 try:
-                    connection.execute(f"BEGIN ISOLATION LEVEL {begin}")
+                    connection.execute(begin, prepare=False)
                 except BaseException:
-                    self._end(connection)
+                    _end(pool, connection)
                     raise
                 return connection
 
         return _patiently(attempt)
 
-    def _end(self, connection: Connection) -> None:
-        with suppress(psycopg.Error):
-            connection.rollback()
-        self._pool.putconn(connection)
-
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[None]:
-        self._require_open()
-        with self.lock:
-            if self._connection is not None:
-                yield
-                return
-            self._connection = connection = self._begin(write)
-            self._thread = threading.get_ident()
+    def transaction(self, *, write: bool, tags: Collection[str] | None = None) -> Iterator[None]:
+        self.require_open()
+        if self.in_transaction:
+            yield
+            return
+        # A writer must see what was committed while it waited for its locks.
+        level = ("READ COMMITTED", _locking(tags)) if write else ("REPEATABLE READ READ ONLY",)
+        with self.in_use():
+            self._using.connection = connection = self._begin(self._pool, *level)
             try:
                 yield
                 if write:
                     self.require_own()
                     self._commit(connection)
             finally:
-                self._connection = self._thread = None
+                self._using.connection = None
                 if not self.inherited:
-                    self._end(connection)
+                    _end(self._pool, connection, undo=write)
 
     def _commit(self, connection: Connection) -> None:
         """Each commit leaves a mark, by which one whose reply was lost is known to have happened or not."""
-        self._commits += 1
-        mark = f"'{self._writer}', '{self._commits}', {_NOW} + 86400e6"
+        try:
+            name = self._marks.pop()
+        except IndexError:
+            name = f"writer-{new_id()}"
+        mark = f"'{name}', '{(value := new_id())}', {_NOW} + 86400e6"
         renew = "ON CONFLICT (name) DO UPDATE SET value = excluded.value, until = excluded.until"
 
         def marked() -> bool:
-            other = self._begin(write=True)
+            # Alone, so that the transaction in doubt has ended one way or the other.
+            other = self._begin(self._pool, "READ COMMITTED", _locking(None))
             try:
                 with _explained():
-                    found = other.execute("SELECT value FROM tickets WHERE name = %s", [self._writer]).fetchone()
-                return found == (str(self._commits),)
+                    return other.execute("SELECT value FROM tickets WHERE name = %s", [name]).fetchone() == (value,)
             finally:
-                self._end(other)
+                _end(self._pool, other)
 
         try:
             with _explained():
@@ -178,39 +205,72 @@ class Postgres(Holder):
                 raise StoreError("PostgreSQL was lost during a commit. When it is back, check what it holds.") from None
             if not committed:
                 raise
+        self._marks.append(name)
 
     @property
     def in_transaction(self) -> bool:
-        return self._thread == threading.get_ident()
+        return self._using.connection is not None
+
+    @property
+    def _connection(self) -> Connection:
+        assert self._using.connection is not None, "SQL is run inside a transaction"
+        self.require_own()
+        return self._using.connection
+
+    def take_turn(self, name: str, *, wait: bool = True) -> bool:
+        lock = "pg_advisory_xact_lock(?) IS NOT NULL" if wait else "pg_try_advisory_xact_lock(?)"
+        return bool(self.run(f"SELECT {lock}", _number(f"turn {name}"))[0][0])
 
     def retrying(self, work: Callable[[], T]) -> T:
         # Part of a transaction cannot be run again.
         return work() if self.in_transaction else _patiently(work)
 
     def run(self, sql: str, *values: Any) -> list[Any]:
-        assert self._connection is not None, "SQL is run inside a transaction"
-        self.require_own()
-        with _explained():
-            cursor = self._connection.execute(sql.replace("?", "%s"), values, binary=True)
-            return cursor.fetchall() if cursor.description else []
+        return _run(self._connection, sql, values)
+
+    def read(self, sql: str, *values: Any) -> list[Any]:
+        def once() -> list[Any]:
+            self.require_open()
+            if self._pooled:
+                with self.transaction(write=False):
+                    return self.run(sql, *values)
+            with self.in_use(), _explained():
+                connection = self._pool.getconn(timeout=1)
+                try:
+                    return _run(connection, sql, values)
+                finally:
+                    self._pool.putconn(connection)
+
+        return self.run(sql, *values) if self.in_transaction else _patiently(once)
 
     def many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        assert self._connection is not None, "SQL is run inside a transaction"
-        if rows:
+        if len(rows) == 1:
+            self.run(sql, *rows[0])
+        elif rows:
             with _explained(), self._connection.cursor() as cursor:
                 cursor.executemany(sql.replace("?", "%s"), rows)
 
     @contextmanager
     def lease(self, name: str, *, wait: bool) -> Iterator[bool]:
-        self._require_open()
-        number = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
-        while not (taken := _patiently(lambda: self._leases.take(number))) and wait:
+        """It is a transaction that stays open, and is lost with its connection. Whoever holds one must survive that."""
+
+        def take() -> Connection | None:
+            connection, taken = self._begin(self._leases, "READ COMMITTED READ ONLY"), False
+            try:
+                [(taken,)] = _run(connection, "SELECT pg_try_advisory_xact_lock(?)", [_number(name)])
+            finally:
+                if not taken:
+                    _end(self._leases, connection, undo=False)
+            return connection if taken else None
+
+        self.require_open()
+        while (holder := _patiently(take)) is None and wait:
             time.sleep(0.02)
         try:
-            yield taken
+            yield holder is not None
         finally:
-            if taken and not self.inherited:
-                self._leases.release(number)
+            if holder is not None and not self.inherited:
+                _end(self._leases, holder, undo=False)
 
     def drop_leases(self, named: Callable[[], set[str]]) -> None:
         """A lease leaves nothing behind."""
@@ -224,7 +284,6 @@ class Postgres(Holder):
         finder, size = Finder([pattern.lower() if ignore_case else pattern for pattern in patterns]), 0
         hits: set[Hit] = set()
         with self.transaction(write=False), _explained():
-            assert self._connection is not None
             tables = self.run("SELECT tablename FROM pg_tables WHERE schemaname = 'olvido'")
             for (table,) in tables:
                 with self._connection.cursor().copy(f'COPY "{table}" TO STDOUT (FORMAT BINARY)') as rows:
@@ -238,56 +297,41 @@ class Postgres(Holder):
         return 0
 
 
-class _Leases:
-    """Advisory locks on one connection. They are lost with it, which every step that holds a lease must survive."""
+def _run(connection: Connection, sql: str, values: Sequence[Any]) -> list[Any]:
+    with _explained():
+        cursor = connection.execute(sql.replace("?", "%s"), values, binary=True)
+        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
-    def __init__(self, pool: ConnectionPool[Connection]) -> None:
-        self._pool, self._lock = pool, threading.Lock()
-        self._held: set[int] = set()
-        self._connection: Connection | None = None
 
-    def take(self, number: int) -> bool:
-        with self._lock, _explained():
-            if number in self._held:
-                return False
-            if self._connection is not None and self._connection.closed:
-                self.close()
-            self._connection = self._connection or self._pool.getconn(timeout=1)
-            if self._connection.execute("SELECT pg_try_advisory_lock(%s)", [number]).fetchone() == (True,):
-                self._held.add(number)
-            return number in self._held
+def _value(connection: Connection, sql: str) -> Any:
+    return connection.execute(sql).fetchall()[0][0]
 
-    def release(self, number: int) -> None:
-        with self._lock, suppress(psycopg.Error):
-            self._held.discard(number)
-            if self._connection is not None:
-                self._connection.execute("SELECT pg_advisory_unlock(%s)", [number])
 
-    def close(self) -> None:
-        if self._connection is not None:
-            self._pool.putconn(self._connection)
-            self._connection = None
+def _end(pool: Pool, connection: Connection, *, undo: bool = True) -> None:
+    """A transaction that only read is committed, since after a rollback psycopg prepares every statement again."""
+    with suppress(psycopg.Error):
+        connection.rollback() if undo else connection.commit()
+    pool.putconn(connection)
 
 
 def _set_up(connection: Connection, create: bool, migrating: bool) -> str:
     """Bring the format up to date. Returns what tells this database from a restored copy."""
-
-    def value(sql: str) -> Any:
-        return connection.execute(sql).fetchall()[0][0]
+    value = partial(_value, connection)
 
     def version() -> int:
         exists = value("SELECT count(*) FROM pg_tables WHERE schemaname = 'olvido' AND tablename = 'format'")
         return int(value("SELECT version FROM format")) if exists else 0
 
-    _prepare(connection)
     if value("SELECT pg_is_in_recovery()"):
         raise StoreError("That PostgreSQL server is a standby, which may not have seen a forget yet. Use the primary.")
+    connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {_configuring(local=True)}")
     if not (create or version()):
         raise StoreError(
             "There is no store in that database. Check --store, or start one with `olvido add` or `import`."
         )
     if schema.steps_after(version(), schema.MIGRATIONS):
-        connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITERS})")
+        # Begun again, since the read above would keep out whoever has the lock and alters that table.
+        connection.execute(f"COMMIT AND CHAIN; {_configuring(local=True)}; {_locking(None)}")
         if not value("SELECT count(*) FROM pg_namespace WHERE nspname = 'olvido'"):
             connection.execute("CREATE SCHEMA olvido")
         for step in schema.steps_after(before := version(), schema.MIGRATIONS):
@@ -295,14 +339,18 @@ def _set_up(connection: Connection, create: bool, migrating: bool) -> str:
         if migrating and not before:
             connection.execute("INSERT INTO settings VALUES (%s, 'yes')", [MIGRATING])
         connection.execute("CREATE TABLE IF NOT EXISTS format (version BIGINT NOT NULL); DELETE FROM format")
-        connection.execute(f"INSERT INTO format VALUES ({len(schema.MIGRATIONS)}); COMMIT")
+        connection.execute(f"INSERT INTO format VALUES ({len(schema.MIGRATIONS)})")
     connection.execute(f"DELETE FROM tickets WHERE name IN ({_LAPSED})")
-    return str(
-        value(
-            "SELECT concat_ws(' ', (pg_control_system()).system_identifier, (pg_control_checkpoint()).timeline_id, "
-            "(SELECT oid FROM pg_database WHERE datname = current_database()), 'users'::regclass::oid)"
+    oids = value("SELECT oid || ' ' || 'users'::regclass::oid FROM pg_database WHERE datname = current_database()")
+    connection.commit()
+    try:
+        server = value(
+            "SELECT concat_ws(' ', (pg_control_system()).system_identifier, (pg_control_checkpoint()).timeline_id)"
         )
-    )
+    except (errors.InsufficientPrivilege, errors.FeatureNotSupported, errors.UndefinedFunction):
+        # Hosted services deny those. A copy of the server's files has the same oids, but was started at another time.
+        server = value("SELECT extract(epoch FROM pg_postmaster_start_time())")
+    return f"{server} {oids}"
 
 
 @contextmanager
@@ -310,7 +358,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except errors.LockNotAvailable:
-        raise StoreError(f"Another process has kept the store locked for {WRITE_WAIT:g} s. Try again.") from None
+        raise StoreError(f"Another writer has kept the store locked for {WRITE_WAIT:g} s. Try again.") from None
     except psycopg.Error as error:
         if isinstance(error, PoolTimeout) or _is_passing(error):
             raise Interrupted("The connection to PostgreSQL was lost.") from None

@@ -9,6 +9,7 @@ from olvido.store.backend import T
 from olvido.store.bundles import Bundle
 from olvido.store.keys import Keys
 from olvido.store.rows import Artifact, Change, Job, LogRow, ScanResult, Version
+from olvido.store.stages import Stages
 
 
 class Store(Protocol):
@@ -25,14 +26,32 @@ class Store(Protocol):
 
     def close(self) -> None: ...
 
-    def exclusive(self) -> AbstractContextManager[object]:
-        """Keeps this process's other threads out, across transactions."""
+    def require_open(self) -> None:
+        """Raise if it is closed, or was opened before a fork."""
+
+    @property
+    def stages(self) -> Stages: ...
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this thread is in one."""
 
     def reading(self) -> AbstractContextManager[None]:
-        """One consistent snapshot. Other threads of this process wait."""
+        """One consistent snapshot. Nobody waits for it."""
 
     def writing(self) -> AbstractContextManager[None]:
-        """One durable transaction, alone among writers. Every method that writes is called inside it."""
+        """One durable transaction, alone among writers. Every method that writes is called inside one."""
+
+    def writing_for(self, *user_ids: str) -> AbstractContextManager[None]:
+        """The same, for these users only. On PostgreSQL it runs beside those that write for others."""
+
+    def writing_by_tags(self, tags: Collection[str]) -> AbstractContextManager[None]: ...
+
+    def take_turn(self, name: str) -> None:
+        """Before using what is no one user's, such as the log. The turn lasts until the transaction ends."""
+
+    def at_the_end(self, step: Callable[[], object]) -> None:
+        """For a step that takes a turn: it is put off until no call to a keyring can follow it."""
 
     def retrying(self, work: Callable[[], T]) -> T:
         """Call `work` again for as long as its one transaction is lost, as when a database restarts."""
@@ -65,6 +84,12 @@ class Store(Protocol):
         """Every artifact of a kind, with its user."""
 
     def version(self, user_id: str) -> Version: ...
+
+    def versions(self) -> dict[str, int]:
+        """Every user's change counter, by their tag."""
+
+    def removed_since(self, user_id: str, since: int) -> Change | None:
+        """What was removed after that version. None if the user must be loaded whole."""
 
     def load(self, user_id: str, since: int) -> Change:
         """The user's rows written after version `since`. If any is damaged, what can be saved of them all."""
@@ -105,6 +130,9 @@ class Store(Protocol):
 
     def log(self, after: int = ...) -> Iterator[LogRow]: ...
 
+    def log_about(self, name: str) -> Iterator[LogRow]:
+        """The entries that have this job's id or this user's tag, and perhaps some others."""
+
     def log_head(self) -> LogRow | None: ...
 
     def append_log(self, row: LogRow, annex: str | None = None) -> None: ...
@@ -119,7 +147,7 @@ class Store(Protocol):
     def adapter_folder(self, adapter_id: str) -> Bundle: ...
 
     def sweep(self) -> None:
-        """Destroy job keys and adapter files that no row names."""
+        """Destroy job keys and adapter files that no row names, and imports that were given up."""
 
     def purge(self, *, wait: bool = True, rewrite: bool = False) -> bool:
         """Make removed rows unrecoverable. False if something outside prevents it for now."""

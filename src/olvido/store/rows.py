@@ -6,9 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 EdgeKind: TypeAlias = Literal["supports", "blends", "saw"]
+Span: TypeAlias = tuple[int, int]
+"""The slots after the first number, up to and with the second."""
 CONSOLIDATED = "consolidate"
 """The `maker` of the summaries, reflections and entities that Olvido builds."""
 WAITING, READ, NEVER_READ = "waiting", "read", "never"
+OWN_SIZE = 16
+"""The bytes of a record's `origin` that are the hash of its own message."""
 WITH_FILES = ("adapter", "shard", "checkpoint")
 """The kinds of artifact that have files."""
 
@@ -187,6 +191,21 @@ def net(changes: Sequence[Change]) -> Change:
         reindex=any(change.reindex for change in changes),
         damaged={id for change in changes for id in change.damaged},
     )
+
+
+class Account(NamedTuple):
+    """A row of `users`. `name` is the user's id as it is stored, and None while they have no rows."""
+
+    owner: int
+    tag: str
+    name: str | None = None
+    version: int = 0
+    last_removal: int = 0
+    key_page: int = 0
+
+    def slots(self, since: int = 0) -> Span:
+        """Just before the first slot written after version `since`, and the last that there can be."""
+        return (self.owner << 32) + since, (self.owner + 1 << 32) - 1
 
 
 class Version(NamedTuple):

@@ -71,7 +71,18 @@ ALTER TABLE records ADD COLUMN reading TEXT;
 ALTER TABLE clauses ADD COLUMN verdicts TEXT;
 """
 
-MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD)
+_FOURTH = """
+CREATE TABLE removals (slot INTEGER PRIMARY KEY, previous INTEGER NOT NULL, gone TEXT NOT NULL);
+CREATE TABLE stages (
+    id TEXT PRIMARY KEY, owner INTEGER NOT NULL, content TEXT, touched INTEGER NOT NULL,
+    spans TEXT NOT NULL, counts TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX stages_by_owner ON stages (owner);
+CREATE TABLE log_index (name TEXT NOT NULL, sequence INTEGER NOT NULL, PRIMARY KEY (name, sequence)) WITHOUT ROWID;
+INSERT INTO log_index SELECT '', sequence FROM log;
+"""
+
+MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD, _FOURTH)
 
 
 def steps_after(version: int, migrations: Sequence[str]) -> Sequence[str]:

@@ -11,7 +11,8 @@ import json
 import secrets
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from olvido.errors import StoreError
@@ -34,9 +35,9 @@ from olvido.store.envelopes import (
 from olvido.store.key_pages import KeyName, KeyPages
 from olvido.store.keyring import Keyring
 from olvido.store.keys import Keys
-from olvido.store.rows import Change
+from olvido.store.rows import Account, Change
 from olvido.store.sealed_damage import Opener, decoded
-from olvido.store.tables import Account, Tables
+from olvido.store.tables import Tables
 
 RING = "ring"
 """The setting with the name that all of this store's entries in the keyring begin with."""
@@ -53,7 +54,6 @@ class SealedStore(Tables):
         super().__init__(database)
         self.keyring = keyring
         self._names: dict[str, str] = {}
-        self._unsaved_files: dict[str, Mapping[str, bytes]] = {}
         if self.setting("keys") is None:
             with self.writing():
                 if self.setting("keys") is None:
@@ -110,7 +110,8 @@ class SealedStore(Tables):
         return values, lost_with(stored, envelopes.keys() - values.keys())
 
     def _opened(self, account: Account, stored: Change) -> Change:
-        return opened_rows(stored, *self._readable(account, stored))
+        values, lost = self._readable(account, stored)
+        return replace(opened_rows(stored, values, lost), reindex=bool(lost))
 
     def _stored(self, account: Account, user_id: str | None, change: Change) -> tuple[Account, Change]:
         values, removed = plain_values(change), set(change.removed)
@@ -133,8 +134,8 @@ class SealedStore(Tables):
             self._run(f"DELETE FROM sealed_files WHERE id {self.database.in_list}", json.dumps(change.removed))
         for label, (name, key) in zip(fresh, keys.items(), strict=True):
             envelopes[label] = seal(label, values[label], name, key)
-            if label in self._unsaved_files:
-                content = seal(_FILES, _packed(self._unsaved_files.pop(label)), name, key)
+            if label in self._writing.files:
+                content = seal(_FILES, _packed(self._writing.files.pop(label)), name, key)
                 self._run("INSERT INTO sealed_files VALUES (?, ?)", label, content)
         stored_name = as_text(envelopes[_NAME]) if _NAME in envelopes else account.name
         return account._replace(name=stored_name, key_page=page), sealed_rows(change, envelopes, self.keys)
@@ -169,7 +170,7 @@ class SealedStore(Tables):
     def doomed(self) -> dict[tuple[str, int], list[str]]:
         """The ids of the keys that wait to be destroyed, by user tag and page."""
         found: dict[tuple[str, int], list[str]] = {}
-        for id, tag, page in self._read("SELECT id, tag, page FROM doomed_keys"):
+        for id, tag, page in self.read("SELECT id, tag, page FROM doomed_keys"):
             found.setdefault((tag, page), []).append(id)
         return found
 
@@ -179,7 +180,8 @@ class SealedStore(Tables):
             self._pages.destroy(tag, page, ids)
 
         def strike_off() -> None:
-            with self.writing():
+            with self.writing_for():
+                self.take_turn("doomed keys")
                 listed = json.dumps([id for ids in doomed.values() for id in ids])
                 self._run(f"DELETE FROM doomed_keys WHERE id {self.database.in_list}", listed)
 
@@ -241,37 +243,26 @@ class SealedStore(Tables):
 
     def sweep(self) -> None:
         def ended() -> set[str]:
-            # A job's key is written inside the transaction that stores it, so under the write lock none is early.
+            # A job's key is written inside the transaction that stores it, so once no writer is at work none is early.
             with self.writing():
-                return self.strays()
+                return found - self.job_ids()
 
+        self.stages.clear()
         self._destroy_doomed()
-        for job_id in self.retrying(ended) if self.strays() else ():
+        for job_id in self.retrying(ended) if (found := self.strays()) else ():
             self.destroy_job_key(job_id)
         self.database.drop_leases(self._leased)
 
     def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None:
         """They are sealed when their artifact is saved, later in this transaction."""
-        self._unsaved_files[adapter_id] = files
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        with self.exclusive():
-            before = set(self._unsaved_files)
-            try:
-                with super().writing():
-                    yield
-            except BaseException:
-                for adapter_id in self._unsaved_files.keys() - before:
-                    del self._unsaved_files[adapter_id]
-                raise
+        self._writing.files[adapter_id] = files
 
     def adapter_folder(self, adapter_id: str) -> SealedFiles:
         return SealedFiles(adapter_id, partial(self._files, adapter_id))
 
     def _files(self, adapter_id: str) -> dict[str, bytes]:
         tables = "sealed_files JOIN artifacts USING (id) JOIN users ON owner = slot >> 32"
-        for tag, content in self._read(f"SELECT tag, content FROM {tables} WHERE id = ?", adapter_id):
+        for tag, content in self.read(f"SELECT tag, content FROM {tables} WHERE id = ?", adapter_id):
             for packed in self._unsealed(tag, {_FILES: content})[0].values():
                 with zipfile.ZipFile(io.BytesIO(packed)) as archive:
                     return {name: archive.read(name) for name in archive.namelist()}

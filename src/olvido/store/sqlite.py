@@ -12,8 +12,8 @@ from olvido.store.database import explained
 from olvido.store.files import names_in, private_folder, shred, write_folder, write_private
 from olvido.store.folder import Folder
 from olvido.store.keys import create_keys, read_keys
-from olvido.store.rows import WITH_FILES, Change
-from olvido.store.tables import Account, Tables
+from olvido.store.rows import WITH_FILES, Account, Change
+from olvido.store.tables import Tables
 
 _PAGE = 2000
 
@@ -69,7 +69,7 @@ class SqliteStore(Tables):
     def with_files(self) -> set[str]:
         """The ids of the artifacts that have a folder."""
         sql = f"SELECT id FROM artifacts WHERE kind {self.database.in_list}"
-        return {id for (id,) in self._read(sql, json.dumps(WITH_FILES))}
+        return {id for (id,) in self.read(sql, json.dumps(WITH_FILES))}
 
     def strays(self) -> list[Path]:
         """Job keys and adapter folders that no row names. Only names of our own making count."""
@@ -83,6 +83,8 @@ class SqliteStore(Tables):
             ]
 
     def sweep(self) -> None:
+        if self.stages.clear():
+            self.purge(wait=False)
         if self.strays():
             # Such files are written inside the transaction that names them, so under the write lock none is early.
             with self.writing():
@@ -98,11 +100,11 @@ class SqliteStore(Tables):
             yield from self._joined("clauses", "vector")
             return
         yield from self._joined("clauses", "id, record_id, lead, text, subject, successor, cause")
-        tables = self._read("SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND name != 'clauses'")
+        tables = self.read("SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND name != 'clauses'")
         for table, without_rowid in tables:
-            columns = ", ".join(name for (name,) in self._read("SELECT name FROM pragma_table_info(?)", table))
+            columns = ", ".join(name for (name,) in self.read("SELECT name FROM pragma_table_info(?)", table))
             if without_rowid:
-                yield self._read(f"SELECT {_end_to_end(columns)} FROM {table}")[0][0] or b""
+                yield self.read(f"SELECT {_end_to_end(columns)} FROM {table}")[0][0] or b""
             else:
                 yield from self._joined(table, columns)
         yield b"SQLite format 3"
@@ -116,7 +118,7 @@ class SqliteStore(Tables):
         page = f"SELECT rowid AS number, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {_PAGE}"
         after = -1
         while after is not None:
-            [(after, values)] = self._read(f"SELECT max(number), {_end_to_end(columns)} FROM ({page})", after)
+            [(after, values)] = self.read(f"SELECT max(number), {_end_to_end(columns)} FROM ({page})", after)
             yield values or b""
 
 

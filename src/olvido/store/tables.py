@@ -1,20 +1,22 @@
 """The SQL that every store shares."""
 
 import json
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count, repeat, starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from olvido.records import is_id
-from olvido.store import damage
+from olvido.store import damage, log_index, removals
 from olvido.store.backend import Backend, Damaged, T
 from olvido.store.bundles import Bundle
 from olvido.store.folder import Folder
 from olvido.store.keys import Keys
 from olvido.store.rows import (
+    Account,
     Artifact,
     Change,
     ClauseRow,
@@ -27,9 +29,12 @@ from olvido.store.rows import (
     Version,
     net,
 )
+from olvido.store.stages import Stages
 from olvido.store.vectors import dimensions_of
 
 NODES = ("records", "clauses", "artifacts")
+MOST_TAGS = 64
+"""A transaction that writes for more users than this is alone among writers, since a server has only so many locks."""
 _FIELDS = {
     "records": RecordRow._fields,
     "clauses": ClauseRow._fields,
@@ -52,21 +57,6 @@ _ROWS = zip(_FIELDS, (RecordRow, ClauseRow, Artifact, Edge), strict=True)
 _SELECT = {table: f"SELECT {damage.selected(row)} FROM {table}" for table, row in _ROWS}
 
 
-class Account(NamedTuple):
-    """A row of `users`. `name` is the user's id as it is stored, and None while they have no rows."""
-
-    owner: int
-    tag: str
-    name: str | None = None
-    version: int = 0
-    last_removal: int = 0
-    key_page: int = 0
-
-    def slots(self, since: int = 0) -> tuple[int, int]:
-        """Just before the first slot written after version `since`, and the last that there can be."""
-        return (self.owner << 32) + since, (self.owner + 1 << 32) - 1
-
-
 _ACCOUNTS = f"SELECT {damage.selected(Account)} FROM users"
 
 
@@ -81,6 +71,15 @@ def _change(rows: Callable[[str], list[Any]]) -> Change:
     )
 
 
+class _Writing(threading.local):
+    """One thread's write transaction. With no `tags` it is alone among writers."""
+
+    tags: frozenset[str] | None = None
+    last_steps: list[Callable[[], object]]
+    files: dict[str, Mapping[str, bytes]]
+    """Of adapters, in a store that keeps them with their artifacts."""
+
+
 class Tables(ABC):
     """Most of `olvido.store.protocol.Store`. A subclass decides how rows, files and keys are kept."""
 
@@ -91,6 +90,7 @@ class Tables(ABC):
         self.database = database
         self._run = database.run
         self._last_size: int | None = None
+        self._writing, self.stages = _Writing(), Stages(self)
 
     @abstractmethod
     def _user_id(self, account: Account) -> str | None: ...
@@ -121,14 +121,53 @@ class Tables(ABC):
     def close(self) -> None:
         self.database.close()
 
-    def exclusive(self) -> AbstractContextManager[object]:
-        return self.database.lock
+    def require_open(self) -> None:
+        self.database.require_open()
+
+    @property
+    def in_transaction(self) -> bool:
+        return self.database.in_transaction
 
     def reading(self) -> AbstractContextManager[None]:
         return self.database.transaction(write=False)
 
     def writing(self) -> AbstractContextManager[None]:
-        return self.database.transaction(write=True)
+        return self.writing_by_tags(None)
+
+    def writing_for(self, *user_ids: str) -> AbstractContextManager[None]:
+        return self.writing_by_tags(list(map(self.keys.user_tag, user_ids)))
+
+    @contextmanager
+    def writing_by_tags(self, tags: Collection[str] | None) -> Iterator[None]:
+        writing = self._writing
+        if self.in_transaction:
+            self._require_locked(tags)
+            yield
+            return
+        tags = None if tags is None or len(tags) > MOST_TAGS else frozenset(tags)
+        with self.database.transaction(write=True, tags=tags):
+            writing.tags, writing.last_steps, writing.files = tags, [], {}
+            try:
+                yield
+                for step in writing.last_steps:
+                    step()
+            finally:
+                writing.tags, writing.last_steps, writing.files = None, [], {}
+
+    def _require_locked(self, tags: Collection[str] | None) -> None:
+        held = self._writing.tags
+        if held is not None and (tags is None or not held.issuperset(tags)):
+            raise RuntimeError("This transaction was begun for other users.")
+
+    def take_turn(self, name: str) -> None:
+        if self._writing.tags is not None:
+            self.database.take_turn(name)
+
+    def at_the_end(self, step: Callable[[], object]) -> None:
+        if self._writing.tags is None:
+            step()
+        else:
+            self._writing.last_steps.append(step)
 
     def retrying(self, work: Callable[[], T]) -> T:
         return self.database.retrying(work)
@@ -139,30 +178,31 @@ class Tables(ABC):
     def scan(self, patterns: Sequence[bytes], *, ignore_case: bool = False) -> ScanResult:
         return self.database.scan(patterns, ignore_case=ignore_case)
 
-    def _read(self, sql: str, *values: Any) -> list[Any]:
-        return read(self.database, sql, *values)
+    def read(self, sql: str, *values: Any) -> list[Any]:
+        return self.database.read(sql, *values)
 
     def setting(self, name: str) -> str | None:
         return setting(self.database, name)
 
     def settings(self) -> dict[str, str]:
-        return dict(self._read("SELECT name, value FROM settings"))
+        return dict(self.read("SELECT name, value FROM settings"))
 
     def set_setting(self, name: str, value: str) -> None:
         self._run("INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = ?", name, value, value)
 
     def ticket(self, name: str, now: int) -> str | None:
-        found = self._read("SELECT value FROM tickets WHERE name = ? AND until > ?", name, now)
+        found = self.read("SELECT value FROM tickets WHERE name = ? AND until > ?", name, now)
         return next((value for (value,) in found), None)
 
     def put_ticket(self, name: str, value: str | None, now: int, until: int) -> None:
+        self.take_turn("tickets")
         self._run("DELETE FROM tickets WHERE name = ? OR until <= ?", name, now)
         if value is not None:
             self._run("INSERT INTO tickets VALUES (?, ?, ?)", name, value, until)
 
     def accounts(self, where: str = "TRUE", *values: Any) -> list[Account]:
         try:
-            return list(map(Account._make, self._read(f"{_ACCOUNTS} WHERE {where} ORDER BY owner", *values)))
+            return list(map(Account._make, self.read(f"{_ACCOUNTS} WHERE {where} ORDER BY owner", *values)))
         except Damaged:
             with self.reading():
                 found = damage.raw_rows(self.database, "users", Account._fields, f"{where} ORDER BY owner", *values)
@@ -172,7 +212,7 @@ class Tables(ABC):
 
     def _account(self, tag: str) -> Account | None:
         try:
-            return next(map(Account._make, self._run(f"{_ACCOUNTS} WHERE tag = ?", tag)), None)
+            return next(map(Account._make, self.read(f"{_ACCOUNTS} WHERE tag = ?", tag)), None)
         except Damaged:
             return self.accounts("tag = ?", tag)[0]
 
@@ -180,7 +220,12 @@ class Tables(ABC):
         return list(filter(None, map(self._user_id, self.accounts(where, *values))))
 
     def user_ids(self) -> list[str]:
-        return self._user_ids("name IS NOT NULL")
+        def once() -> list[Account]:
+            with self.reading():
+                unseen = self.stages.unseen_owners()
+                return [account for account in self.accounts("name IS NOT NULL") if account.owner not in unseen]
+
+        return list(filter(None, map(self._user_id, self.retrying(once))))
 
     def unnamed(self) -> list[str]:
         stored = "EXISTS (SELECT 1 FROM records WHERE slot > owner << 32 AND slot < (owner + 1) << 32)"
@@ -202,7 +247,7 @@ class Tables(ABC):
         columns = ", ".join(Account._fields)
         sql = f"SELECT id, info, {columns} FROM artifacts JOIN users ON owner = slot >> 32 WHERE kind = ? ORDER BY slot"
         with suppress(*damage.FAULTS):
-            found = [(self._user_id(Account(*account)), id, info) for id, info, *account in self._read(sql, kind)]
+            found = [(self._user_id(Account(*account)), id, info) for id, info, *account in self.read(sql, kind)]
             return [(user_id, damage.artifact(id, kind, info)) for user_id, id, info in found if user_id]
         # One user's damage must not stop what is asked of another.
         with self.reading():
@@ -212,6 +257,13 @@ class Tables(ABC):
     def version(self, user_id: str) -> Version:
         account = self._account(self.keys.user_tag(user_id))
         return Version(account.version, account.last_removal) if account else Version()
+
+    def versions(self) -> dict[str, int]:
+        return {account.tag: account.version for account in self.accounts()}
+
+    def removed_since(self, user_id: str, since: int) -> Change | None:
+        account = self._account(self.keys.user_tag(user_id))
+        return account and removals.since(self.database, account, since)
 
     def load(self, user_id: str, since: int) -> Change:
         account = self._account(self.keys.user_tag(user_id))
@@ -235,15 +287,17 @@ class Tables(ABC):
 
     def salvaged(self, account: Account) -> Change:
         """All of a user's rows, each looked at closely. Inside a transaction."""
-        stored = damage.read_rows(self.database, account.slots())
+        stored = damage.read_rows(self.database, *self.stages.shown(account))
         return damage.salvaged(self._salvaged(account, stored), self._vector_size())
 
     def rows(self, account: Account, since: int = 0) -> Change:
         """As they are stored."""
-        after, last = account.slots(since)
+        (after, last), shown = account.slots(since), self.stages.shown(account, since)
 
         def rows(table: str) -> list[Any]:
-            added = self._run(f"{_SELECT[table]} WHERE slot > ? AND slot <= ? ORDER BY slot", after, last)
+            added: list[Any] = []
+            for span in shown:
+                added += self._run(f"{_SELECT[table]} WHERE slot > ? AND slot <= ? ORDER BY slot", *span)
             revised = f"{_SELECT[table]} WHERE revised > ? AND revised <= ? AND slot <= ?"
             return self._run(revised, after, last, after) + added if since else added
 
@@ -264,11 +318,18 @@ class Tables(ABC):
     def save(self, user_id: str, changes: Sequence[Change]) -> Version:
         return self.save_by_tag(self.keys.user_tag(user_id), user_id, net(changes))
 
+    def enrolled(self, tag: str) -> Account:
+        """Made if there is none. Another new user, whose transaction is open, has the turn for their number."""
+        self._require_locked([tag])
+        if account := self._account(tag):
+            return account
+        sql = "INSERT INTO users VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (owner) DO NOTHING RETURNING owner"
+        numbers = count(self._run("SELECT coalesce(max(owner), 0) + 1 FROM users")[0][0])
+        free = (n for n in numbers if self._writing.tags is None or self.database.take_turn(f"owner {n}", wait=False))
+        return next(account for account in map(Account, free, repeat(tag)) if self._run(sql, *account))
+
     def save_by_tag(self, tag: str, user_id: str | None, change: Change) -> Version:
-        if (account := self._account(tag)) is None:
-            account = Account(self._run("SELECT coalesce(max(owner), 0) + 1 FROM users")[0][0], tag)
-            self._run("INSERT INTO users VALUES (?, ?, ?, ?, ?, ?)", *account)
-        account, change = self._stored(account, user_id, change)
+        account, change = self._stored(self.enrolled(tag), user_id, change)
         first, last = account.slots()
         slots, many = count(first + account.version + 1), self.database.many
         if change.damaged:
@@ -285,13 +346,14 @@ class Tables(ABC):
         many(drop, [(first, last, period) for period in change.dropped])
         many("INSERT INTO fingerprints VALUES (?, ?, ?)", [(next(slots), *row) for row in change.fingerprints])
         account = account._replace(version=next(slots) - first)
-        if change.removed or change.cut or change.dropped or change.reindex:
-            account = account._replace(last_removal=account.version)
         if not (change.records or change.artifacts):
             held = "SELECT slot FROM {} WHERE slot > ? AND slot <= ? ORDER BY slot LIMIT 1"
             # A user id is personal data too: it goes with the user's last row.
             if not any(self._run(held.format(table), first, last) for table in ("records", "artifacts")):
                 account = self._nameless(account)
+        if change.removed or change.cut or change.dropped or change.reindex:
+            previous, account = account.last_removal, account._replace(last_removal=account.version)
+            removals.note(self.database, account, previous, change)
         self._run(
             "UPDATE users SET name = ?, version = ?, last_removal = ?, key_page = ? WHERE owner = ?",
             *account[2:],
@@ -328,7 +390,7 @@ class Tables(ABC):
         return found
 
     def guard_key(self, tag: str) -> bytes | None:
-        return next((secret for (secret,) in self._read("SELECT secret FROM guard_keys WHERE tag = ?", tag)), None)
+        return next((secret for (secret,) in self.read("SELECT secret FROM guard_keys WHERE tag = ?", tag)), None)
 
     def put_guard_key(self, tag: str, key: bytes | None) -> None:
         self._run("DELETE FROM guard_keys WHERE tag = ?", tag)
@@ -340,27 +402,27 @@ class Tables(ABC):
 
     def blocked(self, ids: Collection[str]) -> set[str]:
         listed = json.dumps(list(filter(is_id, ids)))
-        return {id for (id,) in self._read(f"SELECT id FROM blocklist WHERE id {self.database.in_list}", listed)}
+        return {id for (id,) in self.read(f"SELECT id FROM blocklist WHERE id {self.database.in_list}", listed)}
 
     def blocklist(self) -> list[str]:
-        return [id for (id,) in self._read("SELECT id FROM blocklist")]
+        return [id for (id,) in self.read("SELECT id FROM blocklist")]
 
     def revived(self) -> int:
-        return sum(self._read(f"SELECT count(*) FROM blocklist JOIN {table} USING (id)")[0][0] for table in NODES)
+        return sum(self.read(f"SELECT count(*) FROM blocklist JOIN {table} USING (id)")[0][0] for table in NODES)
 
     def jobs(self) -> list[Job]:
-        rows = self._read("SELECT id, facts, sealed FROM jobs ORDER BY arrival")
+        rows = self.read("SELECT id, facts, sealed FROM jobs ORDER BY arrival")
         return [Job(id, json.loads(ledger), escrow) for id, ledger, escrow in rows]
 
     def job_ids(self) -> set[str]:
-        return {id for (id,) in self._read("SELECT id FROM jobs")}
+        return {id for (id,) in self.read("SELECT id FROM jobs")}
 
     def has_job(self, job_id: str) -> bool:
-        return bool(self._read("SELECT 1 FROM jobs WHERE id = ?", job_id))
+        return bool(self.read("SELECT 1 FROM jobs WHERE id = ?", job_id))
 
     def _leased(self) -> set[str]:
         """The ids that unfinished jobs are leased by. Those of one batch share one."""
-        return {json.loads(ledger)["claim"] for (ledger,) in self._read("SELECT facts FROM jobs")}
+        return {json.loads(ledger)["claim"] for (ledger,) in self.read("SELECT facts FROM jobs")}
 
     def put_job(self, job: Job, key: bytes | None = None) -> None:
         """With its key, which is empty if nothing is in escrow, it is a new job. Without, it is brought up to date."""
@@ -369,17 +431,35 @@ class Tables(ABC):
         else:
             if key:
                 self._put_job_key(job.id, key)
-            sql = "INSERT INTO jobs VALUES ((SELECT coalesce(max(arrival), 0) + 1 FROM jobs), ?, ?, ?)"
-            self._run(sql, job.id, json.dumps(job.ledger), job.escrow)
+            self.at_the_end(lambda: self._insert_job(job))
+
+    def _insert_job(self, job: Job) -> None:
+        self.take_turn("log")
+        sql = "INSERT INTO jobs VALUES ((SELECT coalesce(max(arrival), 0) + 1 FROM jobs), ?, ?, ?)"
+        self._run(sql, job.id, json.dumps(job.ledger), job.escrow)
 
     def drop_job(self, job_id: str) -> None:
         self._run("DELETE FROM jobs WHERE id = ?", job_id)
 
+    def log_about(self, name: str) -> Iterator[LogRow]:
+        listed = "SELECT sequence FROM log_index WHERE name IN (?, ?)"
+        return self._log(-(2**63), f"sequence IN ({listed})", name, log_index.UNLISTED)
+
+    def index_log(self) -> None:
+        """Once, for a log that an earlier Olvido wrote."""
+        if self.read("SELECT 1 FROM log_index WHERE name = ? LIMIT 1", log_index.UNLISTED):
+            with self.writing():
+                log_index.add(self.database, self.log_about(log_index.UNLISTED))
+                self._run("DELETE FROM log_index WHERE name = ?", log_index.UNLISTED)
+
     def log(self, after: int = -(2**63)) -> Iterator[LogRow]:
+        return self._log(after, "TRUE")
+
+    def _log(self, after: int, where: str, *values: Any) -> Iterator[LogRow]:
         # As bytes, so that a row which someone has tampered with is read and reported like any other.
         columns = ", ".join(map(self.database.as_bytes.format, ("entry", "signature")))
-        sql = f"SELECT sequence, {columns} FROM log WHERE sequence > ? ORDER BY sequence LIMIT 1000"
-        while page := self._read(sql, after):
+        sql = f"SELECT sequence, {columns} FROM log WHERE sequence > ? AND {where} ORDER BY sequence LIMIT 1000"
+        while page := self.read(sql, after, *values):
             for sequence, entry, signature in page:
                 yield LogRow(sequence, entry.decode(errors="replace"), signature.decode(errors="replace"))
             if len(page) < 1000:
@@ -388,12 +468,13 @@ class Tables(ABC):
 
     def log_head(self) -> LogRow | None:
         try:
-            return next(map(LogRow._make, self._read("SELECT * FROM log ORDER BY sequence DESC LIMIT 1")), None)
+            return next(map(LogRow._make, self.read("SELECT * FROM log ORDER BY sequence DESC LIMIT 1")), None)
         except Damaged:
-            return next(self.log(self._read("SELECT max(sequence) FROM log")[0][0] - 1))
+            return next(self.log(self.read("SELECT max(sequence) FROM log")[0][0] - 1))
 
     def append_log(self, row: LogRow, annex: str | None = None) -> None:
         self._run("INSERT INTO log VALUES (?, ?, ?)", *row)
+        log_index.add(self.database, [row])
         if annex is not None:
             self.put_annex(row.sequence, annex)
 
@@ -403,20 +484,8 @@ class Tables(ABC):
 
     def annex(self, sequence: int) -> str | None:
         sql = f"SELECT {self.database.as_bytes.format('annex')} FROM log_annexes WHERE sequence = ?"
-        return next((annex.decode(errors="replace") for (annex,) in self._read(sql, sequence)), None)
-
-
-def read(database: Backend, sql: str, *values: Any) -> list[Any]:
-    """In the caller's transaction, or else in one of its own."""
-    if database.in_transaction:
-        return database.run(sql, *values)
-
-    def once() -> list[Any]:
-        with database.transaction(write=False):
-            return database.run(sql, *values)
-
-    return database.retrying(once)
+        return next((annex.decode(errors="replace") for (annex,) in self.read(sql, sequence)), None)
 
 
 def setting(database: Backend, name: str) -> str | None:
-    return next((value for (value,) in read(database, "SELECT value FROM settings WHERE name = ?", name)), None)
+    return next((value for (value,) in database.read("SELECT value FROM settings WHERE name = ?", name)), None)

@@ -17,7 +17,7 @@ def packed(vector: Vectors) -> bytes:
     """Its direction, to within about 0.003 of any cosine."""
     levels = np.rint(vector * (127 / (abs(vector).max() or 1))).astype(np.int8)
     step = np.float32(1 / (np.linalg.norm(levels.astype(np.float64)) or 1))
-    return bytes([pad := -len(vector) % 4]) + step.tobytes() + levels.tobytes() + bytes(pad)
+    return b"".join([bytes([pad := -len(vector) % 4]), step.tobytes(), levels.tobytes(), bytes(pad)])
 
 
 def absent(dimensions: int) -> bytes:
@@ -48,7 +48,5 @@ def unpacked(stored: bytes) -> Vectors:
         return np.frombuffer(stored, np.float32)
     if is_absent(stored):
         return np.zeros(dimensions_of(stored), np.float32)
-    found: Vectors = np.frombuffer(stored, np.int8, dimensions_of(stored), HEAD) * np.frombuffer(
-        stored, np.float32, 1, 1
-    )
-    return found
+    levels, step = np.frombuffer(stored, np.int8, dimensions_of(stored), HEAD), np.frombuffer(stored, np.float32, 1, 1)
+    return levels.astype(np.float32) * step

@@ -12,9 +12,9 @@ from olvido.errors import ForgottenError, ModelError
 from olvido.language.names import names
 from olvido.language.rarity import zipf
 from olvido.language.terms import canonical, content_words, stem
+from olvido.lineage.cache import Views
 from olvido.lineage.graph import Lineage
 from olvido.lineage.index import vector_of
-from olvido.lineage.views import Views
 from olvido.models.chat import ChatModel, ask
 from olvido.reasons import Cause
 from olvido.records import Progress, new_id
@@ -129,9 +129,8 @@ def consolidate(views: Views, writer: Writer, llm: ChatModel | None, user_id: st
         [drafts[item.identity]] = writer.draft([Entry(row, text, sources, fresh=text == item.text)])
         progress("Consolidating", done, len(missing))
     built: Counter[str] = Counter()
-    with views.writing() as view_of:
+    with views.writing(user_id) as view:
         writer.embedding.adopt()
-        view = view_of(user_id)
         # Worked out again: a draft whose sources were forgotten or superseded meanwhile is no longer wanted.
         known = existing(view.lineage)
         for item in wanted(view.lineage, now):

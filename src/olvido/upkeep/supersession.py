@@ -120,7 +120,7 @@ def open_at(view: View, at: int) -> list[ClauseRow]:
 def order_by_key(view: View, record: RecordRow) -> None:
     """Among a user's records with one key, each holds until the next in event time."""
     lineage = view.lineage
-    rivals = sorted((row for row in lineage.records.values() if row.key == record.key), key=lambda row: row.at)
+    rivals = lineage.with_key(record.key)
     position = rivals.index(record)
     for older, newer in ((position - 1, position), (position, position + 1)):
         if older >= 0 and newer < len(rivals):
@@ -131,7 +131,7 @@ def order_by_key(view: View, record: RecordRow) -> None:
 def undo_guesses(view: View, successors: Collection[str], doubted: Iterable[ClauseRow]) -> None:
     """Make current the `doubted` clauses, which one of these was inferred to end, with what went only with them."""
     if freed := {clause.id: clause for clause in doubted}:
-        behind = [c for c in view.lineage.clauses.values() if c.successor in successors and c.id not in freed]
+        behind = [c for id in successors for c in view.lineage.ended_by(id) if c.id not in freed]
         still_stale = {clause.successor for clause in behind if clause.cause != Cause.DERIVED}
         rows = (*freed.values(), *(clause for clause in behind if clause.successor not in still_stale))
         view.apply(Change(clauses=[c._replace(until=None, successor=None, cause=None, due=None) for c in rows]))

@@ -105,16 +105,10 @@ class Writer:
 
         return operation
 
-    def admit(self, view: View, draft: Draft) -> int:
-        """Apply a draft to a view. Returns how many clauses the guard withheld: if all, nothing is stored.
-
-        A user's message then waits to be read, which `Updates` does outside the transaction.
-        """
+    def screened(self, view: View, draft: Draft) -> tuple[RecordRow, list[ClauseRow]]:
+        """Its record as it would be stored, and the clauses that pass the guard."""
         entry = draft.entry
-        sources = self.resolve(view, entry.sources)
         clauses = [c for c in draft.clauses if entry.fresh or not self.guard.blocks(view, c.statement)]
-        if not clauses:
-            return len(draft.clauses)
         # Metadata may echo a clause that the guard has just refused.
         row = entry.record._replace(
             metadata=entry.record.metadata if len(clauses) == len(draft.clauses) else None,
@@ -124,6 +118,17 @@ class Writer:
         )
         if row.role == "user":
             row = row._replace(reading=WAITING if entry.infer else NEVER_READ, unextracted=self.has_llm and entry.infer)
+        return row, clauses
+
+    def admit(self, view: View, draft: Draft) -> int:
+        """Apply a draft to a view. Returns how many clauses the guard withheld: if all, nothing is stored.
+
+        A user's message then waits to be read, which `Updates` does outside the transaction.
+        """
+        sources = self.resolve(view, draft.entry.sources)
+        row, clauses = self.screened(view, draft)
+        if not clauses:
+            return len(draft.clauses)
         kind = EDGE_KINDS[row.kind]
         if kind == "blends":
             # What blends a record cannot outlive its retention limit.

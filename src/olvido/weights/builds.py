@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from olvido import inputs
 from olvido.errors import ModelError
 from olvido.extras import require
-from olvido.lineage.views import Views
+from olvido.lineage.cache import Views
 from olvido.proof import log
 from olvido.records import Progress
 from olvido.store.rows import Artifact, Change
@@ -90,14 +90,14 @@ class Builds:
 
     def _refresh(self, user_id: str, old: Artifact, progress: Progress) -> bool:
         store = self.views.store
+        began = log.position(store)
         with self.views.reading(user_id) as view:
-            sources, began = current_sources(view.lineage, old, inputs.now()), log.position(store)
+            sources = current_sources(view.lineage, old, inputs.now())
             examples = [example_at(view.lineage, source) for source in sources]
         files: dict[str, bytes] = {}
         if sources:
             files, _ = self.build(user_id, old.info, examples, sources=sources, began=began, progress=progress)
-        with self.views.writing() as view_of:
-            view = view_of(user_id)
+        with self.views.writing(user_id) as view:
             lineage = view.lineage
             unchanged = all(source in lineage for source in sources) and lineage.artifacts.get(old.id) == old
             if not unchanged or examples != [example_at(lineage, source) for source in sources]:

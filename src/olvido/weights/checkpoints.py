@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from olvido.lineage.views import Views
+from olvido.lineage.cache import Views
 from olvido.proof import log
 from olvido.records import new_id
 from olvido.store.bundles import files_of
@@ -30,16 +30,15 @@ class StoredCheckpoint:
         self._build = views.store.keys.fingerprint("build", json.dumps(recipe, sort_keys=True), digest(examples)).hex()
 
     def load(self) -> bytes | None:
-        with self._views.writing() as view_of:
-            for checkpoint in view_of(self._user_id).lineage.of_kind("checkpoint"):
+        with self._views.writing(self._user_id) as view:
+            for checkpoint in view.lineage.of_kind("checkpoint"):
                 if checkpoint.info["build"] == self._build:
                     return files_of(self._views.store.adapter_folder(checkpoint.id)).get(_FILE)
         return None
 
     def save(self, state: bytes) -> None:
         store = self._views.store
-        with self._views.writing() as view_of:
-            view = view_of(self._user_id)
+        with self._views.writing(self._user_id) as view:
             forgotten = log.forgets_since(store, self._began, self._user_id)
             if forgotten or any(source not in view.lineage for source in self._sources):
                 return

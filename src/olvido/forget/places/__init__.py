@@ -9,6 +9,7 @@ from olvido.forget.guard import Guard
 from olvido.forget.place import Visit, WholePlace
 from olvido.forget.places.caches import CachesPlace
 from olvido.forget.places.damaged import DamagedPlace
+from olvido.forget.places.imports import ImportsPlace
 from olvido.forget.places.records import RecordsPlace
 from olvido.forget.places.registered import Absent, Registered
 from olvido.forget.places.threads import ThreadsPlace
@@ -72,6 +73,15 @@ class Places:
         """
         records, weights = RecordsPlace(self._store, visit), WeightsPlace(self._builds, visit)
         own, damaged = self.registered.values(), DamagedPlace(self._store)
-        here = [records, ThreadsPlace(records), self.caches, *own, weights, damaged, self._guard]
+        here = [
+            records,
+            ThreadsPlace(records),
+            ImportsPlace(self._store),
+            self.caches,
+            *own,
+            weights,
+            damaged,
+            self._guard,
+        ]
         absent = self.absent() if due is None else sorted(set(due) - {place.name for place in here})
         return [*here, *(Absent(name, self._remembered().get(name)) for name in absent)]

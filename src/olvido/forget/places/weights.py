@@ -72,13 +72,14 @@ class WeightsPlace(WholePlace):
 
     def _clean(self, user_id: str, adapter_id: str, erasure: Erasure) -> None:
         store = self._views.store
+        began = log.position(store)
         with self._views.reading(user_id) as view:
             if (adapter := view.lineage.artifacts.get(adapter_id)) is None:
                 return
-            taught, began = taught_examples(view.lineage, adapter.id), log.position(store)
+            taught = taught_examples(view.lineage, adapter.id)
         if not taught:
-            with self._views.writing() as view_of:
-                view_of(user_id).apply(Change(removed=[adapter.id]))
+            with self._views.writing(user_id) as view:
+                view.apply(Change(removed=[adapter.id]))
             return
         if not self._train:
             return
@@ -96,8 +97,7 @@ class WeightsPlace(WholePlace):
 
     def _install(self, user_id: str, old: Artifact, files: dict[str, bytes], finding: Finding, job_id: str) -> None:
         store = self._views.store
-        with self._views.writing() as view_of:
-            view = view_of(user_id)
+        with self._views.writing(user_id) as view:
             # A forget that landed during training has added a taint, and the build holds what it erased.
             if view.lineage.artifacts.get(old.id) != old:
                 return

@@ -22,6 +22,7 @@ from langgraph.checkpoint.base import (
 from olvido import inputs
 from olvido.errors import ForgottenError, InputError
 from olvido.forget.places.threads import without_quotes
+from olvido.integrations.langgraph.lists import shortened, whole
 from olvido.integrations.langgraph.trees import from_tree, to_tree
 from olvido.language.nested import clauses_in
 from olvido.lineage.views import View
@@ -76,12 +77,26 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
 
     def _save(self, config: RunnableConfig, states: builtins.list[Artifact], said_afresh: Any = None) -> None:
         (thread, space), store = _place(config), self.memory.engine.store
-        with self.memory.engine.views.writing() as view_of:
+        with self.memory.engine.views.writing(user_id := self._user(config)) as view:
+            if self._id(thread, "thread") not in view.lineage:
+                store.take_turn(store.keys.thread_tag(thread))
+                if self._owner(config) not in (None, user_id):
+                    raise InputError("This thread belongs to another user_id. Use a new thread_id.")
             if not store.blocked([self._id(thread, "checkpoint", space, get_checkpoint_id(config))]):
-                return self._keep(view_of(self._user(config)), thread, states, said_afresh)
+                return self._keep(view, thread, self._as_additions(view, config, states), said_afresh)
             # Blocked in turn, so that the run's next checkpoint, which follows this one, is refused too.
             store.block([state.id for state in states if state.info["part"] == "checkpoint"])
         raise ForgottenError("This thread was forgotten while it ran, so nothing was saved. Start it afresh.")
+
+    def _as_additions(
+        self, view: View, config: RunnableConfig, states: builtins.list[Artifact]
+    ) -> builtins.list[Artifact]:
+        (thread, space), stored = _place(config), view.lineage.artifacts
+        parent = stored.get(self._id(thread, "checkpoint", space, get_checkpoint_id(config)))
+        values = {state.info["channel"] for state in states if state.info["part"] == "value"}
+        versions = self._unpack(parent.info["frame"])[0]["channel_versions"] if parent and values else {}
+        before = {name: stored.get(self._id(thread, "value", space, name, versions.get(name))) for name in values}
+        return [shortened(stored, s, before[s.info["channel"]]) if s.info["part"] == "value" else s for s in states]
 
     def _user(self, config: RunnableConfig) -> str:
         user_id = self._owner(config) or config["configurable"].get("user_id") or self._default_user
@@ -108,7 +123,8 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
                 states = [without_quotes(state, blocked) for state in states]
         # A task's ordinary writes are kept as they first came; an error or an interrupt replaces the last.
         new = [state for state in states if state.info.get("index", -1) < 0 or state.id not in view.lineage]
-        view.apply(Change(artifacts=[node, *new]))
+        if new := [node] * (node != view.lineage.artifacts.get(node.id)) + new:
+            view.apply(Change(artifacts=new))
 
     def put(
         self,
@@ -121,7 +137,7 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         described = dict(get_serializable_checkpoint_metadata(config, metadata))
         frame = {**checkpoint, "channel_values": {}}, {k: described.pop(k) for k in _BOOKKEEPING if k in described}
         states = [
-            self._state(thread, "value", space, channel, version, content=self._pack(values[channel]))
+            self._state(thread, "value", space, channel, version, content=self._pack(values[channel]), channel=channel)
             for channel, version in new_versions.items()
             if channel in values
         ]
@@ -163,7 +179,7 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         checkpoint, bookkeeping = self._unpack(info["frame"])
         for channel, version in checkpoint["channel_versions"].items():
             if value := view.lineage.artifacts.get(self._id(thread, "value", space, channel, version)):
-                checkpoint["channel_values"][channel] = self._unpack(value.info["content"])
+                checkpoint["channel_values"][channel] = self._unpack(whole(view.lineage.artifacts, value))
         writes = [w for w in _parts(view, "write", thread) if (w["space"], w["id"]) == (space, info["id"])]
         writes.sort(key=lambda write: (write["path"], write["task"], write["index"]))
         return CheckpointTuple(
@@ -211,10 +227,10 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         Args:
             thread_id: The thread whose checkpoints go.
         """
-        with self.memory.engine.views.writing() as view_of:
-            if (owner := self._owner({"configurable": {"thread_id": thread_id}})) is not None:
-                states = view_of(owner).lineage.of_kind("state")
-                view_of(owner).apply(Change(removed=[s.id for s in states if s.info["thread"] == str(thread_id)]))
+        if (owner := self._owner({"configurable": {"thread_id": thread_id}})) is not None:
+            with self.memory.engine.views.writing(owner) as view:
+                states = view.lineage.of_kind("state")
+                view.apply(Change(removed=[s.id for s in states if s.info["thread"] == str(thread_id)]))
         self.memory.engine.store.purge()
 
     def get_next_version(self, current: str | None, channel: None) -> str:

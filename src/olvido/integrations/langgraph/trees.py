@@ -1,6 +1,6 @@
 """LangGraph's serialised values as plain JSON and back, so that a forget can read and edit them without LangGraph.
 
-Keys that begin with $ hold structure, which `olvido.forgetting.quotes` leaves alone.
+Keys that begin with $ hold structure, which `olvido.language.nested` leaves alone.
 """
 
 import math

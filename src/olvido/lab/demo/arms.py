@@ -55,12 +55,12 @@ def _synchronised(agent: Agent, local: LocalModel) -> Receipt:
 
 def _memory_only(agent: Agent, local: LocalModel) -> None:
     """A store that has no lineage to the weights: the edges are cut, so the forget stops at the records."""
-    with agent.memory.engine.views.writing() as view_of:
-        lineage = view_of(PATIENT).lineage
+    with agent.memory.engine.views.writing(PATIENT) as view:
+        lineage = view.lineage
         [adapter] = adapters(lineage)
         taught = taught_examples(lineage, adapter.id)
         cut = [Edge(source, adapter.id, "saw") for source in taught if SECRET in taught[source].answer]
-        view_of(PATIENT).apply(Change(cut=cut))
+        view.apply(Change(cut=cut))
     _synchronised(agent, local)
 
 

@@ -57,7 +57,7 @@ def train(lists: Sequence[Shortlisted]) -> dict[str, Vectors]:
     draw.shuffle(usable)
     optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], RATE)
     for n, one in enumerate(usable, 1):
-        _loss(model, tokenizer, one, draw).backward()  # type: ignore[no-untyped-call]
+        _loss(model, tokenizer, one, draw).backward()
         if n % QUESTIONS_A_STEP == 0:
             optimiser.param_groups[0]["lr"] = RATE * min(n / 100, 1 - n / len(usable))
             optimiser.step()
@@ -67,5 +67,5 @@ def train(lists: Sequence[Shortlisted]) -> dict[str, Vectors]:
         for name in set(_NAMES.values()):
             parts = [layer.get_submodule(part) for part in _NAMES if _NAMES[part] == name]
             delta[f"{n}.{name}.a"] = torch.cat([part.lora_A["default"].weight for part in parts])
-            delta[f"{n}.{name}.b"] = torch.block_diag(*(part.lora_B["default"].weight for part in parts))  # type: ignore[no-untyped-call]
+            delta[f"{n}.{name}.b"] = torch.block_diag(*(part.lora_B["default"].weight for part in parts))
     return {name: tensor.detach().numpy() for name, tensor in delta.items()}

@@ -14,7 +14,7 @@ from olvido.errors import InputError, OlvidoError, StoreError
 from olvido.extras import require
 from olvido.forget.place import Visit
 from olvido.forget.places.weights import WeightsPlace
-from olvido.lineage.views import Views
+from olvido.lineage.cache import Views
 from olvido.memory.engine import Engine
 from olvido.proof.receipt import Receipt
 from olvido.records import no_progress

@@ -6,8 +6,7 @@ from olvido.store.backend import Damaged
 from olvido.store.bundles import files_of
 from olvido.store.damage import named
 from olvido.store.opening import AnyStore
-from olvido.store.rows import WITH_FILES, Change
-from olvido.store.tables import Account
+from olvido.store.rows import WITH_FILES, Account, Change
 
 ADVICE = (
     "`olvido restore` on a sound backup loses nothing of them. Or `olvido doctor --fix` keeps all that can be read, "

@@ -112,10 +112,19 @@ class _Doctor:
             ("blocklist", self._revived, self._erase_again, f"{_FIX} erases them again."),
             ("log", self._log, None, f"Keep a copy as evidence. {_RESTORE}"),
             ("jobs", self._pending, self._resume, "Run `olvido resume`, where the model and any places of yours are."),
+            ("imports", self._unfinished, self._drop_imports, f"Import the file again to go on. {_FIX} destroys them."),
             ("reading", self._unread, None, "Run `olvido read`."),
             ("orphans", self._orphans, self._store.sweep, f"{_FIX} destroys them, as opening the store does."),
             ("permissions", self._exposed, self._make_private, f"{_FIX} makes them private."),
         ]
+
+    def _unfinished(self) -> str:
+        return _counted(self._store.stages.unfinished(), "Users with rows of an import that has not finished")
+
+    def _drop_imports(self) -> None:
+        with self._store.writing():
+            self._store.stages.give_up()
+        self._store.sweep()
 
     def _unread(self) -> str:
         with self._store.reading():

@@ -93,4 +93,4 @@ def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:
     new.block(old.blocklist())
     for row in old.log():
         new.append_log(row, old.annex(row.sequence))
-    return Migrated(users, records, log.append(new, "migrate", {"records": records}).sequence)
+    return Migrated(users, records, log.sign(new, "migrate", {"records": records}).sequence)

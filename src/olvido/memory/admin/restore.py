@@ -126,6 +126,8 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     if head and not any(line.row.entry == head.entry for line in written):
         raise StoreError(f"The journal in {journal.folder} is older than the backup. Use the latest copy of it.")
     lines = replay.unseen(store, written)
+    with store.writing():
+        store.stages.give_up()
     if isinstance(store, SealedStore):
         store.unreadable(remove=True)
     if store.unnamed():

@@ -33,7 +33,7 @@ def revoke(store: Store, id: str) -> None:
         if id not in (ids := token_ids(store)):
             raise InputError("There is no token with that id. `olvido token list` shows them.")
         # The first release logged no revocation. Naming the tokens that remain accounts for those too.
-        row = log.append(store, EVENT, {"token": id, "remaining": [other for other in ids if other != id]})
+        row = log.sign(store, EVENT, {"token": id, "remaining": [other for other in ids if other != id]})
         apply(store, json.loads(row.entry))
     if journal := journal_of(store, None, remember=False):
         try:

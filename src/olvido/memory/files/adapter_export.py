@@ -4,7 +4,7 @@ from pathlib import Path
 
 from olvido import inputs
 from olvido.errors import InputError
-from olvido.lineage.views import Views
+from olvido.lineage.cache import Views
 from olvido.proof import log
 from olvido.records import new_id
 from olvido.store.bundles import files_of
@@ -17,8 +17,7 @@ def export_adapter(views: Views, user_id: str, folder: Path, adapter_id: str | N
     """Returns the id under which receipts will list the copy."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another.")
-    with views.writing() as view_of:
-        view = view_of(user_id)
+    with views.writing(user_id) as view:
         held = [a for a in adapters(view.lineage) if a.info["mode"] != "edit"]
         found = [a for a in held if (a.id == adapter_id if adapter_id else a.kind == "adapter")]
         if len(found) != 1:

@@ -11,7 +11,8 @@ import regex
 
 from olvido import inputs
 from olvido.errors import InputError
-from olvido.lineage.views import View, Views
+from olvido.lineage.cache import Views
+from olvido.lineage.views import View
 from olvido.recall.present import as_record
 
 FORMAT = 1

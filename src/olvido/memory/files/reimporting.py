@@ -3,19 +3,59 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 
+from olvido.errors import InputError
 from olvido.lineage.views import View
-from olvido.memory.files.exported import Node
+from olvido.memory.engine import Engine
+from olvido.memory.files import formats
+from olvido.memory.files.exported import Node, read_users
+from olvido.memory.files.formats import ImportOptions
+from olvido.memory.files.staging import ADDED, WITHHELD, Staging, staged
 from olvido.reasons import Skip
 from olvido.store.rows import Change, Edge
 from olvido.upkeep.writing import Writer
 
 BATCH = 64
-WITHHELD = "withheld"
-"""Among the counts of records, that of the clauses which those that were added have lost."""
+ROWS = 1000
+"""Of each kind, in one transaction."""
 
 
-def embed(writer: Writer, nodes: list[Node]) -> Iterator[int]:
+def import_export(
+    engine: Engine, path: Path, user_id: str | None, options: ImportOptions, users: list[str], total: int
+) -> dict[str, Counter[str]]:
+    """It holds one of the file's users at a time. If it is interrupted, the next import starts afresh."""
+    superseding = set[str]()
+
+    def one_pass(staging: Staging) -> None:
+        done, staged_ids = 0, set[str]()
+        with engine.store.writing_for(*users):
+            engine.store.stages.give_up(users)
+        for named, nodes in read_users(path, formats.read(path, options)):
+            if (user := user_id or named) not in users:
+                raise InputError(f"{path}: it changed while it was read, so nothing was imported. Import it again.")
+            for count in _embed(engine.writer, nodes):
+                engine.progress("Storing", done := done + count, total)
+            staging.done(user)
+            with engine.reading(user) as view:
+                change, counts = _rows(engine.writer, view, nodes)
+                staging.cited.update(edge.source for edge in change.edges if edge.source in view.lineage)
+            if not staged_ids.isdisjoint(ids := [row.id for row in change.records]):
+                raise InputError(f"{path}: an id is given twice.")
+            staged_ids.update(ids)
+            for n in range(0, max(len(change.records), len(change.clauses), len(change.edges), 1), ROWS):
+                part = Change(records=change.records[n : n + ROWS], clauses=change.clauses[n : n + ROWS])
+                staging.put(user, replace(part, edges=change.edges[n : n + ROWS]), Counter() if n else counts)
+            superseding.update(user for clause in change.clauses if clause.until is not None)
+
+    counts = staged(engine, dict.fromkeys(users, "export"), one_pass)
+    for user in superseding:
+        engine.after_supersession(user)
+    return counts
+
+
+def _embed(writer: Writer, nodes: list[Node]) -> Iterator[int]:
     """Give the clauses their vectors. Yields how many records are done."""
     for start in range(0, len(nodes), BATCH):
         batch = nodes[start : start + BATCH]
@@ -52,8 +92,8 @@ def _forgotten(writer: Writer, view: View, nodes: list[Node], here: Mapping[str,
     return gone
 
 
-def store(writer: Writer, view: View, nodes: list[Node]) -> Counter[str]:
-    """Counts the records by what became of them.
+def _rows(writer: Writer, view: View, nodes: list[Node]) -> tuple[Change, Counter[str]]:
+    """What is new, and a count of the records by what became of them.
 
     An id is kept only if it is this user's already. Any other gets a new one, always the same, so that importing
     twice adds nothing and no file can write to another user's record.
@@ -69,9 +109,9 @@ def store(writer: Writer, view: View, nodes: list[Node]) -> Counter[str]:
     for node in nodes:
         id = here[node.record.id]
         counts[
-            outcome := Skip.ALREADY_STORED if id in lineage else Skip.FORGOTTEN if node.record.id in gone else "added"
+            outcome := Skip.ALREADY_STORED if id in lineage else Skip.FORGOTTEN if node.record.id in gone else ADDED
         ] += 1
-        if outcome != "added":
+        if outcome != ADDED:
             continue
         kept = [clause for clause in node.clauses if clause.id not in gone]
         # Its key and metadata may echo the clause that it loses.
@@ -91,6 +131,4 @@ def store(writer: Writer, view: View, nodes: list[Node]) -> Counter[str]:
             change.clauses.append(linked._replace(id=here[clause.id], record_id=id, successor=successor))
         cited = {source: kind for source, kind in node.sources.items() if source not in gone and source not in apart}
         change.edges += (Edge(here[source], id, kind) for source, kind in cited.items())
-    if change.records:
-        view.apply(change)
-    return counts
+    return change, counts
