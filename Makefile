@@ -18,9 +18,9 @@ demo: $(VENV)/.ready
 test: $(VENV)/.ready llama-server
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2
 
-# PostgreSQL, Vault and Ray on loopback. The tests start and stop them.
+# PostgreSQL, Vault and Ray on loopback. The tests start and stop them, and PgBouncer if it is installed.
 test-cluster: $(VENV)/.ready $(CLUSTER)/bin/vault
-	PATH="$(CLUSTER)/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadfile -m cluster
+	PATH="$(CLUSTER)/bin:$$PATH:/usr/sbin" $(BIN)/pytest -n 2 --dist loadfile -m cluster
 
 $(CLUSTER)/bin/vault:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install PostgreSQL and Vault from conda-forge."; exit 1; }

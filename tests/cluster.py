@@ -1,4 +1,4 @@
-"""Real PostgreSQL, Vault and Ray on loopback, each of which can be crashed and started again."""
+"""Real PostgreSQL, PgBouncer, Vault and Ray on loopback, each of which can be crashed and started again."""
 
 import json
 import os
@@ -84,6 +84,36 @@ class Postgres:
     def new_database(self):
         self.sql(f"CREATE DATABASE {(name := 'd' + secrets.token_hex(6))} STRATEGY FILE_COPY")
         return self.url(name)
+
+
+class PgBouncer:
+    """In transaction mode, with so few connections to the server that clients are sure to share them."""
+
+    def __init__(self, postgres, folder):
+        self.folder, self.port, self.behind = folder, free_port(), postgres.port
+        (folder / "users.txt").write_text('"olvido" ""\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {self.port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {folder}/users.txt\n"
+            "pool_mode = transaction\ndefault_pool_size = 8\nserver_round_robin = 1\n"
+        )
+        folder.chmod(0o755)
+
+    def _listens(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+
+    def start(self):
+        command = [shutil.which("pgbouncer"), self.folder / "pgbouncer.ini"]
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **AS_OWNER)
+        until(self._listens)
+
+    def crash(self):
+        self.process.kill()
+        self.process.wait()
+
+    def url(self, direct):
+        return direct.replace(f":{self.behind}/", f":{self.port}/")
 
 
 class Vault:

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -43,6 +44,14 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres():
     with cluster.running(cluster.Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    if not shutil.which("pgbouncer"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PgBouncer is not installed.")
+    with cluster.running(lambda folder: cluster.PgBouncer(postgres, folder)) as server:
         yield server
 
 

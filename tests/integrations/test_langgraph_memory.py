@@ -6,8 +6,9 @@ import uuid
 
 import pytest
 from helpers import Scripted, hashed, on_disk, run
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.conformance import checkpointer_test, validate
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
@@ -222,3 +223,27 @@ def test_a_threads_doubtful_clause_is_reviewed_like_a_records(store):
         )
         memory.forget(plan=plan, add=[doubt.id], drop=[sure.id])
         assert say(graph, "Hello.", thread("1"))[:3:2] == ["i owe the bank 4k", "[erased]"]
+
+
+@pytest.mark.parametrize("window", [None, 6])
+def test_a_thread_does_not_store_its_history_again_at_each_turn(fast, window):
+    def answer(state):
+        old = state["messages"][:-window] if window else []
+        return {"messages": [*(RemoveMessage(message.id) for message in old), AIMessage("Noted.")]}
+
+    def talked(saver):
+        graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile(saver)
+        thread = {"configurable": {"thread_id": "t"}}
+        for text in (SECRET, *(f"Turn {n}." for n in range(12))):
+            graph.invoke({"messages": text}, thread)
+        fork = list(graph.get_state_history(thread))[9].config
+        graph.invoke({"messages": "Another way."}, fork)
+        return lambda: [[m.content for m in s.values["messages"]] for s in graph.get_state_history(thread)]
+
+    ours, theirs = talked(OlvidoSaver(fast, user_id="ana")), talked(InMemorySaver())
+    assert ours() == theirs()
+    with fast.engine.reading("ana") as view:
+        # As the input, as its write, and in the list.
+        assert str(view.lineage.of_kind("state")).count("vancorex") == 3
+    fast.forget(user_id="ana", about="vancorex", match="literal")
+    assert ours() == [["[erased]" if text == SECRET else text for text in said] for said in theirs()]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 from fastapi.testclient import TestClient
@@ -14,7 +15,9 @@ from typer.testing import CliRunner
 
 from olvido import ForgottenError, InputError, Memory, Receipt, doctor, restore_backup
 from olvido.cli import app
+from olvido.proof import log
 from olvido.server.app import create_app
+from olvido.store.opening import open_store
 
 
 @pytest.fixture
@@ -265,3 +268,14 @@ def test_an_unpacked_store_uses_the_journal_beside_it(release, tmp_path):
     for stored in (release.plain, release.sealed, release.pending):
         with stored.open() as memory:
             assert memory.backup(tmp_path / f"{stored.path.name}-backup").journal == str(stored.journal)
+
+
+def test_its_receipts_are_found_by_job_and_by_user_before_and_after_the_log_is_indexed(tmp_path):
+    stored = released.unpack(tmp_path).plain
+    with closing(open_store(stored.path)) as store:
+        for _ in range(2):
+            every = list(log.receipts(store, None))
+            assert [list(log.receipts(store, None, receipt.job_id)) for receipt in every] == [[each] for each in every]
+            assert len(list(log.receipts(store, released.PATIENT))) == 1
+            store.index_log()
+        assert len(list(store.log_about(every[0].job_id))) == 2 < len(list(store.log()))

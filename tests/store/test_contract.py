@@ -13,28 +13,6 @@ from olvido.integrations.langgraph import OlvidoSaver
 from olvido.models.local import LocalModel
 from olvido.server.tokens import Tokens
 
-SERVED = [pytest.param(kind, marks=pytest.mark.cluster) for kind in ("postgres", "postgres and vault")]
-
-
-@pytest.fixture(params=["plain", "sealed", *SERVED])
-def where(request, tmp_path):
-    kind = request.param
-    store = request.getfixturevalue("postgres").new_database() if "postgres" in kind else tmp_path / "store"
-    keyring = request.getfixturevalue("vault").url if "vault" in kind else tmp_path / "keyring"
-    return {"store": store, "keyring": None if kind == "plain" else keyring}
-
-
-@pytest.fixture
-def one(where):
-    with Memory(**where, embedder=hashed) as memory:
-        yield memory
-
-
-@pytest.fixture
-def other(where, one):
-    with Memory(**where, embedder=hashed) as memory:
-        yield memory
-
 
 def test_every_field_comes_back(one, other):
     text = "I keep bees; my 猫 is called Ümit.\x00 'Quoted' %s ?  "

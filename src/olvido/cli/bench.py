@@ -18,6 +18,7 @@ app = typer.Typer(no_args_is_help=True, help="Run a benchmark.\n\nExample: olvid
 Preset = Annotated[str, typer.Option(help="quick or cpu.")]
 Data = Annotated[Path | None, typer.Option(help="The folder of public data sets.")]
 NoData = Annotated[Path | None, typer.Option(help="Not used: the data is generated.")]
+Release = Annotated[Path | None, typer.Option(help="A checkout of an earlier Olvido, to time beside this one.")]
 Model = Annotated[str, typer.Option(help="A hub name or a folder.")]
 Out = Annotated[Path | None, typer.Option(help="A folder for the report and its plots. A run resumes from it.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes. Default: one a core, up to 4; one with a GPU.")]
@@ -183,17 +184,22 @@ def supersession(
 
 @app.command()
 def speed(
-    preset: Preset = "cpu",
-    data: NoData = None,
+    preset: Annotated[
+        str, typer.Option(help="chat, for real histories. Or cpu or quick, for generated records.")
+    ] = "cpu",
+    data: Data = None,
+    release: Release = None,
     out: Annotated[
         Path | None, typer.Option(help="A folder for the stores and the report. A run resumes from it.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Recall, adds and deletes beside LangGraph's store, Chroma and mem0, where those are installed."""
-    from olvido.lab.bench.speed.run import run
+    from olvido.lab.bench.speed import chat, run
 
-    publish(partial(run, preset, out), as_json, out)
+    if preset != "chat" and release:
+        raise InputError("--release goes with --preset chat.")
+    publish(partial(chat.run, data, release, out) if preset == "chat" else partial(run.run, preset, out), as_json, out)
 
 
 @app.command()
@@ -214,12 +220,16 @@ def soak(
 @app.command()
 def fleet(
     store: Annotated[str, typer.Option(help="An empty PostgreSQL database. The keyring is $OLVIDO_KEYRING.")],
-    preset: Preset = "cpu",
+    preset: Annotated[str, typer.Option(help="cpu, quick, writers or million.")] = "cpu",
     data: NoData = None,
+    release: Release = None,
     as_json: Json = False,
 ) -> None:
     """The size of a PostgreSQL store, and the throughput of one and two servers on it."""
     require("server", "This benchmark")
-    from olvido.lab.bench.fleet import run
+    from olvido.lab.bench import fleet, fleet_scale
 
-    publish(partial(run, preset, store), as_json)
+    if preset != "writers" and release:
+        raise InputError("--release goes with --preset writers.")
+    scaled = {"writers": partial(fleet_scale.writers, store, release), "million": partial(fleet_scale.million, store)}
+    publish(scaled.get(preset) or partial(fleet.run, preset, store), as_json)

@@ -7,16 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
-from olvido.lab.bench.speed.corpus import DIMENSIONS, ReadyVectors
+from olvido.lab.bench.speed.corpus import DIMENSIONS
 from olvido.memory import Memory
+from olvido.records import Vectors
 
 K = 10
+Embed = Callable[[Any], Vectors]
 
 
 class Arm(Protocol):
     def load(self, user: str, texts: Sequence[str]) -> object: ...
 
-    def add(self, user: str, text: str) -> str:
+    def add(self, user: str, text: str, role: str = "user") -> str:
         """Returns its id."""
 
     def recall(self, user: str, query: str) -> list[str]: ...
@@ -27,14 +29,14 @@ class Arm(Protocol):
 
 
 class Olvido:
-    def __init__(self, folder: Path, embed: ReadyVectors) -> None:
+    def __init__(self, folder: Path, embed: Embed) -> None:
         self.memory = Memory(folder / "store", embedder=embed, journal=folder / "journal")
 
     def load(self, user: str, texts: Sequence[str]) -> None:
         self.memory.add([{"role": "user", "content": text} for text in texts], user_id=user, infer=False)
 
-    def add(self, user: str, text: str) -> str:
-        return self.memory.add(text, user_id=user, infer=False)[0].id
+    def add(self, user: str, text: str, role: str = "user") -> str:
+        return self.memory.add({"role": role, "content": text}, user_id=user, infer=False)[0].id
 
     def recall(self, user: str, query: str, k: int = K) -> list[str]:
         return [record.text for record in self.memory.recall(query, user_id=user, k=k)]
@@ -47,7 +49,7 @@ class Olvido:
 
 
 class LangGraph:
-    def __init__(self, folder: Path, embed: ReadyVectors) -> None:
+    def __init__(self, folder: Path, embed: Embed) -> None:
         from langgraph.store.sqlite import SqliteStore
 
         self._stack = ExitStack()
@@ -60,7 +62,7 @@ class LangGraph:
 
         self._store.batch([PutOp((user,), uuid.uuid4().hex, {"text": text}) for text in texts])
 
-    def add(self, user: str, text: str) -> str:
+    def add(self, user: str, text: str, role: str = "user") -> str:
         self._store.put((user,), id := uuid.uuid4().hex, {"text": text})
         return id
 
@@ -77,7 +79,7 @@ class LangGraph:
 class Chroma:
     """One collection, filtered by user."""
 
-    def __init__(self, folder: Path, embed: ReadyVectors) -> None:
+    def __init__(self, folder: Path, embed: Embed) -> None:
         import chromadb
 
         self._embed = embed
@@ -91,7 +93,7 @@ class Chroma:
         self._collection.add(ids, self._embed(texts), [{"user": user}] * len(ids), list(texts))
         return ids
 
-    def add(self, user: str, text: str) -> str:
+    def add(self, user: str, text: str, role: str = "user") -> str:
         return self.load(user, [text])[0]
 
     def recall(self, user: str, query: str) -> list[str]:
@@ -105,7 +107,7 @@ class Chroma:
 
 
 class _Mem0Embedder:
-    def __init__(self, embed: ReadyVectors) -> None:
+    def __init__(self, embed: Embed) -> None:
         self._embed = embed
 
     def embed(self, text: str, memory_action: str | None = None) -> Any:
@@ -118,7 +120,7 @@ class _Mem0Embedder:
 class Mem0:
     """On its default, local Qdrant. Its LLM and embedder are never called, and point at a closed port."""
 
-    def __init__(self, folder: Path, embed: ReadyVectors) -> None:
+    def __init__(self, folder: Path, embed: Embed) -> None:
         import mem0
 
         unused = {"api_key": "none", "openai_base_url": "http://127.0.0.1:9"}
@@ -134,8 +136,8 @@ class Mem0:
     def load(self, user: str, texts: Sequence[str]) -> None:
         self._memory.add([{"role": "user", "content": text} for text in texts], user_id=user, infer=False)
 
-    def add(self, user: str, text: str) -> str:
-        return str(self._memory.add(text, user_id=user, infer=False)["results"][0]["id"])
+    def add(self, user: str, text: str, role: str = "user") -> str:
+        return str(self._memory.add([{"role": role, "content": text}], user_id=user, infer=False)["results"][0]["id"])
 
     def recall(self, user: str, query: str) -> list[str]:
         found = self._memory.search(query, filters={"user_id": user}, top_k=K, threshold=0.0)
@@ -149,7 +151,7 @@ class Mem0:
         self._memory.close()
 
 
-ARMS: dict[str, Callable[[Path, ReadyVectors], Arm]] = {
+ARMS: dict[str, Callable[[Path, Embed], Arm]] = {
     "olvido": Olvido,
     "langgraph": LangGraph,
     "chroma": Chroma,

@@ -1,4 +1,4 @@
-"""What is timed. Each phase is a process of its own: `python -m olvido.lab.bench.speed.phases JSON`."""
+"""What is timed. Each phase is a process of its own, which is given its call on standard input."""
 
 import importlib
 import json
@@ -19,7 +19,6 @@ import numpy as np
 from olvido.lab.bench.speed import lineages
 from olvido.lab.bench.speed.arms import ARMS, MODULES, Arm, K, Olvido
 from olvido.lab.bench.speed.corpus import Corpus, ReadyVectors, nearest
-from olvido.memory import Memory
 
 Figures = dict[str, float]
 ACTIVE_USERS = 20
@@ -199,23 +198,7 @@ class Phase:
                 [figures[f"{user}_ms"]] = milliseconds([partial(arm.memory.forget, user_id=user, ids=ids, scan=False)])
         return figures
 
-    def default_path(self) -> Figures:
-        """One user, the real embedder, and facts and updates found on each add."""
-        generator, words = random.Random(0), " ".join(self.corpus.texts(0, 0, self.calls * 4)).split()
-        words = [word for word in words if word.isalpha()]
-        shapes = ("My {} {} is {}.", "I bought a {} {} for the {}.", "I like {} {}, and my sister studies {}.")
-        said = [generator.choice(shapes).format(*generator.sample(words, 3)) for _ in range(self.calls * 4)]
-        with Memory(self.folder / "store") as memory:
-            memory.add("Hello.", user_id="u")
-            adds = milliseconds(partial(memory.add, text, user_id="u") for text in said)
-            queries = self.corpus.queries(0, self.calls)
-            recalls = milliseconds(partial(memory.recall, query, user_id="u", k=K) for query in queries)
-            topics = (" ".join(text.rstrip(".").split()[-3:]) for text in said[:20])
-            forgets = milliseconds(partial(memory.forget, user_id="u", about=topic) for topic in topics)
-        figures = {"messages": len(said), "adds_per_s": 1000 * len(adds) / sum(adds)} | percentiles("add", adds)
-        return figures | percentiles("recall", recalls) | percentiles("forget_about", forgets) | peak_mb()
-
 
 if __name__ == "__main__":
-    phase, arm, folder, corpus, calls, turn = json.loads(sys.argv[1])
+    phase, arm, folder, corpus, calls, turn = json.loads(sys.stdin.read())
     print("\n" + json.dumps(getattr(Phase(arm, Path(folder), Corpus(*corpus), calls, turn), phase)()))

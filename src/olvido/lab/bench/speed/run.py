@@ -1,10 +1,8 @@
 """The sizes, the arms at each, and the ratios between them."""
 
-import json
 import sqlite3
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from contextlib import suppress
 from dataclasses import astuple, dataclass
@@ -14,10 +12,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from olvido.errors import OlvidoError
 from olvido.lab.bench.parts import Part, preset_named, run_parts
 from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.bench.speed.arms import quiet_environment
+from olvido.lab.bench.speed.children import figures_of
 from olvido.lab.bench.speed.corpus import DIMENSIONS, Corpus
 from olvido.records import Progress
 
@@ -61,20 +59,15 @@ def measure(
     found: dict[str, dict[str, list[float]]] = {name: {} for name in stores}
     with tempfile.TemporaryDirectory(prefix="olvido-speed-", dir=out) as scratch:
         environment = quiet_environment(Path(scratch))
-        if python != sys.executable:
-            standard = {sysconfig.get_path("stdlib"), sysconfig.get_config_var("DESTSHARED")}
-            environment["PYTHONPATH"] = ":".join(path for path in sys.path if path and path not in standard)
         for (turn, phase), (name, corpus) in product(enumerate(phases), stores.items()):
             arm, folder = name.split()[1], Path(scratch) / name
             if phase == "scan" and arm != "olvido":
                 continue
             folder.mkdir(exist_ok=True)
             asked = [phase, arm, str(folder), astuple(corpus), calls, turn]
-            command = [python, "-m", "olvido.lab.bench.speed.phases", json.dumps(asked)]
-            child = subprocess.run(command, env=environment, capture_output=True, text=True)
-            if child.returncode:
-                raise OlvidoError(f"The {phase} phase of {arm} failed: {child.stderr.strip()[-1000:]}")
-            for metric, value in json.loads(child.stdout.splitlines()[-1]).items():
+            for metric, value in figures_of(
+                [python, "-m", "olvido.lab.bench.speed.phases"], asked, environment
+            ).items():
                 found[name].setdefault(metric, []).append(value)
     return {"stores": {name: {m: median(values) for m, values in found[name].items()} for name in stores}}
 
@@ -92,8 +85,9 @@ def _ratios(small: Results, main: Results, large: dict[str, float]) -> Results:
     return {name: {"ratio": value} for name, value in ratios.items()}
 
 
-def run(preset: str, out: Path | None, progress: Progress) -> Report:
-    chosen, python, peers = preset_named(PRESETS, preset), _interpreter(), {}
+def installed_peers() -> tuple[str, dict[str, str], list[str]]:
+    """The Python to run every arm with, each peer's version, and notes on those that are left out."""
+    python, peers = _interpreter(), {}
     for arm, package in PACKAGES.items():
         with suppress(PackageNotFoundError):
             peers[arm] = version(package)
@@ -102,10 +96,15 @@ def run(preset: str, out: Path | None, progress: Progress) -> Report:
     if python is None and "langgraph" in peers:
         del peers["langgraph"]
         notes.append("langgraph was left out: this Python cannot load SQLite extensions.")
+    return python or sys.executable, peers, notes
+
+
+def run(preset: str, out: Path | None, progress: Progress) -> Report:
+    chosen, (python, peers, notes) = preset_named(PRESETS, preset), installed_peers()
     phases = ("load", *["first"] * chosen.rounds * 3, "recall", *["write"] * chosen.rounds, "scan")
 
     def part(stores: dict[str, Corpus], phases: tuple[str, ...] = phases) -> Part:
-        return Part(measure, (stores, chosen.calls, phases, python or sys.executable, out), alone=True)
+        return Part(measure, (stores, chosen.calls, phases, python, out), alone=True)
 
     main = {f"main {arm}": chosen.main for arm in ("olvido", *peers) if arm != "mem0"}
     parts = {
@@ -113,7 +112,6 @@ def run(preset: str, out: Path | None, progress: Progress) -> Report:
         "main": part({"large olvido": chosen.large} | main),
         "crowd": part({"crowd olvido": chosen.crowd}),
         "lineage": part({"lineage olvido": chosen.small}, ("lineage",)),
-        "default": part({"default olvido": chosen.small}, ("default_path",)),
     }
     sizes: dict[str, Results] = {}
     for result in run_parts(parts, out, 1, progress).values():
@@ -131,7 +129,6 @@ def run(preset: str, out: Path | None, progress: Progress) -> Report:
         f"Small: {title(chosen.small)}": sizes["small"],
         "Olvido alone": {title(chosen.large): sizes["large"]["olvido"], title(chosen.crowd): sizes["crowd"]["olvido"]},
         "One forget, by the shape and size of what it reaches": sizes["lineage"],
-        "The default path: the real embedder, and infer=True": sizes["default"],
     }
     settings = {"preset": preset, "main": title(chosen.main), "dimensions": DIMENSIONS, "calls": chosen.calls}
     return make_report("speed", settings | {"peers": peers}, results, tables=tables, notes=notes)
