@@ -95,7 +95,7 @@ class PgBouncer:
         (folder / "pgbouncer.ini").write_text(
             f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
             f"listen_port = {self.port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {folder}/users.txt\n"
-            "pool_mode = transaction\ndefault_pool_size = 8\nserver_round_robin = 1\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
         )
         folder.chmod(0o755)
 

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psycopg
@@ -12,6 +13,8 @@ from cluster import until
 from helpers import current, hashed
 
 from olvido import Memory, StoreError, doctor
+from olvido.store import lapsing
+from olvido.store.opening import open_store
 
 pytestmark = pytest.mark.cluster
 
@@ -33,14 +36,34 @@ def test_behind_pgbouncer_nothing_is_left_for_the_next_client(postgres, pgbounce
         with Memory(url, keyring=tmp_path / "keyring", embedder=hashed) as memory:
             for _ in range(6):
                 lives(memory)
-            seen = {client.execute(state).fetchone() for _ in range(16)}
+            with ThreadPoolExecutor(3) as pool:
+                seen = set(pool.map(lambda _: postgres.sql(f"{state} FROM pg_sleep(1)", url)[0], range(3)))
             held = "SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database WHERE locktype = 'advisory'"
             held += " AND datname = current_database()"
             assert client.execute(held).fetchone() == (0,)
-            with memory.engine.store.lease("control", wait=True):
+            with memory.engine.store.writing():
                 assert client.execute(held).fetchone() == (1,)
     assert {row[:3] for row in seen} == {before[:3]}
-    assert len(seen) > 1
+    assert len(seen) == 3, "Each of the pooler's connections was looked at."
+
+
+def test_behind_pgbouncer_a_lease_lasts_while_its_holder_lives(postgres, pgbouncer, tmp_path, monkeypatch):
+    monkeypatch.setattr(lapsing, "LIFETIME", 2)
+    url = pgbouncer.url(postgres.new_database())
+
+    def is_free():
+        with other.lease("work", wait=False) as taken:
+            return taken
+
+    with (
+        closing(open_store(url, tmp_path / "keyring")) as one,
+        closing(open_store(url)) as other,
+        one.lease("work", wait=True),
+    ):
+        time.sleep(2.5)
+        assert not is_free()
+        one.close()
+        until(is_free)
 
 
 def test_a_role_with_no_special_rights(postgres, tmp_path):

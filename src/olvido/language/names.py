@@ -1,5 +1,6 @@
 """Names in text, and whether two are the same name in another spelling or script."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import regex
@@ -30,6 +31,7 @@ _SOUNDS = (
     ("[^a-z]|[aeiouyh]", ""),
     (r"(.)\1+", r"\1"),
 )
+_COMPILED = tuple((regex.compile(pattern), sound) for pattern, sound in _SOUNDS)
 
 
 class Name(NamedTuple):
@@ -80,8 +82,8 @@ def name_of(words: str) -> Name:
 def _skeleton(text: str) -> str:
     """The consonants, roughly by sound: what survives transliteration."""
     sounds = anyascii(text).lower()
-    for pattern, sound in _SOUNDS:
-        sounds = regex.sub(pattern, sound, sounds)
+    for pattern, sound in _COMPILED:
+        sounds = pattern.sub(sound, sounds)
     return sounds
 
 
@@ -97,19 +99,21 @@ def holds(mention: Name, wanted: Name) -> bool:
 
 
 def _transliterates(mention: Name, wanted: Name) -> bool:
-    target = _skeleton(wanted.written)
-    spelt = regex.sub(r"[^a-z]", "", anyascii(wanted.written).lower())
     unspaced = _UNSPACED.match(mention.written)
-    units = list(mention.written.replace(" ", "")) if unspaced else mention.written.split()
-    for start in range(len(units)):
-        for end in range(start + 1, min(len(units), start + (8 if unspaced else 3)) + 1):
-            window = "".join(units[start:end])
-            if len(spelt) >= 4 and regex.sub(r"[^a-z]", "", anyascii(window).lower()) == spelt:
-                return True
-            # A short skeleton fits too many words.
-            if len(target) >= 4 and _skeleton(window) == target:
+    units = [anyascii(u) for u in (mention.written.replace(" ", "") if unspaced else mention.written.split())]
+    target, spelt, whole = _skeleton(wanted.written), _letters(wanted.written), "".join(units)
+    # A short skeleton fits too many words. Its first and last sounds may merge with those beside it.
+    by_sound = len(target) >= 4 and target[1:-1] in _skeleton(whole)
+    by_letter = len(spelt) >= 4 and spelt in _letters(whole)
+    for start in range(len(units) if by_sound or by_letter else 0):
+        for window in accumulate(units[start : start + (8 if unspaced else 3)]):
+            if (by_letter and _letters(window) == spelt) or (by_sound and _skeleton(window) == target):
                 return True
     return False
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, anyascii(text).lower()))
 
 
 def resembles(mention: Name, wanted: Name) -> bool:

@@ -24,6 +24,7 @@ from olvido.records import new_id
 from olvido.store import schema
 from olvido.store.backend import WRITE_WAIT, Interrupted, T
 from olvido.store.forks import Holder, keep_for_ever, sever
+from olvido.store.lapsing import NOW, lapsing_lease
 from olvido.store.rows import Hit, ScanResult
 from olvido.store.scanner import Finder
 from olvido.store.traces import MIGRATING
@@ -33,7 +34,7 @@ CONNECT_WAIT = 30.0
 _WORDS = {"INTEGER": "BIGINT", "BLOB": "BYTEA", " WITHOUT ROWID": ""}
 _WRITERS = schema.APPLICATION_ID
 CONNECTIONS = 10
-"""The most transactions that one process runs at once. Each lease that it holds takes a connection more."""
+"""The most transactions that one process runs at once. With no pooler, each lease takes a connection more."""
 _SETTINGS = {
     "search_path": "'olvido'",
     "lock_timeout": f"'{WRITE_WAIT:g}s'",
@@ -44,8 +45,7 @@ _SETTINGS = {
     "tcp_keepalives_count": "'3'",
     "synchronous_commit": "replace(current_setting('synchronous_commit'), 'off', 'on')",
 }
-_NOW = "(extract(epoch FROM now()) * 1e6)::bigint"
-_LAPSED = f"SELECT name FROM tickets WHERE until <= {_NOW} FOR UPDATE SKIP LOCKED"
+_LAPSED = f"SELECT name FROM tickets WHERE until <= {NOW} FOR UPDATE SKIP LOCKED"
 Connection = psycopg.Connection[Any]
 Pool = ConnectionPool[Connection]
 
@@ -140,16 +140,16 @@ class Postgres(Holder):
         if self._pool.closed:
             raise StoreError("This Memory is closed. Open it again.")
 
-    def _begin(self, pool: Pool, level: str, first: str = "") -> Connection:
+    def _begin(self, level: str, first: str = "") -> Connection:
         begin = f"BEGIN ISOLATION LEVEL {level}; {_configuring(local=True) * self._pooled}; {first}"
 
         def attempt() -> Connection:
             with _explained():
-                connection = pool.getconn(timeout=1)
+                connection = self._pool.getconn(timeout=1)
                 try:
                     connection.execute(begin, prepare=False)
                 except BaseException:
-                    _end(pool, connection)
+                    _end(self._pool, connection)
                     raise
                 return connection
 
@@ -164,7 +164,7 @@ class Postgres(Holder):
         # A writer must see what was committed while it waited for its locks.
         level = ("READ COMMITTED", _locking(tags)) if write else ("REPEATABLE READ READ ONLY",)
         with self.in_use():
-            self._using.connection = connection = self._begin(self._pool, *level)
+            self._using.connection = connection = self._begin(*level)
             try:
                 yield
                 if write:
@@ -181,12 +181,12 @@ class Postgres(Holder):
             name = self._marks.pop()
         except IndexError:
             name = f"writer-{new_id()}"
-        mark = f"'{name}', '{(value := new_id())}', {_NOW} + 86400e6"
+        mark = f"'{name}', '{(value := new_id())}', {NOW} + 86400e6"
         renew = "ON CONFLICT (name) DO UPDATE SET value = excluded.value, until = excluded.until"
 
         def marked() -> bool:
             # Alone, so that the transaction in doubt has ended one way or the other.
-            other = self._begin(self._pool, "READ COMMITTED", _locking(None))
+            other = self._begin("READ COMMITTED", _locking(None))
             try:
                 with _explained():
                     return other.execute("SELECT value FROM tickets WHERE name = %s", [name]).fetchone() == (value,)
@@ -252,25 +252,49 @@ class Postgres(Holder):
 
     @contextmanager
     def lease(self, name: str, *, wait: bool) -> Iterator[bool]:
-        """It is a transaction that stays open, and is lost with its connection. Whoever holds one must survive that."""
-
-        def take() -> Connection | None:
-            connection, taken = self._begin(self._leases, "READ COMMITTED READ ONLY"), False
-            try:
-                [(taken,)] = _run(connection, "SELECT pg_try_advisory_xact_lock(?)", [_number(name)])
-            finally:
-                if not taken:
-                    _end(self._leases, connection, undo=False)
-            return connection if taken else None
-
+        """It can be lost, with its connection or by lapsing. Whoever holds one must survive that."""
         self.require_open()
-        while (holder := _patiently(take)) is None and wait:
+        while True:
+            with lapsing_lease(self._committed, name) if self._pooled else self._locked(name) as taken:
+                if taken or not wait:
+                    yield taken
+                    return
             time.sleep(0.02)
+
+    def _committed(self, sql: str, *values: Any) -> list[Any]:
+        def once() -> list[Any]:
+            self.require_open()
+            connection = self._begin("READ COMMITTED")
+            try:
+                with _explained():
+                    found = _run(connection, sql, values)
+                    connection.commit()
+                return found
+            finally:
+                _end(self._pool, connection)
+
+        return self.run(sql, *values) if self.in_transaction else _patiently(once)
+
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[bool]:
+        def take() -> tuple[Connection, bool]:
+            with _explained():
+                connection = self._leases.getconn(timeout=1)
+            try:
+                return connection, _run(connection, "SELECT pg_try_advisory_lock(?)", [_number(name)])[0][0]
+            except BaseException:
+                connection.close()
+                self._leases.putconn(connection)
+                raise
+
+        connection, taken = _patiently(take)
         try:
-            yield holder is not None
+            yield taken
         finally:
-            if holder is not None and not self.inherited:
-                _end(self._leases, holder, undo=False)
+            if not self.inherited:
+                with suppress(psycopg.Error):
+                    connection.execute("SELECT pg_advisory_unlock_all()")
+                self._leases.putconn(connection)
 
     def drop_leases(self, named: Callable[[], set[str]]) -> None:
         """A lease leaves nothing behind."""
