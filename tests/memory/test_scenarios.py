@@ -126,7 +126,7 @@ memory.add("I hate olives", user_id="ana")
 """
 
 
-@pytest.mark.parametrize(("step", "left"), [("save", "I love olives"), ("_after_supersession", "I hate olives")])
+@pytest.mark.parametrize(("step", "left"), [("save", "I love olives"), ("after_supersession", "I hate olives")])
 def test_a_crash_during_an_update_leaves_exactly_one_value(store, minilm, step, left):
     assert run(CRASH, store, step).returncode == -signal.SIGKILL
     with Memory(store, embedder=minilm) as memory:

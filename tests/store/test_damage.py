@@ -243,7 +243,7 @@ def test_a_damaged_log_entry_stops_no_erasure(bench):
 def test_an_adapter_that_cannot_be_read_goes_with_its_files(bench, by):
     folder, *others = bench.needles()
     info = {"line": "l", "mode": "exact", "weights": "w", "taints": [], "outcomes": {}}
-    with bench.open() as memory, memory.engine.writing() as view_of:
+    with bench.open() as memory, memory.engine.views.writing_alone() as view_of:
         memory.engine.store.put_adapter(id := new_id(), {"weights": b"learnt-by-heart"})
         edge = Edge(bench.ids["clause"], id, "saw")
         view_of("ana-berg").apply(Change(artifacts=[Artifact(id, "adapter", info)], edges=[edge]))

@@ -39,7 +39,8 @@ def stopped(monkeypatch, owner, name, job):
 def lives_on(memory, user="bo"):
     [said] = memory.add("I sing.", user_id=user, infer=False)
     assert current(memory, user) == ["I sing."]
-    assert memory.forget(user_id=user, ids=[said.id]).status == "complete"
+    receipt = memory.forget(user_id=user, ids=[said.id])
+    assert receipt.status == "complete", receipt.places["records"]
 
 
 @pytest.mark.parametrize("dry_run", [True, False])

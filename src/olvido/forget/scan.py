@@ -20,6 +20,7 @@ from olvido.store.vectors import HEAD, packed, unpacked
 PIECE = 32
 # Anything shorter turns up by chance in the bytes of vectors.
 SHORTEST = 6
+_LOOKS = 10
 _WORD = regex.compile(r"\w{8,}")
 
 
@@ -66,15 +67,27 @@ class Search(NamedTuple):
 
 
 def search(store: Store, wanted: list[bytes], *, wait: bool) -> Search | None:
-    """If there is residue the database is rewritten and searched again. None if a reader prevents that."""
-    for rewritten in (False, True):
-        if rewritten and not store.purge(wait=wait, rewrite=True):
+    """If there is residue the database is rewritten and searched again. None if a reader prevents that.
+
+    The same words may be another user's, and be erased during the search. So it is repeated while the log moves.
+    """
+
+    def look(among: list[bytes]) -> tuple[ScanResult, set[bytes], set[bytes]]:
+        result = store.scan(among)
+        found = {among[hit.pattern] for hit in result.hits}
+        return result, found, found and _unaccounted(store, found)
+
+    (result, found, residue), rewrite = look(wanted), False
+    for left in reversed(range(_LOOKS if residue else 0)):
+        head = store.log_head()
+        if not store.purge(wait=wait, rewrite=rewrite):
             return None
-        result = store.scan(wanted)
-        found = {wanted[hit.pattern] for hit in result.hits}
-        if not (residue := found and _unaccounted(store, found)):
+        result, still, after = look(sorted(residue))
+        found, residue = found - residue | still, after
+        if not residue or rewrite:
             break
-    return Search(result, found, residue, rewritten)
+        rewrite = left == 1 or store.log_head() == head
+    return Search(result, found, residue, rewrite)
 
 
 @dataclass(frozen=True, slots=True)
