@@ -18,6 +18,11 @@ def may_have_escapes(text: str) -> bool:
     return _SIGN.search(text) is not None
 
 
+def escape_signs(text: str) -> list[int]:
+    """Where an escape may begin."""
+    return [sign.start() for sign in _SIGN.finditer(text)]
+
+
 def _json(escapes: re.Match[str]) -> str:
     # Half a surrogate pair cannot be encoded.
     return str(json.loads(f'"{escapes[0]}"').encode(errors="replace").decode())

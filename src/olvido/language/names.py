@@ -102,8 +102,8 @@ def _transliterates(mention: Name, wanted: Name) -> bool:
     unspaced = _UNSPACED.match(mention.written)
     units = [anyascii(u) for u in (mention.written.replace(" ", "") if unspaced else mention.written.split())]
     target, spelt, whole = _skeleton(wanted.written), _letters(wanted.written), "".join(units)
-    # A short skeleton fits too many words. Its first and last sounds may merge with those beside it.
-    by_sound = len(target) >= 4 and target[1:-1] in _skeleton(whole)
+    # A short skeleton fits too many words. A p at its end may make an f with the next unit's h.
+    by_sound = len(target) >= 4 and target.removesuffix("p") in _skeleton(whole)
     by_letter = len(spelt) >= 4 and spelt in _letters(whole)
     for start in range(len(units) if by_sound or by_letter else 0):
         for window in accumulate(units[start : start + (8 if unspaced else 3)]):

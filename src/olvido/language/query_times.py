@@ -35,6 +35,7 @@ _RELATION = regex.compile(
     r"(?:(?P<near>day|night|week|weekend|month) )?\b(before|until|till|prior to|after|since) (?:the )?$"
 )
 _EVENT = regex.compile(r"\b(before|until|till|prior to|after|since) ((?:\w+(?:'\w+)? ?){2,7})")
+_SHORT_WEEKDAY = regex.compile(r"(?i)\b(last|on) (mon|tue|wed|thu|fri|sat|sun)(?:s|rs?)?\b")
 _LATER = ("after", "since")
 _SHORTHAND = {"fortnight": "two weeks", "christmas": "25 december", "xmas": "25 december"}
 _SHORTHAND |= {"wk": "week", "wks": "weeks", "yr": "year", "yrs": "years", "mths": "months", "yday": "yesterday"}
@@ -59,7 +60,7 @@ def _weekday(match: regex.Match[str]) -> str:
 
 
 def _plain(query: str) -> str:
-    query = regex.sub(r"(?i)\b(last|on) (mon|tue|wed|thu|fri|sat|sun)(?:s|rs?)?\b", _weekday, query[:500])
+    query = _SHORT_WEEKDAY.sub(_weekday, query[:500])
     return " ".join(_SHORTHAND.get(word, word) for word in query.lower().replace("?", " ?").split())
 
 

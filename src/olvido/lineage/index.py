@@ -73,28 +73,29 @@ class Index:
         self._postings.add(first, [clause.statement if clause.subject else clause.text for clause in clauses])
 
     def _validity(self, clauses: Sequence[ClauseRow]) -> NDArray[np.void]:
-        records = self._lineage.records
-        rows, found = [records[clause.record_id] for clause in clauses], np.empty(len(clauses), _COLUMNS)
-        found["alive"] = True
-        found["recallable"] = [row.kind != "example" and row.role not in ("system", "developer") for row in rows]
-        found["second_hand"] = [row.role not in (None, "user") or row.maker is not None for row in rows]
-        found["spoken"] = [row.kind == "episode" for row in rows]
+        owners = {id: n for n, id in enumerate(dict.fromkeys(clause.record_id for clause in clauses))}
+        rows, of_record = [self._lineage.records[id] for id in owners], np.empty(len(owners), _COLUMNS)
+        of_record["alive"] = True
+        of_record["recallable"] = [row.kind != "example" and row.role not in ("system", "developer") for row in rows]
+        of_record["second_hand"] = [row.role not in (None, "user") or row.maker is not None for row in rows]
+        of_record["spoken"] = [row.kind == "episode" for row in rows]
+        of_record["message"] = [self.messages.setdefault(id, len(self.messages)) for id in owners]
+        of_record["offset"] = [row.utc_offset or 0 for row in rows]
+        # Hashes, so that no name is left here when its messages go.
+        of_record["session"] = [hash(row.session_id) for row in rows]
+        of_record["speaker"] = [hash(row.name or "") for row in rows]
+        of_record["since"] = [row.at for row in rows]
+        of_record["expires"] = [NEVER if row.expires_at is None or row.held else row.expires_at for row in rows]
+        found = of_record.take([owners[clause.record_id] for clause in clauses])
         found["asks"] = ["?" in (end := clause.text[-3:]) or "？" in end for clause in clauses]
         found["embedded"] = [len(clause.vector) != HEAD for clause in clauses]
         found["lasts"] = [_lasts(clause) if clause.verdicts else math.nan for clause in clauses]
-        found["message"] = [self.messages.setdefault(row.id, len(self.messages)) for row in rows]
         found["position"] = [clause.position for clause in clauses]
-        found["length"] = [len(clause.text.encode(errors="replace")) for clause in clauses]
-        found["offset"] = [row.utc_offset or 0 for row in rows]
-        # Hashes, so that no name is left here when its messages go.
-        found["session"] = [hash(row.session_id) for row in rows]
-        found["speaker"] = [
-            hash(row.name or (label_of(clause.text) if not clause.position and ": " in clause.text[:40] else ""))
-            for row, clause in zip(rows, clauses, strict=True)
-        ]
-        found["since"] = [row.at for row in rows]
+        found["length"] = [len(c.text if c.text.isascii() else c.text.encode(errors="replace")) for c in clauses]
         found["until"] = [NEVER if clause.until is None else clause.until for clause in clauses]
-        found["expires"] = [NEVER if row.expires_at is None or row.held else row.expires_at for row in rows]
+        for n in np.flatnonzero((found["position"] == 0) & (found["speaker"] == 0)).tolist():
+            if ": " in clauses[n].text[:40]:
+                found["speaker"][n] = hash(label_of(clauses[n].text))
         return found
 
     def remove(self, clauses: Sequence[ClauseRow]) -> None:

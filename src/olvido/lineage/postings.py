@@ -9,7 +9,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from olvido.language.escapes import unescaped
+from olvido.language.escapes import escape_signs, unescaped
 from olvido.language.terms import FUNCTION_WORDS, stems, terms
 
 Rows = NDArray[np.int32]
@@ -26,20 +26,23 @@ def keywords(text: str) -> set[str]:
     return {*terms(text), *(() if text.isascii() else _HAN.findall(text))}
 
 
-def _is_simple(text: str) -> bool:
-    return text.isascii() and unescaped(text) == text
+def _plain(texts: Sequence[str]) -> tuple[bytes, list[int]]:
+    """The words of the simple texts, in lower case between spaces, with a break between each text and the next.
 
-
-def _plain(texts: Sequence[str]) -> bytes:
-    """The words of the simple texts, in lower case between spaces, with a break between each text and the next."""
-    return (
-        f" {_BREAK} ".join([text if _is_simple(text) else "" for text in texts]).encode("latin-1").translate(_TO_WORDS)
-    )
+    The list has the places of the others: those that are not ASCII, or that have escapes.
+    """
+    simple = [text if text.isascii() else "" for text in texts]
+    ends, joined = np.cumsum(np.fromiter(map(len, simple), np.int64, len(simple)) + 1), " ".join(simple)
+    for place in set(ends.searchsorted(escape_signs(joined), "right").tolist()):
+        simple[place] *= unescaped(simple[place]) == simple[place]
+    others = [place for place, text in enumerate(simple) if not text and texts[place]]
+    return f" {_BREAK} ".join(simple).encode("latin-1").translate(_TO_WORDS), others
 
 
 def _in_bulk(first: int, texts: Sequence[str]) -> Iterable[tuple[str, bytes]]:
     """`keywords` of many texts, inverted. Each distinct word is stemmed once, and the rest is done on arrays."""
-    words = _plain(texts).decode("latin-1").split()
+    plain, odd = _plain(texts)
+    words = plain.decode("latin-1").split()
     code = dict.fromkeys(words, -1)
     content = [word for word in code if word not in FUNCTION_WORDS and word != _BREAK]
     numbers: dict[str, int] = {}
@@ -47,10 +50,7 @@ def _in_bulk(first: int, texts: Sequence[str]) -> Iterable[tuple[str, bytes]]:
     code[_BREAK] = -2
     codes = np.fromiter(map(code.__getitem__, words), np.int64, len(words))
     others = [
-        numbers.setdefault(term, len(numbers)) << 32 | row
-        for row, text in enumerate(texts, first)
-        if not _is_simple(text)
-        for term in keywords(text)
+        numbers.setdefault(term, len(numbers)) << 32 | first + place for place in odd for term in keywords(texts[place])
     ]
     pairs = np.concatenate([(codes << 32 | first + np.cumsum(codes == -2))[codes >= 0], np.array(others, np.int64)])
     pairs.sort()
@@ -65,9 +65,10 @@ class _Unindexed:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self.texts, self.found = texts, dict[str, bytes]()
-        self._plain = b" " + _plain(texts)
+        plain, odd = _plain(texts)
+        self._plain = b" " + plain
         self._breaks = np.flatnonzero(np.frombuffer(self._plain, np.uint8) == ord(_BREAK))
-        self._others = [(row, keywords(text)) for row, text in enumerate(texts) if not _is_simple(text)]
+        self._others = [(row, keywords(texts[row])) for row in odd]
 
     def rows(self, term: str) -> bytes:
         if term not in self.found:

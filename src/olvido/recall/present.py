@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 from olvido.inputs import moment
 from olvido.lineage import doubts
@@ -49,32 +50,33 @@ def _cited(lineage: Lineage, sources: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(id for id in records if id in lineage.records))
 
 
-def _record(view: View, row: RecordRow, text: str, clauses: tuple[Clause, ...]) -> Record:
+def _record(view: View, row: RecordRow, text: str, clauses: tuple[Clause, ...], **changes: Any) -> Record:
     if restricted := {id for restriction in row.restrictions for id in restriction.clauses}:
         clauses = tuple(replace(clause, restricted=clause.id in restricted) for clause in clauses)
     ends = [clause.superseded_at for clause in clauses if clause.superseded_at]
-    return Record(
-        id=row.id,
-        text=text,
-        kind=row.kind,
-        user_id=view.user_id,
-        session_id=row.session_id,
-        at=moment(row.at),
-        sources=_cited(view.lineage, view.lineage.sources(row.id)),
-        role=row.role,
-        agent_id=row.agent_id,
-        metadata=json.loads(row.metadata) if row.metadata else {},
-        key=row.key,
-        clauses=clauses,
-        redacted=bool(row.redacted),
-        superseded_at=max(ends) if len(ends) == len(clauses) else None,
-        expires_at=_moment(row.expires_at),
-        pinned=bool(row.pinned),
-        held=bool(row.held),
-        restricted=bool(row.restriction) and row.id not in view.lineage.originals,
-        name=row.name,
-        utc_offset=row.utc_offset,
-    )
+    fields: dict[str, Any] = {
+        "id": row.id,
+        "text": text,
+        "kind": row.kind,
+        "user_id": view.user_id,
+        "session_id": row.session_id,
+        "at": moment(row.at),
+        "sources": _cited(view.lineage, view.lineage.sources(row.id)),
+        "role": row.role,
+        "agent_id": row.agent_id,
+        "metadata": json.loads(row.metadata) if row.metadata else {},
+        "key": row.key,
+        "clauses": clauses,
+        "redacted": bool(row.redacted),
+        "superseded_at": max(ends) if len(ends) == len(clauses) else None,
+        "expires_at": _moment(row.expires_at),
+        "pinned": bool(row.pinned),
+        "held": bool(row.held),
+        "restricted": bool(row.restriction) and row.id not in view.lineage.originals,
+        "name": row.name,
+        "utc_offset": row.utc_offset,
+    }
+    return Record(**fields | changes)
 
 
 def as_record(view: View, node: str) -> Record:
@@ -89,11 +91,12 @@ def as_record(view: View, node: str) -> Record:
     return _record(view, row, text + row.tail, tuple(map(partial(_with_verdicts, lineage), parts, clauses)))
 
 
-def _alone(view: View, clause: ClauseRow) -> Record:
+def _alone(view: View, clause: ClauseRow, **changes: Any) -> Record:
     placed = Clause(clause.id, clause.statement, 0, len(clause.statement), _moment(clause.until))
     placed = _with_verdicts(view.lineage, clause, placed)
-    record = _record(view, view.lineage.record_of(clause), clause.statement, (placed,))
-    return replace(record, id=clause.id, sources=(clause.record_id,), restricted=record.clauses[0].restricted)
+    row = view.lineage.record_of(clause)
+    own = {"id": clause.id, "sources": (row.id,), "restricted": any(clause.id in r.clauses for r in row.restrictions)}
+    return _record(view, row, clause.statement, (placed,), **own | changes)
 
 
 def as_update(view: View, pair: doubts.Pair) -> Update:
@@ -105,9 +108,9 @@ def as_hit(view: View, clause: ClauseRow, score: float | None = None) -> Record:
     lineage = view.lineage
     if fact := lineage.fact_of(clause.id):
         sources = _cited(lineage, lineage.sources(fact))
-        return replace(_alone(view, clause), id=fact, kind="fact", sources=sources, redacted=False, score=score)
+        return _alone(view, clause, id=fact, kind="fact", sources=sources, redacted=False, score=score)
     whole = lineage.size(clause.record_id) == 1
-    return replace(as_record(view, clause.record_id) if whole else _alone(view, clause), score=score)
+    return replace(as_record(view, clause.record_id), score=score) if whole else _alone(view, clause, score=score)
 
 
 def exact_sources(record: Record) -> list[str]:

@@ -1,14 +1,16 @@
 """The order of recall: messages by their signals, then clauses within them, with repeats moved down."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from olvido.language.readers.protocol import Statement
 from olvido.language.terms import canonical
-from olvido.lineage.index import Index, vector_of
+from olvido.lineage.index import Index
 from olvido.lineage.postings import keywords
 from olvido.lineage.views import View
 from olvido.recall import fitted
@@ -74,6 +76,19 @@ def relevance(index: Index, text: str, vector: Vectors) -> Vectors:
     return (1 - KEYWORD_SHARE) * index.similarity(vector) + KEYWORD_SHARE * index.overlap(keywords(text))
 
 
+class _Statements(Sequence[Statement]):
+    """Made only if the reader looks at them, which the default one does not."""
+
+    def __init__(self, view: View, hits: list[Hit]) -> None:
+        self._size, self._made = len(hits), cache(lambda: view.statements(hit.clause for hit in hits))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._made()[place]
+
+
 class Search:
     """One query over one view. `ranked` is the shortlist by falling score, no two alike."""
 
@@ -85,7 +100,7 @@ class Search:
         self._scores = self.shortlist.values @ np.array([weights[name] for name in SIGNALS], np.float32)
         hits = self._thinned(list(islice(self._distinct(), query.k + SHORTLIST // 2)))
         scores = [hit.score for hit in hits]
-        judged = query.reader.answers(query.text, view.statements(hit.clause for hit in hits), scores)
+        judged = query.reader.answers(query.text, _Statements(view, hits), scores)
         hits = [
             h if new == h.score else h.adjusted("reader", float(new) - h.score)
             for h, new in zip(hits, judged, strict=True)
@@ -101,16 +116,21 @@ class Search:
         firsts, matches = np.cumsum([0, *sizes])[owners], self.signals.clause_matches(rows)
         weaker, places = matches - matches[firsts], np.minimum(np.arange(len(rows)) - firsts, 2)
         later = SAME_MESSAGE * np.array([0, 1, 1.5])[places]
-        reranked, seen = self._reranked(), set()
+        reranked, seen = self._reranked(), dict[tuple[str, str | None], list[ClauseRow]]()
         scores = (self._scores + reranked)[owners] + weaker - later
-        for n in np.argsort(-scores, kind="stable").tolist():
-            clause = lineage.clauses[index.ids[row := int(rows[n])]]
-            leaned_on = [self.view.once(other, canonical) for other in self.background.of(clause)]
-            if (said := (self.view.once(clause, canonical), lineage.record_of(clause).name, *leaned_on)) not in seen:
-                seen.add(said)
-                adjustments = {"same message": -float(later[n]), "weaker clause": float(weaker[n])}
-                adjustments |= {"reranker": float(reranked[owners[n]])}
-                yield Hit(clause, row, float(scores[n]), self.shortlist.values[owners[n]], adjustments)
+        order = np.argsort(-scores, kind="stable")
+
+        def leaned_on(clause: ClauseRow) -> list[str]:
+            return [self.view.once(other, canonical) for other in self.background.of(clause)]
+
+        in_order = (each[order].tolist() for each in (rows, owners, scores, -later, weaker, reranked[owners]))
+        for row, owner, score, *changes in zip(*in_order, strict=True):
+            clause = lineage.clauses[index.ids[row]]
+            twins = seen.setdefault((self.view.once(clause, canonical), lineage.record_of(clause).name), [])
+            if not twins or leaned_on(clause) not in map(leaned_on, twins):
+                twins.append(clause)
+                adjustments = dict(zip(("same message", "weaker clause", "reranker"), changes, strict=True))
+                yield Hit(clause, row, score, self.shortlist.values[owner], adjustments)
 
     def _reranked(self) -> Vectors:
         """A message that the cross-encoder did not read counts as its worst."""
@@ -123,7 +143,7 @@ class Search:
     def _thinned(self, hits: list[Hit]) -> list[Hit]:
         if not (first := hits[: 4 * SHORTLIST]):
             return []
-        vectors = np.array([vector_of(hit.clause) for hit in first])
+        vectors = self.view.index.vectors(np.array([hit.row for hit in first]))
         alike = np.tril(self.query.scale(np.vecdot(vectors[:, None], vectors)) > ALIKE, -1).sum(axis=1)
         for n in np.flatnonzero(alike > 1).tolist():
             hits[n] = hits[n].adjusted("repeat", -REPEAT * min(int(alike[n]) - 1, 4))
@@ -131,7 +151,7 @@ class Search:
 
     def versions(self) -> list[ClauseRow]:
         """The best hit, and what its speaker said on the same matter at other times, oldest first."""
-        unthinned = [(hit.clause, hit.without("repeat")) for hit in self.ranked[:16]]
+        unthinned = [(hit.clause, hit.score - hit.adjustments.get("repeat", 0)) for hit in self.ranked[:16]]
         return of_one_matter(self.view, self.signals.wanted, sorted(unthinned, key=lambda pair: -pair[1]))
 
     def best(self) -> list[Hit]:

@@ -103,23 +103,25 @@ class Signals:
         lends = np.clip((600 - talk.length) / 300, 0, 1)
         self._back = back = talk.takes_turn * lends[talk.before]
         on = talk.takes_turn[talk.after] * lends[talk.after]
-        own, nearby, total, size = *np.zeros((2, talk.size), np.float32), 1e-6, np.count_nonzero(self.served) + 20
-        for term in sorted(self.wanted, key=lambda term: (index.frequency(term) or math.inf, term))[:MOST_TERMS]:
-            rows, has = stands_for[index.having(term)], np.zeros(talk.size, np.float32)
-            has[talk.of_row[rows := rows[rows >= 0]]] = 1
-            having = min(size, np.count_nonzero(has))
-            weight = math.log(1 + (size - having + 0.5) / (having + 0.5)) * (1 if having else 0.7)
-            total += weight
-            if having:
-                self.shares[rows] += weight
-                own += weight * has
-                before, after = has[talk.before] * back, has[talk.after] * on
-                around = np.maximum(0.8 * before, 0.6 * np.maximum(after, before[talk.before] * back))
-                nearby += weight * (1 - has) * around
+        wanted = sorted(self.wanted, key=lambda term: (index.frequency(term) or math.inf, term))[:MOST_TERMS]
+        postings = [np.zeros(0, np.int32), *map(index.having, wanted)]
+        rows, whose = (
+            stands_for[np.concatenate(postings)],
+            np.repeat(np.arange(len(wanted)), list(map(len, postings[1:]))),
+        )
+        # A clause and one that it replaced may both have a term.
+        whose, rows = np.divmod(np.unique((whose * len(stands_for) + rows)[rows >= 0]), max(1, len(stands_for)))
+        has, size = np.zeros((len(wanted), talk.size), np.float32), np.count_nonzero(self.served) + 20
+        has[whose, talk.of_row[rows]] = 1
+        having = np.minimum(size, has.sum(axis=1))
+        weights = (np.log(1 + (size - having + 0.5) / (having + 0.5)) * np.where(having, 1, 0.7)).astype(np.float32)
+        before, after = has.take(talk.before, axis=1) * back, has.take(talk.after, axis=1) * on
+        around = np.maximum(0.8 * before, 0.6 * np.maximum(after, before.take(talk.before, axis=1) * back))
         # Between a share of the query's words and their sum, so that matching all of a short query counts for less.
-        norm = math.sqrt(8 * total)
-        self.shares /= norm
-        self._found |= {"keywords": own / norm, "keywords nearby": nearby / norm}
+        weights /= math.sqrt(8 * (weights.sum() + 1e-6))
+        np.add.at(self.shares, rows, weights[whose])
+        for name, shares in (("keywords", has), ("keywords nearby", (1 - has) * around)):
+            self._found[name] = np.einsum("t,tm->m", weights, shares)
 
     def _of_neighbours(self) -> None:
         talk, found, columns = self._talk, self._found, self._view.index.columns
@@ -199,27 +201,29 @@ class Signals:
 
     def _closely(self, parts: list[Numbers]) -> dict[str, Vectors]:
         index, scale = self._view.index, self._query.scale
-        said, embedded = [index.clauses(rows[:4].tolist()) for rows in parts], index.columns["embedded"]
-        parts = [found[:_CLOSELY] if len(found := rows[embedded[rows]]) else rows[:1] for rows in parts]
-        rows, starts = np.concatenate(parts), np.cumsum([0, *map(len, parts[:-1])])
+        listed, embedded = [rows.tolist() for rows in parts], index.columns["embedded"]
+        has_vector = iter(embedded[np.concatenate(parts)].tolist())
+        said = [index.clauses(rows[:4]) for rows in listed]
+        read = [list(itertools.compress(rows, has_vector))[:_CLOSELY] or rows[:1] for rows in listed]
+        rows, starts = np.array(list(itertools.chain(*read))), np.cumsum([0, *map(len, read[:-1])])
         shares = np.sqrt(np.minimum(index.columns["length"][rows], 200), dtype=np.float32) / (
             1 + index.columns["asks"][rows]
         )
-        means = np.add.reduceat(index.vectors(rows) * shares[:, None].astype(np.float32), starts)
+        vectors, shares = index.vectors(rows), shares.astype(np.float32)
+        means = np.array([shares[a:b].dot(vectors[a:b]) for a, b in itertools.pairwise([*starts.tolist(), len(rows)])])
         means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
-        seen = np.flatnonzero(self._seen & embedded)
-        sample = index.vectors(seen[:: 1 + len(seen) // _SAMPLE])
-        usual = sample.sum(axis=0) / max(1, len(sample))
+        usual = self._usual(seen := np.flatnonzero(self._seen & embedded))
         inherited = (self.cosines - self._raw)[rows[starts]]
         found = {
             "message meaning": scale(np.vecdot(means, self._vector)) + inherited,
             "commonplace": scale(np.vecdot(means, usual)) * len(seen) / (len(seen) + 50),
         }
         found["small talk"] = np.array([all(self._view.once(c, is_small_talk) for c in some) for some in said])
-        carries_on = np.array(
-            [any(not c.position and self._view.once(c, cues.carries_on) for c in some) for some in said]
-        )
         messages = self._talk.of_row[rows[starts]]
+        carries_on = [
+            bool(match) and any(not c.position and self._view.once(c, cues.carries_on) for c in some)
+            for some, match in zip(said, self._found["own turn before"][messages].tolist(), strict=True)
+        ]
         second_hand = zip(said, self._talk.second_hand[messages], strict=True)
         found["stock phrase"] = np.array(
             [its and self._view.once(some[0], cues.is_stock_phrase) for some, its in second_hand]
@@ -227,12 +231,20 @@ class Signals:
         # A greeting is no nearer the query for what is said around it, though a "yes" is for the question before it.
         idle = found["small talk"] & (self._talk.asking[self._talk.before[messages]] == 0)
         found |= {name: self._found[name][messages] * ~idle for name in ("keywords nearby", "turn before")}
-        found["own turn before"] = self._found["own turn before"][messages] * carries_on
+        found["own turn before"] = self._found["own turn before"][messages] * np.array(carries_on)
         if cues.asks_when(self._query.text):
             found["tells when"] = np.array([any(self._view.once(c, cues.tells_when) for c in some) for some in said])
         if self.speakers:
             found["mention"] = np.array(list(map(self._mentions, said)))
         return found
+
+    def _usual(self, rows: Numbers) -> Vectors:
+        """The mean of a sample of these rows. Most queries see the same ones."""
+        sample, kept = rows[:: 1 + len(rows) // _SAMPLE], self._view.kept
+        if "usual" not in kept or not np.array_equal(kept["usual"][0], sample):
+            kept["usual"] = sample, self._view.index.vectors(sample).sum(axis=0) / max(1, len(sample))
+        mean: Vectors = kept["usual"][1]
+        return mean
 
     def _mentions(self, clauses: list[ClauseRow]) -> bool:
         """To address someone, as in "Thanks, Ines!", is not to speak of them."""

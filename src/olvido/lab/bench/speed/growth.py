@@ -11,6 +11,7 @@ from typing import Any
 
 from olvido.errors import InputError
 from olvido.lab.bench.speed.phases import Figures, milliseconds
+from olvido.language.readers.rules import RuleReader
 from olvido.memory import Memory
 from olvido.proof import log
 
@@ -81,7 +82,11 @@ def resent(memory: Memory, size: int, said: Messages) -> Figures:
         {"role": m["role"], "content": f"{m['content'][:300]} {n}"} for n, m in enumerate(islice(cycle(said), size))
     ]
     history[0]["content"] = "I am allergic to penicillin."
+    # The trained reader would take minutes over turns that are not timed.
+    reader, memory.engine.reader = memory.engine.reader, RuleReader()
     Conversation(memory.engine, "u", "s").take(history)
+    memory.engine.reader = reader
+    memory.add("I live in a small flat.", user_id="warm")
     memory.forget(user_id="u", about="penicillin", match="literal")
 
     def turn() -> None:
