@@ -101,6 +101,8 @@ def _claims(lead: str, sentence: str) -> Iterator[Piece]:
     for joint in () if is_question(sentence) else _JOINT.finditer(sentence):
         left, right = sentence[start : joint.start()], sentence[joint.end() :]
         subject = carried or grammar.subject_of(left)
+        if subject is None and len(left.split()) > grammar.LONGEST_SUBJECT + 1:
+            break
         if subject is None or not _can_end(left):
             continue
         next_subject = _continuation(subject, right, after_comma=joint[0] == ", ")

@@ -60,6 +60,8 @@ PAST_FORMS = frozenset(
     [*(past for verb in _REGULAR.split() for past in _pasts(verb)), *(p.split(":")[1] for p in _IRREGULAR.split())]
 )
 _ANY_SUBJECT = AUXILIARIES | PAST_FORMS | frozenset(_ROMANCE.split())
+LONGEST_SUBJECT = 7
+"""In words."""
 
 
 def bare(token: str) -> str:
@@ -77,12 +79,14 @@ def is_verb(token: str, subject: str) -> bool:
     return word in _THIRD_PERSON or (word in BASE_FORMS and last.endswith("s") and subject.split()[-1].islower())
 
 
-def subject_of(text: str, longest: int = 7) -> str | None:
+def subject_of(text: str, longest: int = LONGEST_SUBJECT) -> str | None:
     """The words before the first finite verb. None if no verb comes soon enough; "" if the verb is first."""
-    tokens = text.split()
+    tokens = text.split(maxsplit=longest + 1)
     for position, token in enumerate(tokens[: longest + 1]):
-        if contraction := _CONTRACTION.fullmatch(bare(token)):
+        if contraction := _CONTRACTION.fullmatch(word := bare(token)):
             return token[: len(contraction[1])] if contraction[1] else "je"
+        if word not in _ANY_SUBJECT and word not in BASE_FORMS and word not in _THIRD_PERSON:
+            continue
         before = tokens[:position]
         while before and bare(before[-1]) in ADVERBS:
             before.pop()
@@ -91,7 +95,7 @@ def subject_of(text: str, longest: int = 7) -> str | None:
         if before and bare(before[-1]) in PRONOUNS:
             before = before[-1:]
         # A capital inside a sentence marks a name, as in "Will" or "Project Leads".
-        could_be_verb = token[0].islower() if position else bare(token) not in ("will", "can")
+        could_be_verb = token[0].islower() if position else word not in ("will", "can")
         if could_be_verb and is_verb(token, " ".join(before) or "it"):
             return " ".join(before)
     return None

@@ -80,6 +80,9 @@ CREATE TABLE stages (
 CREATE INDEX stages_by_owner ON stages (owner);
 CREATE TABLE log_index (name TEXT NOT NULL, sequence INTEGER NOT NULL, PRIMARY KEY (name, sequence)) WITHOUT ROWID;
 INSERT INTO log_index SELECT '', sequence FROM log;
+CREATE TABLE spare_keys (
+    tag TEXT PRIMARY KEY, made_in TEXT NOT NULL, batch TEXT NOT NULL, listed TEXT NOT NULL
+) WITHOUT ROWID;
 """
 
 MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD, _FOURTH)

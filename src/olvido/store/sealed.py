@@ -5,7 +5,6 @@ doomed, and `purge` destroys those afterwards. So a crash at any point loses no 
 """
 
 import base64
-import hashlib
 import io
 import json
 import secrets
@@ -37,6 +36,7 @@ from olvido.store.keyring import Keyring
 from olvido.store.keys import Keys
 from olvido.store.rows import Account, Change
 from olvido.store.sealed_damage import Opener, decoded
+from olvido.store.spare_keys import SpareKeys
 from olvido.store.tables import Tables
 
 RING = "ring"
@@ -61,6 +61,7 @@ class SealedStore(Tables):
                     self.adopt(Keys.from_bytes(secrets.token_bytes(64)))
         self._ring = str(self.setting(RING))
         self._pages = KeyPages(keyring, self._ring)
+        self._spares = SpareKeys(database, self._pages, self._doom)
         if (value := keyring.read(f"{self._ring}/store/{self.setting('keys')}").value) is None:
             raise StoreError("The keyring does not have this store's keys. Name its own with OLVIDO_KEYRING.")
         self.keys = Keys.from_bytes(base64.b64decode(value))
@@ -128,8 +129,8 @@ class SealedStore(Tables):
         if user_id is not None and self._user_id(account) is None:
             account, values[_NAME] = self._nameless(account), user_id.encode()
         fresh = [label for label in values if label not in envelopes]
-        state = hashlib.sha256(f"{self.database.identity} {account.version}".encode()).hexdigest()[:16]
-        keys, page = self._pages.mint(account.tag, account.key_page, len(fresh), state, lambda: self._run("SELECT 1"))
+        erasing = bool(removed or change.cut or change.fingerprints or change.damaged or old.keys() - envelopes.keys())
+        keys, page = self._spares.take(account, len(fresh), erasing=erasing)
         if removed:
             self._run(f"DELETE FROM sealed_files WHERE id {self.database.in_list}", json.dumps(change.removed))
         for label, (name, key) in zip(fresh, keys.items(), strict=True):

@@ -308,7 +308,10 @@ class Tables(ABC):
 
     def _rows_by_id(self, ids: Collection[str]) -> Change:
         listed, among = json.dumps(list(ids)), self.database.in_list
-        return _change(lambda t: self._run(f"{_SELECT[t]} WHERE id {among}", listed) if ids and t in NODES else [])
+        # Most ids are new, which one statement shows.
+        having = " UNION ".join(f"SELECT '{table}' FROM {table} WHERE id {among}" for table in NODES)
+        tables = {table for (table,) in self._run(having, *[listed] * len(NODES))} if ids else set()
+        return _change(lambda t: self._run(f"{_SELECT[t]} WHERE id {among}", listed) if t in tables else [])
 
     def contents(self) -> Iterator[tuple[str, str | None, Change]]:
         """Each user's tag, id and rows, also of those who have left only fingerprints. Inside a transaction."""

@@ -34,15 +34,17 @@ def writers(url: str, release: Path | None, progress: Progress) -> Report:
         raise InputError("This benchmark needs a Vault in OLVIDO_KEYRING.")
     texts, results = [f"I {text}." for text in Corpus(4000, 1).texts(0, 0, 4000)], Results()
     cases = {
-        "8_writers": (8, False, 0),
-        "1_writer": (1, False, 0),
-        "8_writers_slow_keyring": (8, False, DELAY),
-        "1_writer_slow_keyring": (1, False, DELAY),
-        "8_writers_default_path": (8, True, 0),
+        "8_writers": (8, False, 0, True),
+        "1_writer": (1, False, 0, True),
+        "8_writers_slow_keyring": (8, False, DELAY, True),
+        "1_writer_slow_keyring": (1, False, DELAY, True),
+        "8_writers_slow_keyring_no_spare_keys": (8, False, DELAY, False),
+        "1_writer_slow_keyring_no_spare_keys": (1, False, DELAY, False),
+        "8_writers_default_path": (8, True, 0, True),
     }
     for arm, code in {**({"release": release} if release else {}), "olvido": None}.items():
-        for done, (case, (count, infer, delay)) in enumerate(cases.items(), 1):
-            call = ["writing", url, [f"{arm} {case} {n}" for n in range(count)], texts, infer, delay, SECONDS]
+        for done, (case, (count, *settings)) in enumerate(cases.items(), 1):
+            call = ["writing", url, [f"{arm} {case} {n}" for n in range(count)], texts, *settings, SECONDS]
             results.setdefault(arm, {})[case] = of_either(code, call, dict(os.environ))["adds_per_s"]
             progress(f"Writing as {arm}", done, len(cases))
     return make_report("fleet", {"preset": "writers", "seconds": SECONDS, "keyring_delay_s": DELAY}, results)

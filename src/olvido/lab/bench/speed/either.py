@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,15 @@ def importing(folder: str, file: str, infer: bool) -> dict[str, float]:
 
 
 def writing(
-    url: str, users: list[str], texts: list[str], infer: bool, delay: float, seconds: float
+    url: str, users: list[str], texts: list[str], infer: bool, delay: float, spares: bool, seconds: float
 ) -> dict[str, float]:
-    """A thread for each user. `delay` is added to each call to a Vault."""
+    """A thread for each user. `delay` is added to each call to a Vault. With no `spares`, each add makes such calls."""
     from olvido.store.vault import VaultKeyring
 
+    with suppress(ImportError):
+        from olvido.store import spare_keys
+
+        spare_keys.LIFETIME *= spares
     call = VaultKeyring._call  # noqa: SLF001
 
     def slowed(*arguments: Any, **named: Any) -> Any:
