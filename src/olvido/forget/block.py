@@ -32,6 +32,8 @@ from olvido.switching import giving_way
 MAX_REDO_IDS = 1000
 Lease: TypeAlias = Callable[[], str]
 """Takes the lease that a batch of jobs shares, the first time, and gives its id."""
+Escrow: TypeAlias = tuple[Erasure, bytes, bytes]
+"""What goes, an encrypted copy of that for the later steps, and its key."""
 _NO_MATCH = {
     Outcome.NOTHING_FOUND: "Nothing was found, so nothing was erased. Try a dry run with other words.",
     Outcome.NO_SUCH_USER: "There is no such user, so nothing was erased. A dry run names any with a similar id.",
@@ -141,11 +143,13 @@ class Forgetter:
                 surveyor.spare(request)
             else:
                 parts, version = self._decide(surveyor, view_of, request, order), view_of(user_id).version
+            escrow = self._escrow(surveyor, parts, order)
             with self.transaction(user_id) as alone, self._saving(None if alone else user_id) as view_of:
                 if alone or len(parts) != 1 or view_of(parts[0].view.user_id).version != version:
                     parts = self._decide(surveyor, view_of, request, order)
+                    escrow = self._escrow(surveyor, parts, order)
                 parts = [part._replace(view=view_of(part.view.user_id)) for part in parts]
-                return [self._commit(surveyor, parts, request, order, lease)]
+                return [self._commit(surveyor, parts, request, order, lease, escrow)]
 
     @contextmanager
     def _saving(self, user_id: str | None) -> Iterator[Callable[[str], View]]:
@@ -167,13 +171,21 @@ class Forgetter:
             raise NoMatchError(_NO_MATCH[outcome])
         return parts
 
-    def _commit(self, surveyor: Surveyor, parts: list[Part], request: Request, order: Order, lease: Lease) -> Blocked:
+    def _escrow(self, surveyor: Surveyor, parts: list[Part], order: Order) -> Escrow:
+        """A crash cannot lose what no later step needs, so then no copy is kept."""
+        places, scan = surveyor.places, order.scan and not self.views.store.sealed
+        erasure = _erasure(surveyor.job_id, [part for part in parts if part.matters], places, scan)
+        return erasure, *(into_escrow(erasure) if any(place.needs_escrow(erasure) for place in places) else (b"", b""))
+
+    def _commit(
+        self, surveyor: Surveyor, parts: list[Part], request: Request, order: Order, lease: Lease, kept_aside: Escrow
+    ) -> Blocked:
         store, job_id, places = self.views.store, surveyor.job_id, surveyor.places
         outcome, kept = self._outcome(request, parts)
         parts = [part for part in parts if part.matters]
         for commit in (commit for part in parts for commit in part.loss.commits):
             commit()
-        erasure = _erasure(job_id, parts, places, order.scan and not store.sealed)
+        erasure, escrow, key = kept_aside
         further = {name: count for place in places for name, count in place.block_outside(request).items()}
         erasure = replace(erasure, counts={**erasure.counts, **further})
         portions = {store.keys.user_tag(part.view.user_id): _portion(part) for part in parts}
@@ -199,8 +211,6 @@ class Forgetter:
                 view.apply(loss.change)
         store.block([*erasure.ids, *(id for part in parts for id in part.loss.blocked)])
         log.append(store, "block", summary, write_annex(portions))
-        # A crash cannot lose what no later step needs, so then no copy is kept.
-        escrow, key = into_escrow(erasure) if any(place.needs_escrow(erasure) for place in places) else (b"", b"")
         redo = [id for part in parts for id in part.loss.redo][:MAX_REDO_IDS]
         ledger = {
             # Leased before the job can be seen, so that a process which opens the store leaves it to us.

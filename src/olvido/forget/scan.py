@@ -16,6 +16,7 @@ from olvido.store.protocol import Store
 from olvido.store.rows import ScanResult
 from olvido.store.scanner import Finder
 from olvido.store.vectors import HEAD, packed, unpacked
+from olvido.switching import with_pauses
 
 PIECE = 32
 # Anything shorter turns up by chance in the bytes of vectors.
@@ -40,7 +41,7 @@ def patterns(texts: Iterable[str], vectors: Iterable[bytes]) -> list[bytes]:
     for text in texts:
         found.update(_pieces(text.encode()))
         found.update(word.encode()[:PIECE] for word in _WORD.findall(text) if zipf(word.lower()) < 4)
-    for vector in (form for plain in vectors for form in (plain, packed(unpacked(plain))[HEAD:])):
+    for vector in (form for plain in with_pauses(vectors) for form in (plain, packed(unpacked(plain))[HEAD:])):
         pieces = list(_pieces(vector))
         # A sparse vector's runs of zeros are everywhere, and say nothing.
         dense = [piece for piece in pieces if piece.count(0) < len(piece) // 2]

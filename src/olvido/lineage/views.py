@@ -14,6 +14,8 @@ from olvido.lineage.index import NEVER, Index, vector_of
 from olvido.store.rows import OWN_SIZE, Change, ClauseRow, RecordRow
 
 _MOST_PASSED = 50_000
+_MOST_REMOVED = 1000
+"""Past this many, the index is built again when it is next needed, and not mended under the write lock."""
 T = TypeVar("T")
 
 
@@ -130,7 +132,11 @@ class View:
     def absorb(self, change: Change) -> None:
         """Take in a change that is already stored."""
         lineage, self.kept = self.lineage, {}
-        if change.reindex or (self._index and any(r.restriction or r.id in lineage.originals for r in change.records)):
+        if (
+            change.reindex
+            or len(change.removed) > _MOST_REMOVED
+            or (self._index and any(r.restriction or r.id in lineage.originals for r in change.records))
+        ):
             self._index = None
         if change.dropped or change.fingerprints:
             self.guard_key = None

@@ -26,6 +26,10 @@ class Backend(Protocol):
         """SQL for "is among the strings of this JSON array"."""
 
     @property
+    def listed(self) -> str:
+        """A query for the strings of this JSON array."""
+
+    @property
     def as_bytes(self) -> str:
         """SQL for the bytes of a text column, with {} for its name."""
 

@@ -89,6 +89,7 @@ class Database(Link):
     """Each transaction has a connection to itself, so no reader waits. Opening brings the format up to date."""
 
     in_list = "IN (SELECT value FROM json_each(?))"
+    listed = "SELECT value FROM json_each(?) WHERE TRUE"
     as_bytes = "CAST({} AS BLOB)"
     undecoded = "iif(typeof({0}) = 'text', CAST({0} AS BLOB), {0})"
 

@@ -80,6 +80,7 @@ class Postgres(Holder):
     """Follows `olvido.store.backend.Backend`."""
 
     in_list = "= ANY (ARRAY(SELECT json_array_elements_text(?::json)))"
+    listed = "SELECT json_array_elements_text(?::json)"
     as_bytes = "convert_to({}, 'UTF8')"
     undecoded = "{0}"
 

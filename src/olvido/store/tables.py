@@ -401,7 +401,7 @@ class Tables(ABC):
             self._run("INSERT INTO guard_keys VALUES (?, ?)", tag, key)
 
     def block(self, ids: Collection[str]) -> None:
-        self.database.many("INSERT INTO blocklist VALUES (?) ON CONFLICT DO NOTHING", [(id,) for id in ids])
+        self._run(f"INSERT INTO blocklist {self.database.listed} ON CONFLICT DO NOTHING", json.dumps(list(ids)))
 
     def blocked(self, ids: Collection[str]) -> set[str]:
         listed = json.dumps(list(filter(is_id, ids)))

@@ -18,6 +18,7 @@ from olvido.reasons import Kept, Reason, Selector
 from olvido.store.protocol import Store
 from olvido.store.rows import CONSOLIDATED, Edge, RecordRow, Restriction
 from olvido.store.vectors import is_absent, unpacked
+from olvido.switching import with_pauses
 
 PINNED = Finding("pending", "An open read in another connection keeps the old pages in the write-ahead log.")
 KEYS_DESTROYED = Finding(
@@ -67,7 +68,9 @@ class RecordsPlace(WholePlace):
         change.clauses += changed.values()
         loss.matched += len(selection.clauses) + sum(map(len, selection.metadata.values())) + len(selection.restricted)
         loss.texts += (clause.text for clause in clauses)
-        loss.vectors += (unpacked(clause.vector).tobytes() for clause in clauses if not is_absent(clause.vector))
+        loss.vectors += (
+            unpacked(clause.vector).tobytes() for clause in with_pauses(clauses) if not is_absent(clause.vector)
+        )
         loss.matches += as_matches(
             reach.view, {clause.id: reach.clauses[clause.id] for clause in clauses}, selection.scores
         )
