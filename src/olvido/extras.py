@@ -8,10 +8,11 @@ from olvido.errors import MissingExtraError
 _MODULES = {
     "models": ("torch", "transformers", "peft", "safetensors"),
     "bench": ("scipy", "matplotlib"),
-    "server": ("fastapi", "uvicorn", "prometheus_client"),
+    "server": ("fastapi", "httpx2", "uvicorn", "prometheus_client"),
     "mcp": ("mcp",),
     "postgres": ("psycopg", "psycopg_pool", "hvac"),
     "ray": ("ray",),
+    "langchain": ("langchain", "langgraph"),
     "langgraph": ("langgraph", "langchain_core"),
 }
 

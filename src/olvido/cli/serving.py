@@ -42,6 +42,11 @@ def serve(
         str | None,
         typer.Option(help="An OpenAI-compatible base URL to add memory to. Its key is $OLVIDO_UPSTREAM_KEY."),
     ] = None,
+    anthropic_upstream: Annotated[
+        str | None,
+        typer.Option(help="Where Anthropic's messages go, if not to --upstream. Its key is $OLVIDO_ANTHROPIC_KEY."),
+    ] = None,
+    upstream_timeout: Annotated[float, typer.Option(min=0.01, help="Seconds for which a model may be silent.")] = 600,
     allow_host: Annotated[list[str] | None, typer.Option(help="A name by which it may be reached. Repeatable.")] = None,
     max_body: Annotated[int, typer.Option(min=1, help="Bytes in a request.")] = 16 * 2**20,
     rate: Annotated[float, typer.Option(min=0.01, help="Requests a second for each token.")] = 100,
@@ -51,7 +56,7 @@ def serve(
     train: Train = True,
     store: Store = None,
 ) -> None:
-    """Serve the REST API, the chat proxy and the web console.
+    """Serve the REST API, the chat proxy, MCP and the web console.
 
     Example: olvido serve --upstream https://api.openai.com/v1
     """
@@ -61,8 +66,9 @@ def serve(
     from olvido.server.app import create_app
     from olvido.server.gate import LOOPBACK, Limits
 
-    if upstream and not upstream.startswith(("http://", "https://")):
-        raise InputError("--upstream must be a URL, such as http://localhost:8080/v1.")
+    for flag, url in (("--upstream", upstream), ("--anthropic-upstream", anthropic_upstream)):
+        if url and not url.startswith(("http://", "https://")):
+            raise InputError(f"{flag} must be a URL, such as http://localhost:8080/v1.")
     name = f"[{host}]" if ":" in host else host
     limits = Limits(max_body, rate, {*LOOPBACK, name.lower(), *map(str.lower, allow_host or ())})
     # Not `opened`: progress bars are for one job at a time.
@@ -75,10 +81,18 @@ def serve(
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("olvido.server").setLevel(logging.INFO)
         served = create_app(
-            memory, upstream=upstream, upstream_key=os.environ.get("OLVIDO_UPSTREAM_KEY"), limits=limits
+            memory,
+            upstream=upstream,
+            upstream_key=os.environ.get("OLVIDO_UPSTREAM_KEY"),
+            limits=limits,
+            anthropic_upstream=anthropic_upstream,
+            anthropic_key=os.environ.get("OLVIDO_ANTHROPIC_KEY"),
+            upstream_timeout=upstream_timeout,
         )
         # uvicorn's own log of requests has their paths, in which a caller may have put anything.
-        config = uvicorn.Config(served, access_log=False, log_level="warning", server_header=False, ws="none")
+        config = uvicorn.Config(
+            served, access_log=False, log_level="warning", server_header=False, ws="none", timeout_graceful_shutdown=30
+        )
         uvicorn.Server(config).run([listener])
 
 

@@ -88,6 +88,10 @@ class Guard(WholePlace):
                 return True
         return False
 
+    def has_words(self, view: View) -> bool:
+        """Whether it could block anything for this user."""
+        return bool(self._periods(view)) and self.enabled
+
     def passed_name(self, view: View, name: str | None) -> str | None:
         """A message's `name`, unless a forget took it from every record that had it."""
         if name and self.enabled and any(known("name", canonical(name)) for known in self._periods(view)):

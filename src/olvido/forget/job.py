@@ -33,12 +33,13 @@ FINISH = "Finish with `olvido resume`."
 OUTSIDE = Finding(
     "not_covered",
     "Backups and copies of the store or its adapters, files that were imported or exported, a hosted model's "
-    "or embedder's logs and caches, freed disk blocks, and the memory and swap of processes.",
+    "or embedder's logs, caches and stored responses, freed disk blocks, and the memory and swap of processes.",
 )
 OUTSIDE_SEALED = Finding(
     "not_covered",
     "Backups and copies of the keyring, files that were imported or exported, a hosted model's "
-    "or embedder's logs and caches, the keyring's freed disk blocks, and the memory and swap of processes.",
+    "or embedder's logs, caches and stored responses, the keyring's freed disk blocks, and the memory and swap "
+    "of processes.",
 )
 NO_JOURNAL = Finding(
     "pending", "The journal cannot be written, so a restore would undo this. `olvido doctor` says why."

@@ -61,11 +61,11 @@ class Piece(NamedTuple):
 
 def split(text: str, most: int | None = None) -> list[Piece]:
     """Joining each piece's lead and text gives back the message, less white space at its end. It stops at `most`."""
-    cut = ((_claims if len(said) <= LONGEST else _chunks)(lead, said) for lead, said in _sentences(text.rstrip()))
+    cut = ((_claims if len(said) <= LONGEST else _chunks)(lead, said) for lead, said in sentences(text.rstrip()))
     return list(islice(chain.from_iterable(cut), most))
 
 
-def _sentences(text: str) -> Iterator[tuple[str, str]]:
+def sentences(text: str) -> Iterator[tuple[str, str]]:
     start = len(text) - len(text.lstrip())
     lead = text[:start]
     # Looking behind every character is slow, and most messages are one sentence.

@@ -17,7 +17,7 @@ from olvido.memory import Memory
 from olvido.proof import log
 from olvido.proof.receipt import Receipt
 from olvido.server.problems import Refusal
-from olvido.server.tokens import Token
+from olvido.server.tokens import Shown
 
 REMEMBERED = 24 * 3600 * 10**6
 """Microseconds for which an idempotency key holds."""
@@ -28,7 +28,7 @@ IdempotencyKey = Annotated[
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    token: Token
+    token: Shown
     _memory: Memory
 
     def memory(self, user_id: str | None, *scopes: str) -> Memory:
@@ -38,6 +38,12 @@ class Caller:
         if self.token.user not in (None, tag):
             raise Refusal(403, "This token is bound to one user, and this request is not for that user alone.")
         return self._memory
+
+    def own_user(self) -> str | None:
+        """The user whom the token is bound to. An older token has no id in it, and finds only a stored user."""
+        if self.token.user is None or self.token.user_id:
+            return self.token.user_id
+        return self._memory.engine.store.user_with_tag(self.token.user)
 
     def listening(self, user_id: str, *scopes: str) -> Memory:
         """The same, for what a user says. Through a token that may not erase, a request to forget is only proposed."""

@@ -9,20 +9,21 @@ from contextlib import asynccontextmanager
 from importlib import resources
 from importlib.metadata import version
 
-import openai
 from fastapi import FastAPI, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from olvido.errors import OlvidoError
 from olvido.forget.job import is_signed
 from olvido.forget.place import Visit
 from olvido.memory import Memory
-from olvido.models.served import keep_prompts_out_of_logs
 from olvido.server import erasure, problems, proxy, records
 from olvido.server.access import Calling
 from olvido.server.gate import Gate, Limits
+from olvido.server.mcp import ToolsOverHttp
+from olvido.server.proxy.upstream import TIMEOUT, Upstream, new_client
 from olvido.server.tokens import Tokens
 
 UPKEEP_EVERY = 600.0
@@ -54,15 +55,27 @@ def _upkeep(memory: Memory, stopping: threading.Event) -> None:
 
 
 def create_app(
-    memory: Memory, *, upstream: str | None = None, upstream_key: str | None = None, limits: Limits | None = None
+    memory: Memory,
+    *,
+    upstream: str | None = None,
+    upstream_key: str | None = None,
+    limits: Limits | None = None,
+    anthropic_upstream: str | None = None,
+    anthropic_key: str | None = None,
+    upstream_timeout: float = TIMEOUT,
 ) -> FastAPI:
-    """`upstream` is the base URL of an OpenAI-compatible endpoint."""
+    """`upstream` is the base URL of an OpenAI-compatible endpoint. It gets Anthropic's messages too, unless they have
+    an `anthropic_upstream`. `upstream_timeout` is how many seconds either may stay silent.
+    """
+    client, limits = new_client(upstream_timeout), limits or Limits()
+    tools = ToolsOverHttp(memory, limits.body)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         stopping = threading.Event()
         threading.Thread(target=_upkeep, args=(memory, stopping), name=erasure.THREAD_NAME, daemon=True).start()
-        yield
+        async with client, tools.running():
+            yield
         stopping.set()
         # A job that takes longer is taken up again at the next start.
         for thread in (thread for thread in threading.enumerate() if thread.name == erasure.THREAD_NAME):
@@ -78,21 +91,21 @@ def create_app(
         lifespan=lifespan,
         responses={status: {"model": problems.Problem} for status in ("4XX", "5XX")},
     )
-    keep_prompts_out_of_logs()
     app.state.memory = memory
-    # The caller's client retries by itself.
-    app.state.upstream = upstream and openai.AsyncOpenAI(
-        base_url=upstream, api_key=upstream_key or "unused", max_retries=0
-    )
+    # Anthropic's own clients are given a URL with no /v1.
+    other = anthropic_upstream and anthropic_upstream.rstrip("/").removesuffix("/v1") + "/v1"
+    behind = {False: (upstream, upstream_key), True: (other, anthropic_key) if other else (upstream, upstream_key)}
+    app.state.upstreams = {kind: Upstream(url, key, client, kind) for kind, (url, key) in behind.items() if url}
     registry = CollectorRegistry()
     Gauge("olvido_pending_forgets", "Forgets that have not finished.", registry=registry).set_function(
         lambda: len(memory.engine.store.job_ids())
     )
-    app.add_middleware(Gate, tokens=Tokens(memory.engine.store), limits=limits or Limits(), registry=registry)
+    app.add_middleware(Gate, tokens=Tokens(memory.engine.store), limits=limits, registry=registry)
     for kind in (OlvidoError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, problems.explain)
     for module in (records, erasure, proxy):
         app.include_router(module.router)
+    app.router.routes.append(Route("/mcp", tools))
 
     @app.get("/health", tags=["Operation"])
     def health() -> dict[str, str]:

@@ -18,7 +18,7 @@ from olvido.errors import OlvidoError
 from olvido.memory.files.formats.json_stream import MAX_DEPTH
 from olvido.server import problems
 from olvido.server.problems import Refusal
-from olvido.server.tokens import Token, Tokens
+from olvido.server.tokens import Shown, Tokens
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _OPEN = ("/", "/console.js", "/console.css", "/health", "/openapi.json")
@@ -91,9 +91,11 @@ class Gate:
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             raise Refusal(403, "Requests from pages of another origin are refused.")
 
-    async def _authenticate(self, headers: Headers) -> Token:
+    async def _authenticate(self, headers: Headers) -> Shown:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
-        token = await run_in_threadpool(self._tokens.find, secret.strip()) if scheme.lower() == "bearer" else None
+        # The second is where Anthropic's clients put their key.
+        given = [secret.strip()] * (scheme.lower() == "bearer") + headers.getlist("x-api-key")[:1]
+        token = await run_in_threadpool(lambda: next(filter(None, map(self._tokens.find, given)), None))
         if token is None:
             message = "A valid bearer token is needed. Make one with `olvido token create`."
             raise Refusal(401, message, {"www-authenticate": "Bearer"})

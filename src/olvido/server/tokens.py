@@ -4,7 +4,9 @@ import hashlib
 import json
 import secrets
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from olvido import inputs
 from olvido.errors import InputError
@@ -12,6 +14,8 @@ from olvido.memory.admin.revocations import TOKENS, revoke
 from olvido.store.protocol import Store
 
 SCOPES = ("read", "write", "erase")
+_NONCE = bytes(12)
+"""Each key is used once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +26,13 @@ class Token:
     scopes: tuple[str, ...]
     user: str | None
     created: str
+
+
+@dataclass(frozen=True, slots=True)
+class Shown(Token):
+    """A token as a caller shows it. Its secret carries its user's id, encrypted, so that the store need not."""
+
+    user_id: str | None = field(repr=False)
 
 
 class Tokens:
@@ -40,8 +51,15 @@ class Tokens:
     def all(self) -> list[Token]:
         return list(self._by_hash().values())
 
-    def find(self, secret: str) -> Token | None:
-        return self._by_hash().get(hashlib.sha256(secret.encode()).hexdigest())
+    def _cipher(self, random: str) -> AESGCM:
+        return AESGCM(self._store.keys.fingerprint("token's user", random))
+
+    def find(self, secret: str) -> "Shown | None":
+        if (token := self._by_hash().get(hashlib.sha256(secret.encode()).hexdigest())) is None:
+            return None
+        random, _, sealed = secret.partition(".")
+        user_id = self._cipher(random).decrypt(_NONCE, bytes.fromhex(sealed), None).decode() if sealed else None
+        return Shown(token.id, token.scopes, token.user, token.created, user_id)
 
     def create(self, scopes: Iterable[str], user_id: str | None = None) -> tuple[Token, str]:
         """The token and its secret, which cannot be read again."""
@@ -51,6 +69,8 @@ class Tokens:
         created = inputs.moment(inputs.now()).isoformat(timespec="seconds")
         token = Token(secrets.token_hex(6), tuple(scope for scope in SCOPES if scope in wanted), user, created)
         secret = f"olv_{secrets.token_urlsafe(32)}"
+        if user_id is not None:
+            secret += "." + self._cipher(secret).encrypt(_NONCE, user_id.encode(), None).hex()
         with self._store.writing():
             self._keep(self._by_hash() | {hashlib.sha256(secret.encode()).hexdigest(): token})
         return token, secret

@@ -227,6 +227,9 @@ class Tables(ABC):
 
         return list(filter(None, map(self._user_id, self.retrying(once))))
 
+    def user_with_tag(self, tag: str) -> str | None:
+        return next(iter(self._user_ids("tag = ?", tag)), None)
+
     def unnamed(self) -> list[str]:
         stored = "EXISTS (SELECT 1 FROM records WHERE slot > owner << 32 AND slot < (owner + 1) << 32)"
         return [account.tag for account in self.accounts(stored) if self._user_id(account) is None]

@@ -76,7 +76,7 @@ def thread(memory: Memory, size: int, said: Messages) -> Figures:
 
 
 def resent(memory: Memory, size: int, said: Messages) -> Figures:
-    from olvido.server.resent import Conversation
+    from olvido.memory.chats.history import Conversation
 
     history = [
         {"role": m["role"], "content": f"{m['content'][:300]} {n}"} for n, m in enumerate(islice(cycle(said), size))

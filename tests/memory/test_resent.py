@@ -1,5 +1,5 @@
 from olvido.forget.guard import Guard
-from olvido.server.resent import Conversation
+from olvido.memory.chats.history import Conversation
 
 
 def test_the_guard_reads_only_what_is_new_in_a_history_until_the_next_forget(fast, monkeypatch):

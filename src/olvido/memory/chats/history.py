@@ -1,34 +1,50 @@
 """A chat client sends its whole history with every turn. This finds what is new in it, and what has been erased."""
 
-import json
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from olvido import inputs
 from olvido.forget.runs import NO_RUN, Runs, is_spoken, own_part
-from olvido.language.clauses import without_clauses
-from olvido.language.nested import ERASED, scrubbed
+from olvido.language.clauses import split, without_clauses
+from olvido.language.nested import ERASED
+from olvido.language.payloads import edited
 from olvido.language.terms import canonical, terms
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
 from olvido.memory.reading import Desk
 from olvido.recall.present import as_record
-from olvido.records import WITHHELD_MARK, Context, Record, Screened, new_id
+from olvido.records import WITHHELD_MARK, Context, Record, new_id
 from olvido.store.rows import RecordRow
 from olvido.upkeep.writing import Entry
 
-_TEXTS = ("content", "text", "refusal", "arguments", "input", "reasoning", "reasoning_content")
 _TOOLS = ("tool", "function")
 _PROMPTS = ("system", "developer")
 Chat = list[dict[str, Any]]
 
 
+class Said(NamedTuple):
+    role: str
+    text: str
+
+
+def said_in(message: Any, what: str = "a message") -> Said:
+    """Of a message in any of the APIs' forms. A tool's result and an item that is no message have no text."""
+    if isinstance(message, Mapping) and "role" not in message and isinstance(kind := message.get("type"), str):
+        return Said("tool" if kind.endswith("_output") else "assistant", "")
+    role, text = inputs.message(message, what)
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    return Said("tool" if not text and any(map(is_result, parts)) else role, text)
+
+
+def is_result(part: Any) -> bool:
+    return isinstance(part, Mapping) and part.get("type") == "tool_result"
+
+
 @dataclass(frozen=True, slots=True, repr=False)
-class Turn:
+class Taken:
     """`messages` may go to the model. `records` are the stored ones among them, and `clauses` theirs."""
 
     messages: Chat
@@ -36,21 +52,20 @@ class Turn:
     clauses: list[str]
     newest: Record | None
     """The user's new message."""
+    after_a_forget: bool
 
 
 class Conversation:
     """One request. A message is known again by its `origin`: see `forget/runs.py`.
 
-    `erased` counts the clauses that were taken out of the history, and `withheld` those taken out of the reply.
+    `erased` counts the clauses that were taken out of the history.
     """
 
     def __init__(self, engine: Engine, user_id: str, session_id: str | None) -> None:
         self._engine, self._user_id, self._session_id = engine, user_id, session_id
         self._spoken: list[tuple[str, str]] = []
         self._names: dict[int, str | None] = {}
-        self.erased = self.withheld = 0
-        self.noticed: dict[str, str] = {}
-        """The headers that tell of a request to forget."""
+        self.erased = 0
 
     def _runs(self, said: Sequence[tuple[str, str]]) -> Runs:
         return Runs.of_chat(self._engine.store.keys, self._user_id, said)
@@ -64,9 +79,9 @@ class Conversation:
         )
         return Entry(row, text, sources, fresh=fresh, infer=True)
 
-    def take(self, messages: Chat, *, again: bool = False) -> Turn:
+    def take(self, messages: Chat, *, again: bool = False) -> Taken:
         """Store what is new, and take what was erased out of the rest. If it is taken `again`, nothing is new."""
-        said = [inputs.message(message, f"message {number}") for number, message in enumerate(messages, 1)]
+        said = [said_in(message, f"message {number}") for number, message in enumerate(messages, 1)]
         places = [number for number, message in enumerate(said) if is_spoken(*message)]
         self._spoken = [said[number] for number in places]
         self._names = {n: inputs.speaker(messages[number], f"message {number + 1}") for n, number in enumerate(places)}
@@ -82,9 +97,8 @@ class Conversation:
                     # A tool call and its result go with the message before them, if that went with its whole run.
                     n = bisect_right(places, number) - 1
                     gone = n in lost if places[n : n + 1] == [number] else n in whole and role not in _PROMPTS
-                    data = not said[number][1] or role in _TOOLS
-                    erase = partial(self._erase, view, gone, data and n >= first_lost)
-                    cleaned[number] = _cleaned(messages[number], erase)
+                    erase = partial(self._erase, view, gone, n >= first_lost, not said[number][1] or role in _TOOLS)
+                    cleaned[number] = edited(messages[number], erase)
                     name = self._names[n] if places[n : n + 1] == [number] else None
                     if name and not self._engine.guard.passed_name(view, name):
                         del cleaned[number]["name"]
@@ -96,7 +110,7 @@ class Conversation:
             judged, version = clean(view), view.version
         drafts = self._engine.writer.draft(entries)
 
-        def operation(view: View) -> Turn:
+        def operation(view: View) -> Taken:
             moved = view.version != version
             cleaned = clean(view) if moved else judged
             wanted = {entry.record.origin for entry in (self._unstored(view, runs, fresh) if moved else entries)}
@@ -106,11 +120,19 @@ class Conversation:
             sent = {own: [row.id for row in view.sent_as(own) if not row.restriction] for own in runs.hashes}
             records, newest = [id for ids in sent.values() for id in ids], sent[runs.hashes[-1]] if fresh else []
             clauses = [clause.id for id in records for clause in view.lineage.parts(id)]
-            return Turn(cleaned, records, clauses, as_record(view, newest[-1]) if newest else None)
+            new = as_record(view, newest[-1]) if newest else None
+            return Taken(list(cleaned), records, clauses, new, bool(view.lineage.fingerprints))
 
         turn = self._engine.write(self._user_id, operation)
         Desk.of(self._engine, self._user_id).after_adding([entry.record.id for entry in entries], with_llm=False)
         return turn
+
+    def cleaned(self, value: Any) -> Any:
+        """What goes to the model beside the messages, such as its instructions and its tools."""
+        with self._engine.reading(self._user_id) as view:
+            return (
+                edited(value, partial(self._erase, view, False, False, False)) if view.lineage.fingerprints else value
+            )
 
     def _lost(self, view: View, runs: Runs) -> tuple[set[int], set[int]]:
         if not (view.lineage.fingerprints and self._engine.guard.enabled):
@@ -122,7 +144,7 @@ class Conversation:
         rows, (lost, _) = view.lineage.records.values(), self._lost(view, runs)
         known, entries = set(filter(view.sent_as, runs.hashes)), []
         for n, (role, text) in enumerate(self._spoken[: -1 if fresh else None]):
-            if runs.hashes[n] not in known and n not in lost:
+            if runs.hashes[n] not in known and n not in lost and not _is_remnant(view, text):
                 known.add(runs.hashes[n])
                 entries.append(self._entry(runs, n, role, text))
         if fresh:
@@ -133,8 +155,12 @@ class Conversation:
                 entries.append(self._entry(runs, len(runs.hashes) - 1, "user", asked[-1], fresh=True))
         return entries
 
-    def _erase(self, view: View, lost: bool, data: bool, text: str) -> str:
-        """Of a message that `lost` anything, only what memory still holds is passed on, however plain its words."""
+    def _erase(self, view: View, lost: bool, exposed: bool, wordless: bool, text: str, data: bool) -> str:
+        """Of a message that `lost` anything, only what memory still holds is passed on, however plain its words.
+
+        Data, and all of a `wordless` message, is held to more once the conversation has been `exposed` to the fact.
+        """
+        data = exposed and (data or wordless)
         if (key := hash((text, lost, data))) in view.passed:
             return text
         blocks = partial(self._engine.guard.blocks, view, old=True, data=data)
@@ -142,18 +168,12 @@ class Conversation:
         self.erased += rest.withheld
         if rest == text:
             view.passed.add(key)
-        return str(rest)
+        return str(rest) or ERASED
 
     def check(self, context: Context) -> None:
         """Refuse a reply, even one that is only tool calls, if something that the model saw has been forgotten."""
         with self._engine.reading(self._user_id) as view:
             self._engine.writer.resolve(view, context.sources)
-
-    def screened(self, text: str) -> str:
-        with self._engine.reading(self._user_id) as view:
-            shown = self._engine.guard.screen(view, text, WITHHELD_MARK) if text.strip() else Screened(text)
-        self.withheld += shown.withheld
-        return str(shown)
 
     def reply(self, shown: str, context: Context) -> None:
         """Store a reply, given as the client has it, so that it is known when it is sent again."""
@@ -163,24 +183,15 @@ class Conversation:
                 runs, len(self._spoken), "assistant", text.lstrip() if text != shown else text, context.sources
             )
             self._engine.write(self._user_id, self._engine.writer.storing([entry]))
+            self._spoken.append(("assistant", shown))
+
+
+def _is_remnant(view: View, text: str) -> bool:
+    """What a forget has left of a message in a saved thread. Memory has that already."""
+    clauses = (piece.statement for piece in split(text) if piece.text != ERASED)
+    return text == ERASED or bool(view.lineage.fingerprints and all(_is_held(view, clause) for clause in clauses))
 
 
 def _is_held(view: View, text: str) -> bool:
     alike = view.index.holding(wanted) if (wanted := terms(text)) else view.lineage.clauses.values()
     return canonical(text) in (view.once(clause, canonical) for clause in alike)
-
-
-def _cleaned(value: Any, erase: Callable[[str], str], key: str = "") -> Any:
-    """A message with its text cleaned wherever that is: content, parts, refusals, and the arguments of tool calls."""
-    if isinstance(value, Mapping):
-        return {name: _cleaned(item, erase, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_cleaned(item, erase, key) for item in value]
-    if not (isinstance(value, str) and value.strip() and key in _TEXTS):
-        return value
-    if key == "arguments" or value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            parsed = json.loads(value)
-            clean = scrubbed(parsed, lambda claim: erase(claim) != claim)
-            return value if clean == parsed else json.dumps(clean, ensure_ascii=False)
-    return erase(value) or ERASED
