@@ -46,6 +46,7 @@ class Reason(StrEnum):
     UNREADABLE = "may be part of it, in a language that cannot be read here"
     OTHER_TIME = "fits, but was said at another time"
     LEFT_BEFORE = "fits now, but the same request left it before"
+    OTHER_OWNER = "has the user in its namespace, but may be another owner's"
     UNREAD = "was said while the request was being read"
 
     DROPPED = "dropped by the caller"

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from olvido.errors import InputError, NoMatchError, PlanChangedError, StoreError
 from olvido.forget.job import Blocked, Jobs, into_escrow, job_lease
+from olvido.forget.kept_items import keepers_for
 from olvido.forget.place import Visit, WholePlace
 from olvido.forget.proposals import asked_in
 from olvido.forget.reading import Readers
@@ -83,7 +84,7 @@ class Forgetter:
 
     def _outcome(self, request: Request, parts: Sequence[Part]) -> tuple[Outcome, dict[str, int]]:
         kept = {why.value: sum(part.loss.kept[why] for part in parts) for why in Kept}
-        known = request.user_id is None or parts[0].view.lineage.has_any
+        known = request.user_id is None or parts[0].view.lineage.has_any or len(parts) > 1
         return outcome_of(sum(part.loss.matched for part in parts), kept, known=known), kept
 
     @giving_way()
@@ -125,10 +126,10 @@ class Forgetter:
 
     @contextmanager
     def transaction(self, user_id: str | None) -> Iterator[bool]:
-        """For one user, unless a shard may lead a forget to others. Yields whether it is alone among writers."""
+        """For one user, unless a shard or an item may lead a forget to others. Yields whether it is alone among writers."""
         if user_id is not None:
             with self.views.together(user_id):
-                if not self.views.store.artifacts("link"):
+                if not (self.views.store.artifacts("link") or self.views.store.keepers.of(user_id)):
                     yield False
                     return
         with self.views.together():
@@ -233,9 +234,9 @@ class Forgetter:
                     "asked_in needs the id of a message in which this user asks to have something forgotten."
                 )
             request = asked
-        return (
-            self.readers.read(request, users_of(self.views.store, request)) if request.match == "meaning" else request
-        )
+        if request.match != "meaning":
+            return request
+        return self.readers.read(request, users_of(self.views.store, request) + keepers_for(self.views.store, request))
 
     def _is_approved(self, order: Order, request: Request, digest_of: Callable[[Request], str]) -> bool:
         """The caller may have approved the plan as it was before they amended it."""

@@ -20,6 +20,8 @@ class Borrowed:
     links: set[str] = field(default_factory=set)
     sources: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
+    claims: set[str] = field(default_factory=set)
+    """What the user's own items said, if those were filed under someone else."""
 
 
 def link_to(view: View, line: str, sources: Iterable[str]) -> str:

@@ -125,7 +125,8 @@ class Guard(WholePlace):
 
     def block(self, reach: Reach, loss: Loss) -> None:
         request, tag = reach.request, self._keys.user_tag(reach.view.user_id)
-        if request.replay is not None:
+        # A keeper's fingerprints would hold back the items of everyone else whom it keeps them for.
+        if request.replay is not None or not (reach.named or reach.borrowed.links):
             return
         if whole := request.selector is Selector.EVERYTHING and reach.named:
             stored = reach.view.lineage.fingerprints

@@ -8,6 +8,7 @@ from olvido.forget.job import Blocked
 from olvido.forget.request import Order, Request
 from olvido.forget.select import metadata_entries
 from olvido.lineage.graph import Lineage
+from olvido.lineage.threads import thread_nodes
 from olvido.proof import log
 from olvido.reasons import Selector
 from olvido.store.rows import Change
@@ -33,7 +34,13 @@ def change_hold(forgetter: Forgetter, user_id: str, record_ids: Sequence[str], o
             for job, ids, entries, *_ in row.restrictions:
                 clauses.setdefault(job, []).extend(ids)
                 metadata.setdefault(job, {})[row.id] = set(compress(metadata_entries(row), entries))
-        view.apply(Change(records=[row._replace(held=on, restriction=row.restriction if on else None) for row in rows]))
+        threads = [node for node in thread_nodes(lineage) if node.id in record_ids]
+        for node in () if on else threads:
+            for each in node.info.get("restricted", ()):
+                clauses.setdefault(each["job"], []).append(node.id)
+                metadata.setdefault(each["job"], {})
+        rows = [row._replace(held=on, restriction=row.restriction if on else None) for row in rows]
+        view.apply(Change(records=rows, artifacts=[node._replace(info=node.info | {"held": on}) for node in threads]))
     firsts = (
         {r.job_id: r for r in log.receipts(forgetter.views.store, user_id) if r.job_id in clauses} if clauses else {}
     )

@@ -11,6 +11,7 @@ import numpy as np
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.forget.guard import Guard
+from olvido.forget.kept_items import as_far_as_named
 from olvido.forget.request import Reading, Request
 from olvido.language.foreign import foreign_ids
 from olvido.language.marks import by_rarity
@@ -62,8 +63,8 @@ class Readers:
         # One user at a time, so that no window or prompt holds two users' text.
         for user_id in users:
             for _ in range(ATTEMPTS):
-                with self.views.reading(user_id, salvage=True) as view:
-                    old = readings.get(user_id, Reading())
+                with self.views.reading(user_id, salvage=True) as stored:
+                    old, view = readings.get(user_id, Reading()), as_far_as_named(stored, request)
                     if old.seen >= {*view.whole().lineage.clauses, *quotes_of(view.lineage)}:
                         break
                     served = view.copy()

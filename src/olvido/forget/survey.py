@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from olvido.errors import InputError
 from olvido.forget.borrowing import Borrowed, borrowed
+from olvido.forget.kept_items import keepers_for, selections
 from olvido.forget.place import Loss, WholePlace
 from olvido.forget.request import Request
 from olvido.forget.select import Selection, select
@@ -65,18 +66,32 @@ class Surveyor:
                         self.spared[user] = view.version
         return concerned
 
+    def _with_kept_items(
+        self, view_of: Callable[[str], View], request: Request, own: dict[str, Part]
+    ) -> dict[str, Part]:
+        """The user's own part is made again, so that their threads and their guard know what the items said."""
+        keepers = list(map(view_of, keepers_for(self.views.store, request)))
+        found = (self._part(view, request, chosen, Borrowed()) for view, chosen in selections(keepers, request))
+        parts = {p.view.user_id: p for p in found if p.loss.matched or p.loss.near_misses}
+        if request.user_id and (claims := {claim for part in parts.values() for claim in part.reach.claims}):
+            view, reach, _ = own[request.user_id]
+            parts[request.user_id] = self._part(view, request, reach.selection, Borrowed(claims=claims))
+        return parts
+
     def parts(self, view_of: Callable[[str], View], request: Request) -> list[Part]:
         """Those of the users named, and of everyone whom a shard has told what they lose."""
         found = (self._part(v, request, select(v, request), Borrowed()) for v in map(view_of, self.spare(request)))
         parts = {part.view.user_id: part for part in found if part.matters or part.loss.near_misses}
+        parts |= self._with_kept_items(view_of, request, parts)
         links = self.views.store.artifacts("link")
         while reached := {
             user: theirs
             for user, theirs in borrowed(links, ((p.view.lineage, p.reach.touched) for p in parts.values())).items()
-            if user not in parts or parts[user].reach.borrowed != theirs
+            if user not in parts or parts[user].reach.borrowed.sources != theirs.sources
         }:
             for user, theirs in reached.items():
                 selection = parts[user].reach.selection if user in parts else Selection()
+                theirs.claims = parts[user].reach.borrowed.claims if user in parts else set()
                 parts[user] = self._part(view_of(user), request, selection, theirs)
         _check_amendments(request, list(parts.values()))
         return list(parts.values())

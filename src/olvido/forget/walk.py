@@ -93,7 +93,7 @@ class _Walk:
             claims = []
         # A summary or a reply that matched also has words of other, surviving claims.
         claims = [c for c in claims if self.lineage.is_told(c)] or claims
-        texts = [clause.statement for clause in claims]
+        texts = [*(clause.statement for clause in claims), *sorted(self.reach.borrowed.claims)]
         self.reach.claims += texts
         if self.reach.request.selector is Selector.ABOUT:
             self.reach.naming.update(terms(about))

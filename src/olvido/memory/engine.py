@@ -13,6 +13,7 @@ from olvido.forget import holds
 from olvido.forget.block import Forgetter, Lease
 from olvido.forget.guard import Guard
 from olvido.forget.job import Blocked, Jobs
+from olvido.forget.kept_items import list_keepers
 from olvido.forget.place import Visit
 from olvido.forget.places import Places
 from olvido.forget.proposals import asked_in
@@ -24,6 +25,7 @@ from olvido.language.readers.llm import LlmReader
 from olvido.language.readers.local.reader import LocalReader
 from olvido.language.readers.protocol import Reader
 from olvido.lineage.cache import DEFAULT_CACHE_MB, Views
+from olvido.lineage.threads import thread_nodes
 from olvido.lineage.views import View
 from olvido.models.chat import ChatModel
 from olvido.proof import fingerprints, log
@@ -98,6 +100,7 @@ class Engine:
             if fingerprints.clean_format_1(self.store):
                 self.jobs.write_journal()
             self.store.index_log()
+            list_keepers(self.views)
             self.store.purge(wait=False)
             signed += self.jobs.resume(Visit(quick=True))
             signed += self.expire(quick=True)
@@ -211,6 +214,7 @@ class Engine:
                     absent = restricted.keys() | (set() if on else self.store.blocked(ids))
                     nodes = self.writer.resolve(view, [id for id in ids if id in view.lineage or id not in absent])
                     records |= {clause.record_id for node in nodes for clause in view.lineage.wording(node)}
+                    records |= {node.id for node in thread_nodes(view.lineage) if node.id in nodes}
                 fields = {"users": [self.store.keys.user_tag(user_id)], "records": sorted(records)}
                 log.append(self.store, "hold" if on else "release", fields)
                 return holds.change_hold(self.forgetter, user_id, sorted(records), on, lease)

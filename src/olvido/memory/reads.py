@@ -13,6 +13,7 @@ from olvido.forget.expiry import as_if_expired
 from olvido.inputs import When
 from olvido.language.cues import asks_for_earlier
 from olvido.lineage import doubts
+from olvido.lineage.threads import exported_threads
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
 from olvido.memory.recalling import MAX_QUERY, Recaller
@@ -246,9 +247,12 @@ class Reads(ABC):
     def export(self, *, user_id: str | None = None) -> list[Record]:
         """Every record held for a user, superseded and restricted ones too, in the order they were stored.
 
+        Last comes a record of the kind `thread` for each saved thread.
+
         Args:
             user_id: Whose memory. A transaction knows its own.
         """
         with self._reading(self._user(user_id)) as view:
             whole = view.whole()
-            return [as_record(whole, id) for id in whole.lineage.records]
+            threads = (record for record, _ in exported_threads(view.lineage, view.user_id))
+            return [*(as_record(whole, id) for id in whole.lineage.records), *threads]

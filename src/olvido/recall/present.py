@@ -117,4 +117,4 @@ def exact_sources(record: Record) -> list[str]:
     """The ids that stand for exactly the text of this record as it was read."""
     if record.kind == "fact" and record.role is not None:
         return [record.id]
-    return [clause.id for clause in record.clauses]
+    return [clause.id for clause in record.clauses] or [record.id]

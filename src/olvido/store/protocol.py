@@ -7,6 +7,7 @@ from typing import Protocol
 
 from olvido.store.backend import T
 from olvido.store.bundles import Bundle
+from olvido.store.keepers import Keepers
 from olvido.store.keys import Keys
 from olvido.store.rows import Artifact, Change, Job, LogRow, ScanResult, Version
 from olvido.store.stages import Stages
@@ -31,6 +32,9 @@ class Store(Protocol):
 
     @property
     def stages(self) -> Stages: ...
+
+    @property
+    def keepers(self) -> Keepers: ...
 
     @property
     def in_transaction(self) -> bool:
@@ -70,6 +74,8 @@ class Store(Protocol):
         """None removes it. Those that have lapsed go too."""
 
     def user_ids(self) -> list[str]: ...
+
+    def user_with_tag(self, tag: str) -> str | None: ...
 
     def unnamed(self) -> list[str]:
         """The tags of those who have records, and whom `user_ids` leaves out since their id cannot be read."""

@@ -85,7 +85,12 @@ CREATE TABLE spare_keys (
 ) WITHOUT ROWID;
 """
 
-MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD, _FOURTH)
+_FIFTH = """
+CREATE TABLE keepers (part TEXT NOT NULL, keeper TEXT NOT NULL, PRIMARY KEY (part, keeper)) WITHOUT ROWID;
+INSERT INTO keepers SELECT '', '' FROM records LIMIT 1;
+"""
+
+MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD, _FOURTH, _FIFTH)
 
 
 def steps_after(version: int, migrations: Sequence[str]) -> Sequence[str]:

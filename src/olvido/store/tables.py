@@ -14,6 +14,7 @@ from olvido.store import damage, log_index, removals
 from olvido.store.backend import Backend, Damaged, T
 from olvido.store.bundles import Bundle
 from olvido.store.folder import Folder
+from olvido.store.keepers import Keepers
 from olvido.store.keys import Keys
 from olvido.store.rows import (
     Account,
@@ -90,7 +91,7 @@ class Tables(ABC):
         self.database = database
         self._run = database.run
         self._last_size: int | None = None
-        self._writing, self.stages = _Writing(), Stages(self)
+        self._writing, self.stages, self.keepers = _Writing(), Stages(self), Keepers(self)
 
     @abstractmethod
     def _user_id(self, account: Account) -> str | None: ...

@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from olvido.forget.kept import as_matches, count_kept
+from olvido.forget.kept import RARE, as_matches, count_kept
+from olvido.forget.kept_items import other_parts
 from olvido.forget.place import Loss, Visit, WholePlace
 from olvido.forget.request import Match
 from olvido.forget.scan import Search, patterns, search
 from olvido.forget.select import NAME, metadata_entries
 from olvido.forget.walk import Reach, erased_terms
 from olvido.language.clauses import without_clauses
+from olvido.language.items import namespace_of, what_is_left
+from olvido.language.marks import by_rarity
+from olvido.language.nested import ERASED
 from olvido.language.terms import terms
 from olvido.places import Erasure, Finding
 from olvido.reasons import Kept, Reason, Selector
@@ -75,6 +79,11 @@ class RecordsPlace(WholePlace):
             reach.view, {clause.id: reach.clauses[clause.id] for clause in clauses}, selection.scores
         )
         _lose_metadata(reach, loss)
+        if unlisted := other_parts(user := reach.view.user_id, map(lineage.records.__getitem__, erased)):
+            unlisted -= other_parts(
+                user, (r for r in reach.view.whole().lineage.records.values() if r.id not in erased)
+            )
+            loss.commits.append(partial(self.store.keepers.remove, user, unlisted))
         _restrict(reach, loss)
         count_kept(reach, loss)
         loss.redo += _redo(reach)
@@ -203,6 +212,8 @@ def _scrubbed(reach: Reach, row: RecordRow) -> RecordRow:
     lost_keys = reach.metadata.get(row.id, ())
     parts, metadata = reach.view.lineage.parts(row.id), {}
     surviving = {clause.statement for clause in parts if clause.id not in reach.clauses}
+    if namespace_of(row.session_id) and row.key:
+        return _scrubbed_item(reach, row, surviving)
     for key, value in json.loads(row.metadata or "{}").items():
         if key not in lost_keys:
             metadata[key] = value
@@ -220,3 +231,16 @@ def _scrubbed(reach: Reach, row: RecordRow) -> RecordRow:
         # It is a fingerprint of the erased text too; the guard, if it is on, keeps it from here.
         origin=None if any(clause.id in reach.clauses for clause in parts) else row.origin,
     )
+
+
+def _scrubbed_item(reach: Reach, row: RecordRow, surviving: set[str]) -> RecordRow:
+    """A program reads an item by its key and its fields' names, so those stay unless a rare word of them goes."""
+    lost = erased_terms(reach.view.lineage.parts(row.id), reach) | set(terms(reach.request.matter))
+
+    def telling(name: str) -> bool:
+        return any(zipf < RARE and term in lost for term, zipf in by_rarity(name.replace("_", " ")).items())
+
+    value = what_is_left("", json.loads(row.metadata or "{}"), lambda clause: clause not in surviving, telling)
+    namespace, _, key = (row.key or "").partition(" ")
+    key = f"{ERASED} {row.id[:8]}" if telling(key) else key
+    return row._replace(redacted=True, metadata=json.dumps(value, ensure_ascii=False), key=f"{namespace} {key}")

@@ -5,7 +5,8 @@ quoting clauses out of it and leaves its shape as it was, so that the thread can
 When a thread goes whole its states' ids are blocked, apart from one that is `reusable`.
 """
 
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 from olvido.forget.kept import THREAD_KIND, as_matches, leave_for_review, mentions
 from olvido.forget.place import Loss, WholePlace
@@ -14,34 +15,56 @@ from olvido.forget.request import Match
 from olvido.forget.walk import Reach, unshared
 from olvido.language.marks import Mark, marks, telling
 from olvido.language.nested import clauses_in, scrubbed
+from olvido.language.payloads import is_opaque, is_signed, without
 from olvido.language.phrases import Phrase
 from olvido.language.terms import canonical, terms
 from olvido.lineage.quotes import Quote, quotes_of
+from olvido.lineage.threads import restricted_in, states_by_thread, thread_nodes
 from olvido.places import Erasure, Finding
 from olvido.reasons import Kept, Reason, Selector
 from olvido.store.rows import Artifact
 
+_HELD = (
+    "Of those under legal hold a copy is stored and exported, and used for nothing else. Lifting the hold erases it."
+)
 
-def without_quotes(state: Artifact, claims: set[str]) -> Artifact:
-    return state._replace(info=state.info | {"content": scrubbed(state.info["content"], claims.__contains__)})
+
+def without_quotes(states: list[Artifact], claims: set[str]) -> list[Artifact]:
+    """A thread's states, oldest first. Signed reasoning goes from the first that changes, and opaque from all."""
+    found, changed = [], False
+    for state in states:
+        content = scrubbed(state.info["content"], claims.__contains__)
+        changed |= content != state.info["content"] and not state.info.get("reusable")
+        content = without(content, partial(_is_stale, changed))
+        found.append(state._replace(info=state.info | {"content": content}))
+    return found
+
+
+def _is_stale(changed: bool, part: Any) -> bool:
+    fields = part | part.get("$fixed", {}) if isinstance(part, dict) else part
+    return is_signed(fields) if changed else is_opaque(fields)
 
 
 class ThreadsPlace(WholePlace):
     """Its rows lie in the same files as the records, so it shares their purge and their scan."""
 
     name = "threads"
-    counted = ("threads",)
+    counted = ("threads", "threads_held")
 
     def __init__(self, records: RecordsPlace) -> None:
         self._records = records
 
     def block(self, reach: Reach, loss: Loss) -> None:
         view, request, tag = reach.view, reach.request, self._records.store.keys.thread_tag
-        threads: dict[str, list[Artifact]] = {}
-        for state in view.lineage.of_kind("state"):
-            threads.setdefault(state.info["thread"], []).append(state)
-        if not threads or request.selector is Selector.SUPERSEDED:
+        if not (threads := states_by_thread(view.lineage)) or request.selector is Selector.SUPERSEDED:
             return
+        if request.selector is Selector.HOLD_LIFTED:
+            _lift(reach, loss, threads)
+            loss.threads, loss.counts["threads"] = sorted(map(tag, loss.threads)), len(loss.threads)
+            return
+        held = {node.info["thread"]: node for node in thread_nodes(view.lineage) if node.info.get("held")}
+        if request.selector is Selector.EXPIRED:
+            threads = {name: states for name, states in threads.items() if name not in held}
         said = {thread: clauses_in([state.info["content"] for state in states]) for thread, states in threads.items()}
         if request.replay is None:
             everything = request.selector is Selector.EVERYTHING
@@ -52,13 +75,16 @@ class ThreadsPlace(WholePlace):
             whole = [t for t in threads if portion and tag(t) in portion.threads]
         going = {thread: {text for text in said.pop(thread) if marks(text)} for thread in whole}
         for thread in whole:
-            loss.change.removed += (state.id for state in threads[thread])
+            loss.change.removed += (state.id for state in threads[thread] if state is not held.get(thread))
             loss.blocked += (state.id for state in threads[thread] if not state.info.get("reusable"))
         loss.matched += len(whole)
         quotes = quotes_of(view.lineage) if request.about and reach.named else {}
         for thread, texts in _quoting(reach, loss, said, quotes).items():
             going[thread] = texts
-            loss.change.artifacts += (new for old in threads[thread] if (new := without_quotes(old, texts)) != old)
+            pairs = zip(threads[thread], without_quotes(threads[thread], texts), strict=True)
+            loss.change.artifacts += (new for old, new in pairs if new != old)
+        for thread, node in held.items():
+            _restrict(reach, loss, node, threads.get(thread, []), whole=thread in whole)
         ids = {quote.text: id for id, quote in quotes.items() if quote.text in going.get(quote.thread, ())}
         for text, id in {text: threads[thread][0].id for thread in going for text in sorted(going[thread])}.items():
             loss.texts.append(text)
@@ -85,7 +111,39 @@ class ThreadsPlace(WholePlace):
     def check(self, erasure: Erasure) -> Finding | None:
         detail = "Saved threads have lost the clauses that quoted it. They share the records' files and check."
         count = erasure.counts["threads"]
+        if held := erasure.counts.get("threads_held"):
+            return Finding("retained", f"{detail} {_HELD}", {"threads": count, "held": held})
         return Finding(self._records.check_files(erasure).status, detail, {"threads": count}) if count else None
+
+
+def _restrict(reach: Reach, loss: Loss, node: Artifact, states: list[Artifact], *, whole: bool) -> None:
+    """A held thread loses the same as any other, and its node keeps a copy."""
+    changed = {state.id: state for state in loss.change.artifacts}
+    lost = [state.info["content"] for state in states if state is not node and (whole or state.id in changed)]
+    if lost:
+        info = changed.get(node.id, node).info | ({"content": []} if whole else {})
+        info["restricted"] = [*info.get("restricted", ()), {"job": loss.job_id, "contents": lost}]
+        loss.change.artifacts[:] = (changed | {node.id: node._replace(info=info)}).values()
+    apart, wanted = clauses_in(restricted_in(node)), mentions(reach)
+    again = apart and (whole or any(set(mark) <= set(terms(text)) for mark in wanted for text in apart))
+    if lost or again:
+        loss.matched += not (lost or whole)
+        loss.kept[Kept.HOLD] += 1
+        loss.counts.update(held=1, threads_held=1)
+
+
+def _lift(reach: Reach, loss: Loss, threads: dict[str, list[Artifact]]) -> None:
+    for node in (node for node in thread_nodes(reach.view.lineage) if node.id in reach.request.ids):
+        name, going = node.info["thread"], [e for e in node.info["restricted"] if e["job"] == reach.request.finishes]
+        staying = [each for each in node.info["restricted"] if each not in going]
+        if staying or len(threads[name]) > 1:
+            loss.change.artifacts.append(node._replace(info=node.info | {"restricted": staying}))
+        else:
+            loss.change.removed.append(node.id)
+        left = clauses_in([state.info["content"] for state in threads[name]])
+        loss.texts += sorted(text for text in clauses_in([each["contents"] for each in going]) - left if marks(text))
+        loss.threads.append(name)
+        loss.matched += 1
 
 
 def _quoting(reach: Reach, loss: Loss, said: dict[str, set[str]], quotes: dict[str, Quote]) -> dict[str, set[str]]:

@@ -21,12 +21,14 @@ from langgraph.checkpoint.base import (
 
 from olvido import inputs
 from olvido.errors import ForgottenError, InputError
-from olvido.forget.places.threads import without_quotes
+from olvido.integrations.langgraph.history import History
 from olvido.integrations.langgraph.lists import shortened, whole
+from olvido.integrations.langgraph.runs import users_of
 from olvido.integrations.langgraph.trees import from_tree, to_tree
-from olvido.language.nested import clauses_in
+from olvido.lineage.threads import states_by_thread
 from olvido.lineage.views import View
 from olvido.memory import Memory
+from olvido.memory.threads import ANOTHERS, Threads, states_of
 from olvido.store.rows import Artifact, Change
 
 _INPUT = "__start__"
@@ -46,27 +48,20 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
 
     Args:
         memory: Where the checkpoints are kept.
-        user_id: Whom a thread belongs to, if the `configurable` of its first run has no `user_id`.
+        user_id: Whom a thread belongs to, if its first run has no `user_id` in its `configurable` or its context.
     """
 
     def __init__(self, memory: Memory, *, user_id: str | None = None) -> None:
         if not isinstance(memory, Memory):
             raise InputError("The first argument of OlvidoSaver must be a Memory.")
         super().__init__()
-        self.memory, self._default_user = memory, user_id
-
-    def _id(self, *parts: object) -> str:
-        return self.memory.engine.store.keys.fingerprint("state", *map(str, parts)).hex()
-
-    def _state(self, thread: str, part: str, *names: object, content: Any = None, **fields: Any) -> Artifact:
-        return Artifact(
-            self._id(thread, part, *names), "state", {"thread": thread, "part": part, **fields, "content": content}
-        )
+        self.memory, self._default_user, self._threads = memory, user_id, Threads(memory.engine)
 
     def _owner(self, config: RunnableConfig) -> str | None:
-        owner = self.memory.engine.store.owner(self._id(_place(config)[0], "thread"))
-        if owner is not None and str(config["configurable"].get("user_id") or owner) != owner:
-            raise InputError("This thread belongs to another user_id. Use a new thread_id.")
+        owner, named = self._threads.owner(_place(config)[0]), users_of(config)
+        by_default = owner == self._default_user and not config["configurable"].get("user_id")
+        if owner is not None and named and owner not in named and not by_default:
+            raise InputError(ANOTHERS)
         return owner
 
     def _pack(self, value: Any) -> dict[str, Any]:
@@ -77,13 +72,9 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
 
     def _save(self, config: RunnableConfig, states: builtins.list[Artifact], said_afresh: Any = None) -> None:
         (thread, space), store = _place(config), self.memory.engine.store
-        with self.memory.engine.views.writing(user_id := self._user(config)) as view:
-            if self._id(thread, "thread") not in view.lineage:
-                store.take_turn(store.keys.thread_tag(thread))
-                if self._owner(config) not in (None, user_id):
-                    raise InputError("This thread belongs to another user_id. Use a new thread_id.")
-            if not store.blocked([self._id(thread, "checkpoint", space, get_checkpoint_id(config))]):
-                return self._keep(view, thread, self._as_additions(view, config, states), said_afresh)
+        with self._threads.writing(thread, self._user(config)) as view:
+            if not store.blocked([self._threads.id(thread, "checkpoint", space, get_checkpoint_id(config))]):
+                return self._threads.keep(view, thread, self._as_additions(view, config, states), said_afresh)
             # Blocked in turn, so that the run's next checkpoint, which follows this one, is refused too.
             store.block([state.id for state in states if state.info["part"] == "checkpoint"])
         raise ForgottenError("This thread was forgotten while it ran, so nothing was saved. Start it afresh.")
@@ -92,39 +83,21 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         self, view: View, config: RunnableConfig, states: builtins.list[Artifact]
     ) -> builtins.list[Artifact]:
         (thread, space), stored = _place(config), view.lineage.artifacts
-        parent = stored.get(self._id(thread, "checkpoint", space, get_checkpoint_id(config)))
+        parent = stored.get(self._threads.id(thread, "checkpoint", space, get_checkpoint_id(config)))
         values = {state.info["channel"] for state in states if state.info["part"] == "value"}
         versions = self._unpack(parent.info["frame"])[0]["channel_versions"] if parent and values else {}
-        before = {name: stored.get(self._id(thread, "value", space, name, versions.get(name))) for name in values}
+        before = {
+            name: stored.get(self._threads.id(thread, "value", space, name, versions.get(name))) for name in values
+        }
         return [shortened(stored, s, before[s.info["channel"]]) if s.info["part"] == "value" else s for s in states]
 
     def _user(self, config: RunnableConfig) -> str:
-        user_id = self._owner(config) or config["configurable"].get("user_id") or self._default_user
+        user_id = self._owner(config) or next(iter(users_of(config)), self._default_user)
         if user_id is None:
             raise InputError(
-                "Say whose thread this is: user_id in the run's configurable, or OlvidoSaver(user_id=...)."
+                "Say whose thread this is: user_id in the run's configurable or context, or OlvidoSaver(user_id=...)."
             )
         return inputs.user(str(user_id))
-
-    def _keep(self, view: View, thread: str, states: builtins.list[Artifact], said_afresh: Any) -> None:
-        """A run that read its thread before a forget must not write the erased text back, so all passes the guard.
-
-        Only what a run was just given is fresh. The thread's own node remembers it, and a later forget clears that.
-        """
-        guard, first = self.memory.engine.guard, self._state(thread, "thread", content=[], reusable=True)
-        node = view.lineage.artifacts.get(first.id, first)
-        if view.lineage.fingerprints:
-            told = node.info["content"]
-            told = [*told, *(text for text in sorted(clauses_in(said_afresh)) if guard.blocks(view, text, told))]
-            node = node._replace(info=node.info | {"content": told})
-            if blocked := {
-                t for t in clauses_in([s.info["content"] for s in states]) if guard.blocks(view, t, told, old=True)
-            }:
-                states = [without_quotes(state, blocked) for state in states]
-        # A task's ordinary writes are kept as they first came; an error or an interrupt replaces the last.
-        new = [state for state in states if state.info.get("index", -1) < 0 or state.id not in view.lineage]
-        if new := [node] * (node != view.lineage.artifacts.get(node.id)) + new:
-            view.apply(Change(artifacts=new))
 
     def put(
         self,
@@ -137,7 +110,9 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         described = dict(get_serializable_checkpoint_metadata(config, metadata))
         frame = {**checkpoint, "channel_values": {}}, {k: described.pop(k) for k in _BOOKKEEPING if k in described}
         states = [
-            self._state(thread, "value", space, channel, version, content=self._pack(values[channel]), channel=channel)
+            self._threads.state(
+                thread, "value", space, channel, version, content=self._pack(values[channel]), channel=channel
+            )
             for channel, version in new_versions.items()
             if channel in values
         ]
@@ -148,7 +123,7 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
             "frame": self._pack(frame),
         }
         states.append(
-            self._state(thread, "checkpoint", space, checkpoint["id"], content=self._pack(described), **fields)
+            self._threads.state(thread, "checkpoint", space, checkpoint["id"], content=self._pack(described), **fields)
         )
         given = values.get(_INPUT) if metadata.get("source") == "input" and not space else None
         if isinstance(given, dict) and isinstance(given.get("messages"), builtins.list):
@@ -168,7 +143,7 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
                 "index": WRITES_IDX_MAP.get(channel, number),
             }
             states.append(
-                self._state(
+                self._threads.state(
                     thread, "write", *at.values(), content=self._pack(value), channel=channel, path=task_path, **at
                 )
             )
@@ -178,7 +153,7 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         thread, space = info["thread"], info["space"]
         checkpoint, bookkeeping = self._unpack(info["frame"])
         for channel, version in checkpoint["channel_versions"].items():
-            if value := view.lineage.artifacts.get(self._id(thread, "value", space, channel, version)):
+            if value := view.lineage.artifacts.get(self._threads.id(thread, "value", space, channel, version)):
                 checkpoint["channel_values"][channel] = self._unpack(whole(view.lineage.artifacts, value))
         writes = [w for w in _parts(view, "write", thread) if (w["space"], w["id"]) == (space, info["id"])]
         writes.sort(key=lambda write: (write["path"], write["task"], write["index"]))
@@ -227,11 +202,63 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
         Args:
             thread_id: The thread whose checkpoints go.
         """
-        if (owner := self._owner({"configurable": {"thread_id": thread_id}})) is not None:
-            with self.memory.engine.views.writing(owner) as view:
-                states = view.lineage.of_kind("state")
-                view.apply(Change(removed=[s.id for s in states if s.info["thread"] == str(thread_id)]))
-        self.memory.engine.store.purge()
+        self._threads.delete(str(thread_id))
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Copy a thread, with all its past. The copy is the same user's, and a forget reaches both.
+
+        Args:
+            source_thread_id: The thread to copy.
+            target_thread_id: A new thread.
+        """
+        source, target = str(source_thread_id), str(target_thread_id)
+        if (owner := self._threads.owner(source)) is not None:
+            with self._threads.writing(target, owner) as view:
+                states = self._history(view, source).copied(target)
+                if states_of(view, target) or self.memory.engine.store.blocked([state.id for state in states]):
+                    raise InputError("The target thread is in use, or was forgotten. Copy to a new thread_id.")
+                view.apply(Change(artifacts=states))
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """Remove old checkpoints from the store's files, with no receipt.
+
+        Args:
+            thread_ids: The threads to prune.
+            strategy: `keep_latest` keeps each namespace's last checkpoint, with the ancestors that a `DeltaChannel`
+                needs. `delete` removes the threads whole.
+        """
+        if strategy not in ("keep_latest", "delete"):
+            raise InputError('strategy must be "keep_latest" or "delete".')
+        for thread in map(str, thread_ids):
+            if strategy == "delete":
+                self._threads.delete(thread)
+            elif (owner := self._threads.owner(thread)) is not None:
+                with self._threads.removing(thread, owner) as view:
+                    history = self._history(view, thread)
+                    view.apply(history.keeping(history.latest()))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """Remove the checkpoints of some runs, with no receipt. It looks through every user's threads.
+
+        Args:
+            run_ids: The runs, as the checkpoints' metadata names them.
+        """
+        wanted = set(map(str, run_ids))
+
+        def others(history: History) -> set[str]:
+            return {id for id, saved in history.checkpoints.items() if str(saved.metadata.get("run_id")) not in wanted}
+
+        for owner in self.memory.users() if wanted else ():
+            with self.memory.engine.reading(owner) as view:
+                histories = (self._history(view, thread) for thread in states_by_thread(view.lineage))
+                threads = [each.thread for each in histories if len(others(each)) < len(each.checkpoints)]
+            for thread in threads:
+                with self._threads.removing(thread, owner) as view:
+                    history = self._history(view, thread)
+                    view.apply(history.keeping(others(history)))
+
+    def _history(self, view: View, thread: str) -> History:
+        return History(self._threads, view, thread, self._unpack)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """A channel's next version. It has a random part, so that two branches of a thread never share one.
@@ -273,7 +300,15 @@ class OlvidoSaver(BaseCheckpointSaver[str]):
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)
 
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await asyncio.to_thread(self.delete_for_runs, run_ids)
+
 
 def _parts(view: View, part: str, thread: str | None) -> list[dict[str, Any]]:
-    infos = (state.info for state in view.lineage.of_kind("state"))
-    return [info for info in infos if info["part"] == part and thread in (None, info["thread"])]
+    return [state.info for state in states_of(view, thread, part)]

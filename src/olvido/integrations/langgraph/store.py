@@ -1,11 +1,11 @@
 """LangGraph's `BaseStore`. An item is a record: its fields are the metadata, and their values the text."""
 
 import asyncio
-import json
 import operator
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from langgraph.store.base import (
@@ -23,36 +23,25 @@ from langgraph.store.base import (
 
 from olvido import inputs
 from olvido.errors import InputError, OlvidoWarning
+from olvido.integrations.langgraph.runs import present_run, users_of
+from olvido.language.items import Namespace, lines_of, namespace_of, session_of
+from olvido.lineage.views import View
 from olvido.memory import Memory
+from olvido.reasons import Cause
 from olvido.recall.present import as_record
 from olvido.recall.rank import relevance
 from olvido.records import WITHHELD_MARK, Record
-from olvido.store.rows import RecordRow
+from olvido.store.rows import Change, RecordRow
 
-Namespace = tuple[str, ...]
-_SESSION = "langgraph:"
+_DEPTH = "namespace_depth"
+"""The setting with the furthest place in a namespace that an item's owner has had."""
+_GUESSED = (
+    "An item's owner is not known, so the first part of its namespace is taken for the user. Put user_id in the run's "
+    "configurable or context, or say which part it is: OlvidoStore(memory, user_of=lambda namespace: namespace[1])."
+)
 _OPERATORS: Mapping[str, Callable[[Any, Any], Any]] = {
     f"${name}": getattr(operator, name.replace("te", "e")) for name in ("eq", "ne", "gt", "gte", "lt", "lte")
 }
-
-
-def _session(namespace: Namespace) -> str:
-    return _SESSION + json.dumps(list(namespace), ensure_ascii=False)
-
-
-def _namespace(session: str | None) -> Namespace | None:
-    return (
-        tuple(json.loads(session.removeprefix(_SESSION))) if session and session.startswith(_SESSION + '["') else None
-    )
-
-
-def _lines(name: str, value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping | list | tuple):
-        for inner, item in value.items() if isinstance(value, Mapping) else ((name, item) for item in value):
-            yield from _lines(inner, item)
-    elif value is not None and str(value).strip():
-        # A bare "Oslo" means more beside the name of its field, and a sentence means enough alone.
-        yield value if isinstance(value, str) and len(value.split()) > 2 else f"{name}: {value}"
 
 
 def _satisfies(found: Any, wanted: Any) -> bool:
@@ -84,7 +73,8 @@ class OlvidoStore(BaseStore):
 
     Args:
         memory: Where the items are kept, as records.
-        user_of: Gives the user that a namespace belongs to. The default takes its first part.
+        user_of: Gives the user that a namespace belongs to. The default takes the run's user, if that is one of
+            its parts. Otherwise it takes the first part, and warns once.
     """
 
     supports_ttl = True
@@ -92,7 +82,7 @@ class OlvidoStore(BaseStore):
     def __init__(self, memory: Memory, *, user_of: Callable[[Namespace], str] | None = None) -> None:
         if not isinstance(memory, Memory):
             raise InputError("The first argument of OlvidoStore must be a Memory.")
-        self.memory, self._user_of = memory, user_of
+        self.memory, self._user_of, self._warned = memory, user_of, False
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return [self._run(op) for op in ops]
@@ -103,7 +93,8 @@ class OlvidoStore(BaseStore):
     def _run(self, op: Op) -> Result:
         if isinstance(op, GetOp):
             key = self._key(op.namespace, op.key)
-            return next((item for item, _ in self._items(self._user(op.namespace), lambda row: row.key == key)), None)
+            held = (self._items(user, lambda row: row.key == key) for user in self._holders(op.namespace))
+            return next((item for items in held for item, _ in items), None)
         if isinstance(op, SearchOp):
             return self._search(op)
         if isinstance(op, ListNamespacesOp):
@@ -113,33 +104,68 @@ class OlvidoStore(BaseStore):
         self._put(op)
         return None
 
-    def _user(self, namespace: Namespace) -> str:
+    def _owner(self, namespace: Namespace) -> str | None:
+        """None if it can only be guessed."""
         if not namespace:
             raise InputError("A namespace needs at least one part, to say whose it is.")
-        return inputs.user(self._user_of(namespace) if self._user_of else namespace[0])
+        if self._user_of:
+            return inputs.user(self._user_of(namespace))
+        return next((user for user in users_of(present_run()) if user in namespace), None)
+
+    def _holders(self, namespace: Namespace) -> list[str]:
+        """Whoever may have its items: a part may have been some run's user, or the first may have been guessed."""
+        parts = (part for part in namespace if part.strip() and len(part) <= inputs.MAX_NAME)
+        return list(dict.fromkeys(filter(None, (self._owner(namespace), *parts))))
+
+    def _depth(self) -> int:
+        return int(self.memory.engine.store.setting(_DEPTH) or 0)
 
     def _key(self, namespace: Namespace, key: str) -> str:
         return f"{self.memory.engine.store.keys.fingerprint('namespace', *namespace).hex()} {key}"
 
     def _put(self, op: PutOp) -> None:
-        user_id, key = self._user(op.namespace), self._key(op.namespace, op.key)
+        key, holders = self._key(op.namespace, op.key), self._holders(op.namespace)
+        stored = {user: ids for user in holders if (ids := self._versions(user, key))}
         if op.value is None:
-            with self.memory.engine.reading(user_id) as view:
-                ids = [row.id for row in view.whole().lineage.records.values() if row.key == key]
-            if ids:
+            for user_id, ids in stored.items():
                 self.memory.forget(user_id=user_id, ids=ids)
             return
-        inputs.metadata(op.value)
-        value = self._screened(user_id, op.value)
+        inputs.metadata(value := op.value)
+        known = self._owner(op.namespace) or next((user for user in stored if user != op.namespace[0]), None)
+        for user_id in [known] if known else holders:
+            value = self._screened(user_id, value)
+        self._note(op.namespace, known)
         self.memory.add(
-            "\n\n".join(_lines("", value)) or "{}",
-            user_id=user_id,
-            session_id=_session(op.namespace),
+            "\n\n".join(lines_of("", value)) or "{}",
+            user_id=known or op.namespace[0],
+            session_id=session_of(op.namespace),
             key=key,
             metadata=value,
             infer=False,
             expires_at=None if op.ttl is None else datetime.now(UTC) + timedelta(minutes=op.ttl),
         )
+        if not known:
+            # Again, since a forget may have taken the namespace's last item meanwhile.
+            self._note(op.namespace, known)
+        for user_id in stored.keys() - {known or op.namespace[0]}:
+            self.memory.engine.write(user_id, partial(_retire, key))
+
+    def _versions(self, user_id: str, key: str) -> list[str]:
+        with self.memory.engine.reading(user_id) as view:
+            return [row.id for row in view.whole().lineage.with_key(key)]
+
+    def _note(self, namespace: Namespace, owner: str | None) -> None:
+        """Leave what a search and a forget need to find the item."""
+        store = self.memory.engine.store
+        if owner is None:
+            if not self._warned:
+                self._warned = True
+                warnings.warn(_GUESSED, OlvidoWarning, stacklevel=1)
+            with store.writing_for(inputs.user(namespace[0])):
+                store.keepers.add(namespace[0], set(namespace[1:]) - {namespace[0]})
+        elif owner in namespace and (depth := namespace.index(owner)) > self._depth():
+            with store.writing():
+                store.set_setting(_DEPTH, str(max(depth, self._depth())))
 
     def _screened(self, user_id: str, value: Mapping[str, Any]) -> Mapping[str, Any]:
         """A graph's write is a model's, so it has to pass the guard. The item keeps its shape."""
@@ -151,8 +177,8 @@ class OlvidoStore(BaseStore):
                 return {key: screened(key, item) for key, item in value.items() if not blocks(key)}
             if isinstance(value, list | tuple):
                 return [screened(name, item) for item in value]
-            # As `_lines` will have it, since that is the text which is stored.
-            line = guard.screen(view, text := next(_lines(name, value), ""), WITHHELD_MARK)
+            # As `lines_of` will have it, since that is the text which is stored.
+            line = guard.screen(view, text := next(lines_of(name, value), ""), WITHHELD_MARK)
             withheld += line.withheld
             return value if not line.withheld else str(line) if text == value else WITHHELD_MARK
 
@@ -175,7 +201,7 @@ class OlvidoStore(BaseStore):
         found, now = [], inputs.now()
         with self.memory.engine.reading(user_id) as view:
             for row in view.lineage.records.values():
-                if row.key and wanted(row) and (namespace := _namespace(row.session_id)):
+                if row.key and wanted(row) and (namespace := namespace_of(row.session_id)):
                     first, record = inputs.moment(created.setdefault(row.key, row.at)), as_record(view, row.id)
                     if not (record.superseded_at or view.lineage.has_expired(row.id, now)):
                         key, value = row.key.partition(" ")[2], dict(record.metadata)
@@ -188,10 +214,13 @@ class OlvidoStore(BaseStore):
         return found[::-1]
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
-        prefix, found = tuple(op.namespace_prefix), []
-        for user_id in [self._user(prefix)] if prefix and not self._user_of else self.memory.users():
-            items = self._items(user_id, lambda row: (_namespace(row.session_id) or ())[: len(prefix)] == prefix)
-            items = [(item, record) for item, record in items if _satisfies(item.value, op.filter or {})]
+        prefix, found, seen = tuple(op.namespace_prefix), [], set()
+        # A prefix that stops short of the owner, such as ("memories",), can be anyone's.
+        named = len(prefix) > self._depth() and not self._user_of
+        for user_id in self._holders(prefix) if named else self.memory.users():
+            items = self._items(user_id, lambda row: namespace_of(row.session_id)[: len(prefix)] == prefix)
+            items = [(i, r) for i, r in items if r.key not in seen and _satisfies(i.value, op.filter or {})]
+            seen.update(record.key for _, record in items)
             scores = self._scores(user_id, op.query, [record for _, record in items]) if op.query and items else {}
             found += [
                 SearchItem(i.namespace, i.key, i.value, i.created_at, i.updated_at, scores.get(r.id)) for i, r in items
@@ -208,3 +237,10 @@ class OlvidoStore(BaseStore):
             return {
                 r.id: max((float(scores[rows[c.id]]) for c in r.clauses if c.id in rows), default=0.0) for r in records
             }
+
+
+def _retire(key: str, view: View) -> None:
+    """For an item whose new value has gone to its true owner. The old one stays as history."""
+    current = [c for row in view.lineage.with_key(key) for c in view.lineage.parts(row.id) if c.until is None]
+    if current:
+        view.apply(Change(clauses=[clause._replace(until=inputs.now(), cause=Cause.KEY) for clause in current]))

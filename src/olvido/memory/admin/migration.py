@@ -91,6 +91,7 @@ def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:
         users, records = users + (user_id is not None), records + len(change.records)
         progress("Migrating", number, total)
     new.block(old.blocklist())
+    new.keepers.set_unlisted(True)
     for row in old.log():
         new.append_log(row, old.annex(row.sequence))
     return Migrated(users, records, log.sign(new, "migrate", {"records": records}).sequence)

@@ -1,6 +1,7 @@
 """Reading Olvido's own export back into rows. The file is checked like any other input."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, get_args
 
 from olvido import inputs
 from olvido.errors import InputError
+from olvido.lineage.threads import THREAD
 from olvido.memory.files.exporting import FORMAT
 from olvido.memory.files.formats.rows import Exported, Item, located
 from olvido.reasons import Cause
@@ -135,8 +137,10 @@ def _check_links(nodes: list[Node]) -> None:
         ended |= path
 
 
-def read_users(path: Path, items: Iterable[Item]) -> Iterator[tuple[str, list[Node]]]:
-    """One user at a time."""
+def read_users(
+    path: Path, items: Iterable[Item], skipped: Counter[str] | None = None
+) -> Iterator[tuple[str, list[Node]]]:
+    """One user at a time. Saved threads are counted in `skipped`."""
     user, nodes, count, ended = "", list[Node](), 0, False
     for number, item in enumerate(items):
         fields = item.fields if isinstance(item, Exported) else {}
@@ -151,6 +155,10 @@ def read_users(path: Path, items: Iterable[Item]) -> Iterator[tuple[str, list[No
             nodes = []
         if fields["olvido"] == "end":
             ended = fields.get("records") == count
+        elif fields["olvido"] == THREAD:
+            count += 1
+            if skipped is not None:
+                skipped["a saved thread, which is exported only to be read"] += 1
         elif number:
             with located(f"{path}: {item.where}"):
                 user, count = inputs.name(fields.get("user_id"), "user_id"), count + 1

@@ -12,6 +12,7 @@ import regex
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.lineage.cache import Views
+from olvido.lineage.threads import THREAD, exported_threads
 from olvido.lineage.views import View
 from olvido.recall.present import as_record
 
@@ -58,6 +59,10 @@ def _records(view: View) -> Iterator[dict[str, Any]]:
             ],
             "sources": {id: kind for id, kind in lineage.sources(row.id).items() if id not in lineage.artifacts},
         }
+    for thread, contents in exported_threads(lineage, view.user_id):
+        shown = thread.to_dict()
+        names = ("user_id", "id", "session_id", "at", "held", "restricted", "text")
+        yield {"olvido": THREAD, **{name: shown[name] for name in names}, "states": contents}
 
 
 def as_cell(value: object) -> str:
@@ -67,8 +72,8 @@ def as_cell(value: object) -> str:
 
 
 def _csv_rows(view: View) -> Iterator[list[str]]:
-    for id in view.lineage.records:
-        record = as_record(view, id).to_dict()
+    threads = (record for record, _ in exported_threads(view.lineage, view.user_id))
+    for record in (each.to_dict() for each in (*(as_record(view, id) for id in view.lineage.records), *threads)):
         record["metadata"] = json.dumps(record["metadata"], ensure_ascii=False) if record["metadata"] else None
         record["sources"] = " ".join(record["sources"])
         yield [as_cell(record[name]) for name in _CSV_COLUMNS]

@@ -26,6 +26,7 @@ from olvido.upkeep.writing import Entry
 
 BATCH, _ROW = 100_000, 100
 """The characters that are stored in one transaction. A row counts as so many more than its text has."""
+MOST_NOTICES = 20
 _UNREAD, _UNREAD_CLAUSES = "unread", "unread clauses"
 _CUT_OFF = (
     "Fingerprints that an earlier Olvido kept for this user have been destroyed, so every row from before that, or "
@@ -73,14 +74,14 @@ def _survey(
     owners, skipped, notices = Counter[str](), Counter[str](), dict[str, None]()
     items = formats.read(path, options)
     if (first := list(islice(items, 1))) and isinstance(first[0], Exported):
-        for user, nodes in read_users(path, chain(first, items)):
+        for user, nodes in read_users(path, chain(first, items), skipped):
             owners[user_id or user] += len(nodes)
-        return ImportReport(owners.total(), {}, len(owners)), list(owners)
+        return ImportReport(owners.total(), dict(skipped), len(owners)), list(owners)
     for done, item in enumerate(chain(first, items), 1):
         if isinstance(item, Exported):
             raise InputError(f"{path}: {item.where}: an export must be imported by itself.")
         if isinstance(item, Notice):
-            notices[item.text] = None
+            notices[item.text if len(notices) < MOST_NOTICES else "There are more notices, which are not shown."] = None
         elif isinstance(item, Skipped):
             skipped[item.reason] += item.number
         elif item.text:
@@ -92,7 +93,7 @@ def _survey(
         if done % 1000 == 0:
             progress("Reading", done, None)
     if not owners:
-        raise InputError(f"{path}: it holds no text to import.")
+        raise InputError(" ".join([f"{path}: it holds no text to import.", *notices]))
     progress("Reading", 1, 1)
     return ImportReport(owners.total(), dict(+skipped), len(owners), tuple(notices)), []
 

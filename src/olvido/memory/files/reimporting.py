@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from olvido.errors import InputError
+from olvido.forget.kept_items import other_parts
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
 from olvido.memory.files import formats
@@ -47,6 +48,9 @@ def import_export(
             for n in range(0, max(len(change.records), len(change.clauses), len(change.edges), 1), ROWS):
                 part = Change(records=change.records[n : n + ROWS], clauses=change.clauses[n : n + ROWS])
                 staging.put(user, replace(part, edges=change.edges[n : n + ROWS]), Counter() if n else counts)
+            if parts := other_parts(user, change.records):
+                with engine.store.writing_for(user):
+                    engine.store.keepers.add(user, parts)
             superseding.update(user for clause in change.clauses if clause.until is not None)
 
     counts = staged(engine, dict.fromkeys(users, "export"), one_pass)
