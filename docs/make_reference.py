@@ -36,7 +36,8 @@ SECTIONS = {
         Asking""",
     "Async": "AsyncMemory AsyncAgent",
     "Integrations": """integrations.langgraph.OlvidoStore integrations.langgraph.OlvidoSaver
-        integrations.langgraph.CachedChatModel compat.mem0.Memory compat.mem0.AsyncMemory""",
+        integrations.langgraph.CachedChatModel integrations.langchain.OlvidoMiddleware
+        integrations.openai_agents.OlvidoSession compat.mem0.Memory compat.mem0.AsyncMemory""",
     "Research": """lab.notes.environment.play lab.notes.environment.Game lab.notes.episodes.Episode
         lab.notes.episodes.read_longmemeval lab.notes.generator.Generator lab.notes.generator.Difficulty
         lab.answers.judge agent.policies.policy_of weights.editing.editor.Editor""",

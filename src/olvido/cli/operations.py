@@ -12,6 +12,7 @@ from olvido.errors import InputError
 from olvido.memory.admin import doctor as examination
 from olvido.memory.admin import migration
 from olvido.memory.admin.restore import restore_backup
+from olvido.models import downloads
 
 app = typer.Typer()
 Keyring = Annotated[str | None, typer.Option(help="A folder, or vault+https://HOST/MOUNT. Default: $OLVIDO_KEYRING.")]
@@ -111,3 +112,20 @@ def migrate(
         "No later forget reaches the old store or its backups. Delete them once you have checked the new one.",
     ]
     report(as_json, asdict(done), lines)
+
+
+@app.command()
+def fetch(
+    folder: Annotated[Path, typer.Argument(help="Where to put the models.")],
+    everything: Annotated[bool, typer.Option("--all", help="The multilingual embedder too: 480 MB more.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Download and check the models that a machine with no network needs.
+
+    Example: olvido fetch olvido-models
+    """
+    models = [*downloads.USUAL, *[downloads.MULTILINGUAL] * everything]
+    with progress_bars() as progress:
+        downloads.fetch(folder, models, progress)
+    lines = [f"Fetched and checked {len(models)} models. Copy {folder} over, and name it in {downloads.OFFLINE}."]
+    report(as_json, {"folder": str(folder), "models": {m.repository: m.revision for m in models}}, lines)

@@ -37,7 +37,7 @@ def import_(
     format: Annotated[str | None, typer.Option(help="json, csv or text. Default: told from the file.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Default: told from the file.")] = None,
     text_column: Annotated[str | None, typer.Option(help="A table's text column.")] = None,
-    date_order: Annotated[str | None, typer.Option(help="dmy or mdy.")] = None,
+    date_order: Annotated[str | None, typer.Option(help="dmy, mdy or ymd.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Read and count, and store nothing.")] = False,
     infer: Infer = True,
     read_later: Annotated[bool, typer.Option("--read-later", help="Leave facts and updates to `olvido read`.")] = False,

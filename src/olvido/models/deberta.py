@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from olvido.models.downloads import READER
 from olvido.models.graph import Arrays
 from olvido.models.pretrained import Pretrained, layer_weights, rows_of
 from olvido.records import Vectors
 
-MODEL = Pretrained("cross-encoder/nli-deberta-v3-xsmall", "a150876415327c80daeff35ca6f68f5ed8cf5c24")
+MODEL = Pretrained(*READER)
 LAYERS, HEADS, WIDTH = 12, 6, 384
 FROZEN = 3
 """The delta leaves this many layers alone. The tokens' flags are added above them."""

@@ -5,12 +5,15 @@ import json
 import sys
 import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from jinja2 import TemplateError
 from peft import PeftConfig, PeftModel, get_peft_model, set_peft_model_state_dict
 from safetensors.torch import load
 
@@ -89,8 +92,22 @@ class LocalModel:
         """As `LocalModel.encode`, but it gives the prompt as text."""
         plain = [{"role": m["role"], "content": self.as_text(m["content"])} for m in messages]
         if self.tokenizer.chat_template:
-            return str(self.tokenizer.apply_chat_template(plain, tokenize=False, add_generation_prompt=open_reply))
+            if (prompt := self._templated(plain if self._has_system_role else _folded(plain), open_reply)) is None:
+                raise ModelError(f"The chat template of {self.name} refuses these messages. Check their roles' order.")
+            return prompt
         return "".join(f"{m['role'].title()}: {m['content']}\n" for m in plain) + ("Assistant:" if open_reply else "")
+
+    def _templated(self, messages: list[dict[str, Any]], open_reply: bool) -> str | None:
+        # A template's own message may quote the conversation.
+        with suppress(TemplateError):
+            return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=open_reply))
+        return None
+
+    @cached_property
+    def _has_system_role(self) -> bool:
+        """Some templates refuse that role, and some leave it out in silence."""
+        probe = [{"role": "system", "content": "0451"}, {"role": "user", "content": "Hello."}]
+        return "0451" in (self._templated(probe, True) or "")
 
     def encode_reply(self, reply: str) -> list[int]:
         """A reply's tokens as the model should produce them, with the token that ends it.
@@ -282,6 +299,14 @@ def _digest(model: Any) -> str:
         sample = value.detach().reshape(-1)[:: max(1, value.numel() // 64)]
         digest.update(sample.bfloat16().float().cpu().numpy().tobytes())
     return digest.hexdigest()[:32]
+
+
+def _folded(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Instructions go at the start of the next user turn, and two turns of one role become one."""
+    folded: list[dict[str, Any]] = []
+    for role, turns in groupby(messages, lambda m: "user" if m["role"] in ("system", "developer") else m["role"]):
+        folded.append({"role": role, "content": "\n\n".join(turn["content"] for turn in turns)})
+    return folded
 
 
 def _load(name: str, device: str | None) -> tuple[Any, Any]:

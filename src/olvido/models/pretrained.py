@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from olvido.errors import ModelError
 from olvido.extras import silence_telemetry
+from olvido.models.downloads import Download
 from olvido.models.graph import Arrays
 from olvido.records import Vectors
 
@@ -22,21 +23,18 @@ _AFTER_ATTENTION = {
 }
 
 
-class Pretrained(NamedTuple):
-    repository: str
-    revision: str
-
+class Pretrained(Download):
     def load(self, folder: Path | None, read: Callable[[Any], Any]) -> tuple[Any, Any]:
         """What `read` makes of its tensors, and its tokenizer. The hub's cache fetches the `FILES` the first time."""
         silence_telemetry()
         from safetensors import safe_open
         from tokenizers import Tokenizer
 
+        model, vocabulary = (str(folder / file if folder else self.path(file)) for file in FILES)
         try:
-            model, vocabulary = (str(folder / file) if folder else self._fetch(file) for file in FILES)
             found, tokenizer = read(safe_open(model, "numpy")), Tokenizer.from_file(vocabulary)
         except Exception as error:
-            source = f"the folder {folder}" if folder else "huggingface.co"
+            source = f"the folder {Path(model).parent}"
             raise ModelError(f"Could not load {' and '.join(FILES)} of {self.repository} from {source}.") from error
         tokenizer.no_padding()
         tokenizer.no_truncation()
@@ -44,11 +42,6 @@ class Pretrained(NamedTuple):
         if hasattr(tokenizer.model, "_resize_cache"):
             tokenizer.model._resize_cache(0)
         return found, tokenizer
-
-    def _fetch(self, file: str) -> str:
-        import huggingface_hub
-
-        return str(huggingface_hub.hf_hub_download(self.repository, file, revision=self.revision))
 
 
 def layer_weights(read: Callable[[str], Vectors], layers: int, projection: str = "") -> dict[str, Vectors]:

@@ -4,12 +4,16 @@ import json
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlencode
 
 from olvido.errors import ModelError
 from olvido.models.served import OpenAIModel
 from olvido.places import Finding
 from olvido.records import Message
+
+_UNCHECKED = "Saved slot files and any --cache-ram copy were not checked."
 
 
 class CachingServer(OpenAIModel, ABC):
@@ -26,12 +30,12 @@ class CachingServer(OpenAIModel, ABC):
         """The server's URL, without `/v1`."""
         return str(self._client.base_url).rstrip("/").removesuffix("/v1")
 
-    def _control(self, method: str, path: str, fix: str) -> Any:
+    def _control(self, method: str, path: str, fix: str, **sent: Any) -> Any:
         """The JSON reply of a route beside `/v1`, or None if it has no body."""
         import openai
 
         try:
-            body = getattr(self._client, method)(self.address + path, cast_to=str)
+            body = getattr(self._client, method)(self.address + path, cast_to=str, **sent)
             return json.loads(body) if body.strip() else None
         except openai.APIStatusError as error:
             problem = f"answered HTTP {error.status_code}. {fix}"
@@ -49,19 +53,33 @@ class LlamaServer(CachingServer):
     """
 
     def purge(self) -> Finding:
+        # A router serves several models, and must be told which. Any other server takes no notice.
+        which = urlencode({"model": self.name, "autoload": "false"})
+        if self._is_unloaded():
+            return Finding(
+                "unreachable", f"llama-server's router has not loaded this model. {_UNCHECKED}", {"slots": 0}
+            )
         # The server is asked which slots it has: an id that is out of range wraps round to another slot.
-        slots = self._control("get", "/slots", "Start llama-server without --no-slots.")
+        slots = self._control("get", f"/slots?{which}", "Start llama-server without --no-slots.")
         if not isinstance(slots, list) or not slots or not all(isinstance(s, dict) and "id" in s for s in slots):
             raise ModelError("The cache was not purged: the server did not list its slots. Is it llama-server?")
         tokens = 0
         for slot in slots:
-            path = f"/slots/{int(slot['id'])}?action=erase"
-            reply = self._control("post", path, "Start llama-server with --slot-save-path DIR.")
+            path = f"/slots/{int(slot['id'])}?action=erase&{which}"
+            reply = self._control(
+                "post", path, "Start llama-server with --slot-save-path DIR.", body={"model": self.name}
+            )
             if not isinstance(reply, dict) or reply.get("id_slot") != slot["id"] or "n_erased" not in reply:
                 raise ModelError(f"The cache was not purged: the server did not confirm slot {int(slot['id'])}.")
             tokens += int(reply["n_erased"])
-        detail = "Every slot of llama-server was erased. Saved slot files and any --cache-ram copy were not checked."
+        detail = f"Every slot of llama-server was erased. {_UNCHECKED}"
         return Finding("unreachable", detail, {"slots": len(slots), "tokens": tokens})
+
+    def _is_unloaded(self) -> bool:
+        with suppress(ModelError, LookupError, TypeError):
+            listed = self._control("get", "/v1/models", "")["data"]
+            return any(model["id"] == self.name and model["status"]["value"] == "unloaded" for model in listed)
+        return False
 
 
 class VLLM(CachingServer):
@@ -96,5 +114,8 @@ class VLLM(CachingServer):
             if reply is not None and not (isinstance(reply, dict) and reply.get("success") is True):
                 raise ModelError("The cache was not purged: vLLM reports that the reset failed.")
             outcome = "unconfirmed" if reply is None else "confirmed"
-        detail = f"This client's cache salt was changed, so it cannot reach its old blocks. The reset was {outcome}."
-        return Finding("unreachable", detail, {"salt_rotated": True, "reset": outcome})
+        detail = (
+            f"This client's cache salt was changed, so it cannot reach its old blocks. The reset was {outcome}. "
+            "Tiers behind a KV connector, in RAM, on disk or elsewhere, were not checked: a reset may miss them."
+        )
+        return Finding("unreachable", detail, {"salt_rotated": True, "reset": outcome, "outer_tiers": "unchecked"})

@@ -18,7 +18,7 @@ from olvido.errors import InputError, StoreError
 from olvido.proof.annex import ids_alone
 from olvido.proof.signing import entry_hash, is_signed
 from olvido.store.database import file_lock
-from olvido.store.files import own_folder, sync_folder, write_private
+from olvido.store.files import make_durable, own_folder, sync_folder, write_private
 from olvido.store.keys import Keys
 from olvido.store.protocol import Store
 from olvido.store.rows import LogRow
@@ -102,7 +102,7 @@ class Journal:
             self.store.retrying(lambda: self._append(file))
             file.flush()
             if durable:
-                os.fsync(file.fileno())
+                make_durable(file.fileno())
 
     def _append(self, file: IO[bytes]) -> None:
         with self.store.reading():

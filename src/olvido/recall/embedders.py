@@ -15,16 +15,14 @@ from numpy.typing import ArrayLike
 from olvido.errors import InputError, MissingExtraError, ModelError
 from olvido.extras import silence_telemetry
 from olvido.language.terms import words
+from olvido.models import downloads
 from olvido.models.bert import Bert, on_all_cores
 from olvido.models.pretrained import Pretrained
 from olvido.records import Vectors
 
 Embedder: TypeAlias = Callable[[list[str]], ArrayLike]
 
-_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-MULTILINGUAL = Pretrained(
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
-)
+MULTILINGUAL = Pretrained(*downloads.MULTILINGUAL)
 _ST_PREFIX = "sentence-transformers:"
 _DIMENSIONS = 384
 _LATIN = regex.compile(r"\p{Latin}")
@@ -71,27 +69,14 @@ def _load_minilm() -> tuple[Any, Any]:
     import onnxruntime
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(_fetch("tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(downloads.EMBEDDER.path("tokenizer.json")))
     tokenizer.no_padding()
     tokenizer.enable_truncation(256)
     options = onnxruntime.SessionOptions()
     # A sentence is too small to gain from more.
     options.intra_op_num_threads = 1
-    model = _fetch("onnx/model_quantized.onnx")
+    model = str(downloads.EMBEDDER.path("onnx/model_quantized.onnx"))
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"]), tokenizer
-
-
-def _fetch(file: str) -> str:
-    import huggingface_hub
-
-    cached = huggingface_hub.try_to_load_from_cache(_REPOSITORY, file)
-    try:
-        return cached if isinstance(cached, str) else str(huggingface_hub.hf_hub_download(_REPOSITORY, file))
-    except Exception as error:
-        raise ModelError(
-            f"Could not download the embedder {_REPOSITORY} from huggingface.co. "
-            "Check the network, or pass your own with embedder=."
-        ) from error
 
 
 class Multilingual:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from olvido import inputs
 from olvido.models.bert import Bert, on_all_cores
+from olvido.models.downloads import RERANKER
 from olvido.models.pretrained import Pretrained
 from olvido.recall import fitted
 from olvido.recall.rank import Search
 
-MODEL = Pretrained("cross-encoder/ms-marco-MiniLM-L6-v2", "233902d25c440f23af6f7d6e94d2946bac0bee0a")
+MODEL = Pretrained(*RERANKER)
 MESSAGES = 30
 LONGEST = 500
 """Characters of a message. Of a longer one, the clauses that match best are read."""

@@ -26,7 +26,15 @@ else:
 READER_WAIT = 3.0
 """Seconds that a forget waits for a reader to let go of the WAL before it signs `pending`."""
 _LARGE_WAL = 2**22
-_PRAGMAS = ("page_size = 4096", "secure_delete = ON", "temp_store = MEMORY", "journal_mode = WAL", "synchronous = FULL")
+_PRAGMAS = (
+    "page_size = 4096",
+    "secure_delete = ON",
+    "temp_store = MEMORY",
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    # For commits and checkpoints on macOS. Elsewhere it does nothing.
+    "fullfsync = ON",
+)
 
 
 @contextmanager

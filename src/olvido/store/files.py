@@ -1,9 +1,21 @@
 """Files that only their owner can read, written so that a crash leaves them whole or absent."""
 
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+
+
+def make_durable(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's own cache. Some network file systems have nothing else."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def private_folder(path: Path) -> Path:
@@ -32,7 +44,7 @@ def write_private(path: Path, data: bytes) -> None:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            make_durable(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -50,7 +62,7 @@ def sync_folder(path: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            make_durable(descriptor)
         finally:
             os.close(descriptor)
 
@@ -60,5 +72,5 @@ def shred(path: Path) -> None:
     with suppress(FileNotFoundError), path.open("r+b") as file:
         file.write(bytes(path.stat().st_size))
         file.flush()
-        os.fsync(file.fileno())
+        make_durable(file.fileno())
     path.unlink(missing_ok=True)

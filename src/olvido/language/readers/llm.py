@@ -44,10 +44,13 @@ def _decoy(text: str) -> str:
 
 
 def _listed(reply: str, field: str) -> list[Any]:
-    try:
-        value = json.JSONDecoder().raw_decode(reply, reply.index("{"))[0][field]
-    except (ValueError, KeyError, RecursionError):
-        value = None
+    """From the last object that has it, since a model may write drafts first."""
+    value, end = None, 0
+    while (start := reply.find("{", end)) >= 0:
+        end = start + 1
+        with suppress(ValueError, RecursionError):
+            found, end = json.JSONDecoder().raw_decode(reply, start)
+            value = found.get(field, value)
     if not isinstance(value, list):
         raise ModelError(f"The LLM did not answer with JSON that has a list called {field}.")
     return value

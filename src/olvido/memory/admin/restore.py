@@ -17,7 +17,7 @@ from olvido.proof.receipt import Receipt
 from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
 from olvido.store.database import explained
-from olvido.store.files import names_in, own_folder, sync_folder, write_folder, write_private
+from olvido.store.files import make_durable, names_in, own_folder, sync_folder, write_folder, write_private
 from olvido.store.folder import UNFINISHED
 from olvido.store.opening import KEYRING, RESTORING, AnyStore, Location, locate, open_store
 from olvido.store.sealed import SealedStore
@@ -114,7 +114,7 @@ def _copy(source: Path, target: Path) -> None:
         (target / DATABASE).touch(mode=0o600)
         shutil.copyfile(source / COPY, target / DATABASE)
         with (target / DATABASE).open("rb+") as file:
-            os.fsync(file.fileno())
+            make_durable(file.fileno())
         sync_folder(target)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import regex
 
 from olvido.forget.request import FIELDS, TARGET
-from olvido.memory.files.formats.tables import plain_name
+from olvido.memory.files.formats.tables import is_label, plain_name
 from olvido.records import is_id
 
 _ONE_AT_A_TIME = ("asked_in", "add", "drop")
@@ -87,11 +87,6 @@ def looks_like_selector(name: str, values: Iterable[str]) -> bool:
     if any(plain.startswith(word) and _among(plain[len(word) :], _RESTRICTING | _DOUBTFUL) for word in _RESTRICTING):
         return True
     return any(_among(word, _DOUBTFUL) for word in words) and not any(_among(word, _CLERICAL) for word in words)
-
-
-def is_label(name: str) -> bool:
-    """Whether it is shaped like a column's title, and not like a sentence, an address or a number."""
-    return bool(regex.fullmatch(r"(?=.{1,32}$)\p{L}+(?:[ _/-]\p{L}+){0,2}(?:[ _.]?\d)?[?:]?", name))
 
 
 def is_vocabulary(name: str) -> bool:

@@ -10,7 +10,7 @@ from olvido.memory.files import request_names as names
 from olvido.memory.files.formats.cells import Cell, check_unrounded, exactly, shown
 from olvido.memory.files.formats.layouts import Layout
 from olvido.memory.files.formats.rows import located
-from olvido.memory.files.formats.tables import Columns, Table, check_width, plain_name
+from olvido.memory.files.formats.tables import Columns, Table, check_width, is_label, letter, plain_name
 
 # A table's one required column is called "text".
 COLUMNS: Columns = {"text" if name == "user_id" else name: known for name, known in names.SPELLINGS.items()}
@@ -22,10 +22,6 @@ class Read(NamedTuple):
 
     requests: list[tuple[str, dict[str, object]]]
     notices: list[str]
-
-
-def _letter(column: int) -> str:
-    return (_letter(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
 def _rows(numbers: Sequence[int]) -> str:
@@ -68,9 +64,9 @@ class RequestTable:
         for column, field in self._fields.items():
             cells = [row[column] for row in self.rows.values() if column in row]
             if cells and column in self._layout.hidden_columns:
-                raise InputError(f"column {_letter(column)} ({field}) is hidden, and has values. Show it or delete it.")
+                raise InputError(f"column {letter(column)} ({field}) is hidden, and has values. Show it or delete it.")
             if field not in names.LABELS:
-                check_unrounded(cells, f"column {_letter(column)} ({field})")
+                check_unrounded(cells, f"column {letter(column)} ({field})")
         requests = []
         for number, row in self.rows.items():
             with located(f"row {number}"):
@@ -93,8 +89,8 @@ class RequestTable:
         for column in sorted(values.keys() - self._fields.keys()):
             title = self._titles.get(column, "")
             # With nothing under it, it may be a remark that was typed beside the header.
-            quote = surely_header and (names.is_label(title) if values[column] else names.is_vocabulary(title))
-            unread.append(f"column {_letter(column)}" + f' ("{title}")' * quote)
+            quote = surely_header and (is_label(title) if values[column] else names.is_vocabulary(title))
+            unread.append(f"column {letter(column)}" + f' ("{title}")' * quote)
             if values[column] and not names.field_named(title) and names.looks_like_selector(title, values[column]):
                 meant = names.misspelt(title)
                 raise InputError(
@@ -123,7 +119,7 @@ class RequestTable:
             if column in self._layout.uncomputed.get(number, ()):
                 raise InputError(f"{field} is a formula with no saved result. Recalculate the workbook, and save it.")
             if (value := _value(row.get(column, ""), field)) and request.setdefault(field, value) != value:
-                both = " and ".join(_letter(n) for n, other in self._fields.items() if other == field)
+                both = " and ".join(letter(n) for n, other in self._fields.items() if other == field)
                 raise InputError(f"columns {both} each give {field}, and differ. Keep one, with one request a row.")
         return request
 

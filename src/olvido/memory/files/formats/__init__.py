@@ -29,6 +29,8 @@ def read(path: Path, options: ImportOptions) -> Iterator[Item]:
         return
     with opened(path, options.encoding) as file:
         form = options.format or _detect(path, file, options)
+        if not (options.encoding or file.encoding.lower().startswith(("utf", "ascii"))) and _has_accents(file):
+            yield Notice(f"Its encoding was guessed to be {file.encoding}. If names look wrong, give --encoding.")
         file.seek(0)
         if form == "json":
             yield from read_json(file)
@@ -38,6 +40,11 @@ def read(path: Path, options: ImportOptions) -> Iterator[Item]:
             yield from read_table(table, options)
         else:
             raise InputError(NO_HEADER)
+
+
+def _has_accents(file: TextIO) -> bool:
+    file.seek(0)
+    return not all(map(str.isascii, iter(lambda: file.read(_SAMPLE), "")))
 
 
 def _within(part: str, items: Iterator[Item]) -> Iterator[Item]:

@@ -7,17 +7,23 @@ from olvido import inputs
 from olvido.errors import InputError
 from olvido.memory.files.formats.dates import parse_date, parse_local_date
 from olvido.memory.files.formats.json_stream import json_items
-from olvido.memory.files.formats.rows import Exported, Item, Notice, Row, located
+from olvido.memory.files.formats.rows import Exported, Item, Notice, Row, Skipped, located
 from olvido.memory.files.formats.tables import role_named
 from olvido.memory.files.formats.vendors import read_chatgpt, read_claude
+from olvido.reasons import Skip
 
 MEM0_PAGE = 20
-_DATE_KEYS = ("at", "created_at", "timestamp", "date")
+_DATE_KEYS = ("at", "created_at", "timestamp", "date", "sent_at")
+_OF_A_CONVERSATION = {"title", "conversation_id", "current_node", "uuid", "messages", "conversations"}
+_NO_MESSAGES = Skipped("a conversation with no messages")
 
 
 def read_json(file: TextIO) -> Iterator[Item]:
     memories = 0
     for where, item in json_items(file):
+        if item is None:
+            yield Skipped(Skip.EMPTY)
+            continue
         if not isinstance(item, dict):
             raise InputError(f"{where}: expected a message, a memory or a conversation.")
         if "olvido" in item:
@@ -25,22 +31,36 @@ def read_json(file: TextIO) -> Iterator[Item]:
         elif "haystack_sessions" in item:
             yield from _longmemeval(where, item)
         elif "mapping" in item:
-            yield from read_chatgpt(where, item)
+            yield from _unless_odd(read_chatgpt(where, item))
         elif "chat_messages" in item:
-            yield from read_claude(where, item)
+            yield from _unless_odd(read_claude(where, item))
         elif "memory" in item:
             memories += 1
             yield _mem0(where, item)
         elif isinstance(messages := item.get("messages", item.get("conversations", item.get("results"))), list):
             outer = item | {"session_id": item.get("session_id", item.get("id"))} if "conversations" in item else item
-            for number, message in enumerate(messages, 1):
-                yield _row(f"{where}, message {number}", message, outer)
+            rows = (
+                Skipped(Skip.EMPTY) if message is None else _row(f"{where}, message {number}", message, outer)
+                for number, message in enumerate(messages, 1)
+            )
+            yield from _unless_odd(rows) if "conversations" in item or not messages else rows
+        elif item.keys() & _OF_A_CONVERSATION and not item.keys() & {"role", "from", "content"}:
+            yield _NO_MESSAGES
         else:
             yield _row(where, item, {})
     if memories == MEM0_PAGE:
         yield Notice(
             f"It has exactly {MEM0_PAGE} memories, where mem0's get_all stops by default. Pass it a larger top_k."
         )
+
+
+def _unless_odd(conversation: Iterator[Item]) -> list[Item]:
+    """Nobody can mend another program's export, so one conversation that cannot be read does not refuse it."""
+    try:
+        items = list(conversation)
+    except InputError as error:
+        return [Skipped("a conversation that cannot be read"), Notice(f"Left out: {error}")]
+    return items if any(not isinstance(item, Skipped) or item.number for item in items) else [_NO_MESSAGES]
 
 
 def _mem0(where: str, item: dict[str, Any]) -> Row:

@@ -13,7 +13,7 @@ from olvido.errors import InputError
 from olvido.memory.files.formats.archives import MAX_FILE
 from olvido.memory.files.formats.rows import located
 
-_WESTERN = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_LATIN = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1250")
 _CHUNK = 2**20
 
 
@@ -47,8 +47,8 @@ def _detect(path: Path) -> str:
         sample = next((c for c in chain([first], iter(lambda: file.read(_CHUNK), b"")) if not c.isascii()), first)
     if first.startswith((b"PK\x03\x04", b"%PDF", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
         raise InputError("it is an archive, an old workbook or a PDF. Unpack it, or save it as xlsx, CSV or text.")
-    # Western text has its accents singly, and statistics take a lone "à" for Cyrillic.
-    among = None if regex.search(rb"[\x80-\xff]{4}", sample) else _WESTERN
+    # Text in Latin letters has its accents singly, and statistics take a lone "à" for Cyrillic.
+    among = None if regex.search(rb"[\x80-\xff]{4}", sample) else _LATIN
     encoding = chardet.detect(sample, max_bytes=_CHUNK, include_encodings=among, prefer_superset=True)["encoding"]
     if encoding is None:
         raise InputError("it is binary, not text. Save it as CSV, JSON or text, or give --encoding.")

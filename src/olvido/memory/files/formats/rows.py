@@ -16,7 +16,7 @@ class ImportOptions:
         format: `json`, `csv` or `text`. A zip file or a workbook needs none.
         encoding: The name of the text's encoding, such as `cp1252`.
         text_column: The heading of the column that has the text, in a table.
-        date_order: `dmy` or `mdy`, for dates such as 01/02/2026.
+        date_order: `dmy`, `mdy` or `ymd`, for dates such as 01/02/2026.
     """
 
     format: str | None = None

@@ -1,4 +1,4 @@
-"""Tables: a text column, and optional user, session, role and date columns."""
+"""Tables: a text column, and optional user, session, role, speaker, date and time columns."""
 
 import csv
 import itertools
@@ -11,8 +11,8 @@ from olvido import inputs
 from olvido.errors import InputError
 from olvido.language.terms import fold
 from olvido.memory.files.formats.cells import shown
-from olvido.memory.files.formats.dates import day_first, parse_local_date
-from olvido.memory.files.formats.rows import ImportOptions, Row, located
+from olvido.memory.files.formats.dates import date_order, parse_local_date, with_time
+from olvido.memory.files.formats.rows import ImportOptions, Notice, Row, located
 
 Columns: TypeAlias = Mapping[str, tuple[str, ...]]
 """The names that each field may have. One field is `text`, which a table must have."""
@@ -20,20 +20,27 @@ Lines: TypeAlias = Callable[[], Iterator[tuple[int, list[str]]]]
 """Gives a table's rows from the start, each with its number."""
 
 _NAMES: Columns = {
-    "text": ("text", "content", "message", "memory", "note", "notes", "body", "utterance"),
-    "user": ("userid", "user", "username", "patientid", "customerid"),
-    "session": ("sessionid", "session", "conversationid", "conversation", "threadid", "thread", "chatid"),
-    "role": ("role",),
-    "date": ("at", "date", "datetime", "timestamp", "createdat", "created", "time"),
+    field: tuple(names.split())
+    for field, names in {
+        "text": "text content message memory note notes body utterance messagetext messagebody messagecontent msg",
+        "user": "userid user username patientid customerid clientid memberid",
+        "session": "sessionid session conversationid conversation threadid thread chatid ticketid",
+        "role": "role sendertype authortype authorrole speakerrole senderrole",
+        "speaker": "speaker sender author from speakername sendername authorname who",
+        "date": "at date datetime timestamp createdat created sentat sent datesent sentdate senton createdon "
+        "createddate createtime messagedate postedat receivedat when ts",
+        "time": "time timesent senttime createdtime messagetime timeofday",
+    }.items()
 }
 _ROLES = {
-    "": "user",
-    "human": "user",
-    "gpt": "assistant",
-    "chatgpt": "assistant",
-    "ai": "assistant",
-    "bot": "assistant",
-}
+    name: role
+    for role, names in {
+        "user": "human customer client patient visitor enduser me",
+        "assistant": "gpt chatgpt ai bot chatbot model agent support",
+        "tool": "functioncall functionresponse observation toolcall toolresponse toolresult ipython",
+    }.items()
+    for name in names.split()
+} | {"": "user"}
 NO_HEADER = "no header names a text column. Call it text, or name it with --text-column."
 _HEADER_WITHIN = 30
 
@@ -128,13 +135,43 @@ def table_fields(table: Table, ids: tuple[str, ...] = ()) -> Iterator[tuple[str,
             yield where, fields | {f: shown(cells[table.columns[f]], f"{where}: the {f}") for f in ids if f in fields}
 
 
-def read_table(table: Table, options: ImportOptions) -> Iterator[Row]:
-    dates = (cells["date"] for _, cells in table_fields(table)) if "date" in table.columns else ()
-    dayfirst = day_first(dates, options.date_order)
+def letter(column: int) -> str:
+    return (letter(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
+def is_label(name: str) -> bool:
+    """Whether it is shaped like a column's title, and not like a sentence, an address or a number."""
+    return bool(regex.fullmatch(r"(?=.{1,32}$)\p{L}+(?:[ _/-]\p{L}+){0,2}(?:[ _.]?\d)?[?:]?", name))
+
+
+def _unread(table: Table) -> Iterator[Notice]:
+    rows = itertools.dropwhile(lambda row: row[0] < table.header, table.lines())
+    titles = dict(enumerate(title.strip() for title in next(rows)[1]))
+    filled = {column for _, cells in rows for column, cell in enumerate(cells) if cell.strip()}
+    unread = ((column, titles.get(column, "")) for column in sorted(filled - set(table.columns.values())))
+    if named := [letter(column) + f' ("{title}")' * is_label(title) for column, title in unread]:
+        yield Notice(f"These columns were not read: {', '.join(named[:30])}{' and more' * (len(named) > 30)}.")
+
+
+def _speaking(cells: Mapping[str, str]) -> tuple[str, str | None]:
+    """The role and the name. A speaker who is no role is a person, and so a user."""
+    speaker = cells.get("speaker", "")
+    if role_named(speaker) in inputs.ROLES and (plain_name(speaker) or not speaker):
+        return role_named(cells.get("role") or speaker), None
+    return role_named(cells.get("role", "")), speaker
+
+
+def read_table(table: Table, options: ImportOptions) -> Iterator[Row | Notice]:
+    def when(cells: Mapping[str, str]) -> str:
+        return with_time(cells.get("date", ""), cells.get("time", ""))
+
+    dated = table.columns.keys() & {"date", "time"}
+    order = date_order((when(cells) for _, cells in table_fields(table)) if dated else (), options.date_order)
     for where, cells in table_fields(table, ids=("user", "session")):
         with located(where):
-            role, text = inputs.message(
-                {"role": role_named(cells.get("role", "")), "content": cells["text"]}, "the row"
-            )
-            at, offset = parse_local_date(cells.get("date") if text else None, dayfirst)
-        yield Row(where, role, text, cells.get("user") or None, cells.get("session") or None, at, utc_offset=offset)
+            role, name = _speaking(cells)
+            role, text = inputs.message({"role": role, "content": cells["text"]}, "the row")
+            at, offset = parse_local_date(when(cells) if text else None, order)
+        row = Row(where, role, text, cells.get("user") or None, cells.get("session") or None, at)
+        yield row._replace(name=name, utc_offset=offset)
+    yield from _unread(table)

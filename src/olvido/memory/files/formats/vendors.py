@@ -3,14 +3,19 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import regex
+
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.memory.files.formats.dates import parse_date
 from olvido.memory.files.formats.rows import Item, Notice, Row, Skipped, located
+from olvido.reasons import Skip
 
 _SETTINGS = ("user_editable_context", "model_editable_context")
 _REASONING = ("thoughts", "reasoning_recap")
 _OTHER_BRANCH = "on another branch"
+_PIECE = 20_000
+"""A longer attachment becomes several records, cut at the end of a line."""
 
 
 def _path(leaf: Any, parents: Mapping[str, Any]) -> list[str]:
@@ -47,6 +52,9 @@ def read_chatgpt(where: str, conversation: Mapping[str, Any]) -> Iterator[Item]:
             id: time for id, message in messages.items() if (time := parse_date(message.get("create_time") or None))
         }
         at = parse_date(conversation.get("create_time") or None)
+    if conversation.get("is_do_not_remember"):
+        yield Skipped("marked not to be remembered", len(messages))
+        return
     parents = {id: node.get("parent") for id, node in nodes.items()}
     path = _path(conversation.get("current_node"), parents) or _path(_newest_leaf(parents, times), parents)
     shown = [id for id in path if id in messages]
@@ -81,14 +89,15 @@ def read_claude(where: str, conversation: Mapping[str, Any]) -> Iterator[Item]:
     with located(where):
         if not isinstance(listed := conversation["chat_messages"] or [], list):
             raise InputError("chat_messages must be a list.")
-        messages = {str(_mapping(m, "a message").get("uuid") or n): m or {} for n, m in enumerate(listed)}
+        messages = {str(_mapping(m, "a message").get("uuid") or n): m for n, m in enumerate(listed) if m}
         times = {id: time for id, message in messages.items() if (time := parse_date(message.get("created_at")))}
         at = parse_date(conversation.get("created_at"))
     parents = {id: message.get("parent_message_uuid") for id, message in messages.items()}
     # Older exports name no parents, and are one line of messages.
     path = _path(_newest_leaf(parents, times), parents) if any(parents.values()) else list(messages)
-    if len(path) < len(listed):
-        yield Skipped(_OTHER_BRANCH, len(listed) - len(path))
+    yield Skipped(Skip.EMPTY, empty := sum(not message for message in listed))
+    if others := len(listed) - empty - len(path):
+        yield Skipped(_OTHER_BRANCH, others)
         yield Notice("A Claude export does not say which branch of a conversation was kept. The newest was taken.")
     for number, id in enumerate(path, 1):
         at, place, message = times.get(id, at), f"{where}, message {number}", messages[id]
@@ -98,4 +107,17 @@ def read_claude(where: str, conversation: Mapping[str, Any]) -> Iterator[Item]:
         role = "user" if message.get("sender") == "human" else message.get("sender")
         with located(place):
             role, text = inputs.message({"role": role, "content": content if blocks else message.get("text")}, "it")
-        yield Row(place, role, text, None, _session(conversation, "uuid"), at)
+            attached = list(_attached(message))
+        yield (row := Row(place, role, text, None, _session(conversation, "uuid"), at))
+        yield from (each if isinstance(each, Skipped) else row._replace(role="tool", text=each) for each in attached)
+
+
+def _attached(message: Mapping[str, Any]) -> Iterator[str | Skipped]:
+    """A file's text is stored as a tool's output is: it is nobody's claim."""
+    for attachment in listed if isinstance(listed := message.get("attachments"), list) else ():
+        text = _mapping(attachment, "an attachment").get("extracted_content")
+        if not (isinstance(text, str) and text.strip()):
+            yield Skipped("an attachment with no text")
+            continue
+        pieces = regex.findall(rf"(?s).{{1,{_PIECE}}}(?:\n|$)|.{{1,{_PIECE}}}", text)
+        yield from (inputs.text(piece, "an attachment") for piece in pieces if piece.strip())
