@@ -4,7 +4,7 @@ VENV ?= .venv
 CLUSTER ?= $(if $(filter 0,$(shell id -u)),/opt/olvido-cluster,$(CURDIR)/.tools-cluster)
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-cluster test-verifiers bench-speed lint reference llama-server constraints
+.PHONY: demo test test-stacks test-cluster test-verifiers bench-speed lint reference llama-server constraints
 
 $(VENV)/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Olvido needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -16,11 +16,15 @@ demo: $(VENV)/.ready
 	$(BIN)/olvido demo
 
 test: $(VENV)/.ready llama-server
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2 --ignore tests/stacks
+
+# LangChain, langmem, the Agents SDK, MCP and the three chat protocols, each with its own client.
+test-stacks: $(VENV)/.ready llama-server
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2 --dist loadfile -m stacks
 
 # PostgreSQL, Vault and Ray on loopback. The tests start and stop them, and PgBouncer if it is installed.
 test-cluster: $(VENV)/.ready $(CLUSTER)/bin/vault
-	PATH="$(CLUSTER)/bin:$$PATH:/usr/sbin" $(BIN)/pytest -n 2 --dist loadfile -m cluster
+	PATH="$(CLUSTER)/bin:$$PATH:/usr/sbin" $(BIN)/pytest -n 2 --dist loadfile -m cluster --ignore tests/stacks
 
 $(CLUSTER)/bin/vault:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install PostgreSQL and Vault from conda-forge."; exit 1; }
@@ -41,7 +45,7 @@ test-verifiers:
 	.venv-verifiers/bin/python -m pip install --quiet -e . -e adapters/verifiers 'verifiers==0.4.0' pytest
 	.venv-verifiers/bin/pytest -c pyproject.toml adapters/verifiers/tests
 
-# Two tests run against the real server. Without it they are skipped, except in CI, where they fail.
+# Some tests run against the real server. Without it they are skipped, except in CI, where they fail.
 llama-server:
 	@if command -v llama-server >/dev/null || [ -x .tools/bin/llama-server ]; then :; \
 	elif command -v micromamba >/dev/null; then micromamba create -y -q -p "$(CURDIR)/.tools" -c conda-forge 'llama.cpp=*=cpu*'; \

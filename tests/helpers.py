@@ -13,11 +13,15 @@ from pathlib import Path
 
 import numpy as np
 
+import olvido
 from olvido import LocalReader, RuleReader, Score, Verdict
 
 
 def environment():
-    return {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    return {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), str(Path(olvido.__file__).parents[1])]),
+    }
 
 
 def hashed(texts):
@@ -180,3 +184,15 @@ def talk(memory, *lines, **options):
     """Add messages for ana one by one. A line that starts with "a: " is the assistant's."""
     said = ({"role": "assistant", "content": line[3:]} if line.startswith("a: ") else line for line in lines)
     return [record for message in said for record in memory.add(message, user_id="ana", **options)]
+
+
+def forget_elsewhere(store, user_id, *selector):
+    """With the command, in a process of its own. Returns the receipt."""
+    command = ["forget", "--store", str(store), "--user", user_id, *selector, "--yes", "--json"]
+    done = subprocess.run([sys.executable, "-m", "olvido", *command], capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def forget_word(store, user_id, word="vancorex"):
+    return forget_elsewhere(store, user_id, "--about", word, "--match", "literal")

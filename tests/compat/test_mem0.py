@@ -2,10 +2,13 @@ import asyncio
 import threading
 
 import pytest
-from helpers import hashed, on_disk
+from helpers import forget_word, hashed, on_disk
+from openai import OpenAI
+from providers import Provider
 
 import olvido
 from olvido.compat.mem0 import AsyncMemory, Memory
+from olvido.compat.mem0.exceptions import ValidationError
 
 ANA = {"user_id": "ana"}
 
@@ -64,19 +67,91 @@ def test_messages_scopes_and_filters(mem0):
 @pytest.mark.parametrize(
     ("call", "problem"),
     [
-        (lambda m: m.add("x", memory_type="procedural_memory", **ANA), "memory_type"),
+        (lambda m: m.add("x", memory_type="other", **ANA), "memory_type"),
         (lambda m: m.add("x"), "at least one"),
-        (lambda m: m.search("x", user_id="ana"), "filters="),
-        (lambda m: m.search("x", filters=ANA, rerank=True), "rerank"),
-        (lambda m: m.get_all(filters=ANA | {"n": {"gt": 1}}), "operator"),
+        (lambda m: m.add("x", expiration_date="soon", **ANA), "expiration_date"),
+        (lambda m: m.search("x"), "at least one"),
+        (lambda m: m.search(" ", filters=ANA), "blank"),
+        (lambda m: m.search("x", filters=ANA, threshold=2), "threshold"),
+        (lambda m: m.get_all(filters=ANA | {"n": {"gt": 1, "near": 1}}), "operator"),
         (lambda m: m.delete_all(), "at least one"),
-        (lambda m: m.delete("0" * 32), "no memory"),
-        (lambda m: Memory.from_config({"vector_store": {}}), "vector_store"),
+        (lambda m: m.delete("0" * 32), "not found"),
     ],
 )
-def test_what_is_not_supported_raises(mem0, call, problem):
-    with pytest.raises(olvido.InputError, match=problem):
+def test_a_mistake_is_a_value_error_too(mem0, call, problem):
+    with pytest.raises(ValueError, match=problem) as raised:
         call(mem0)
+    assert isinstance(raised.value, olvido.InputError) and isinstance(raised.value, ValidationError)
+
+
+def test_mem0s_first_example_with_its_configuration(store, monkeypatch):
+    monkeypatch.setenv("OLVIDO_STORE", str(store))
+    config = {"llm": {"provider": "openai", "config": {"api_key": "sk-1"}}, "vector_store": {"provider": "qdrant"}}
+    with pytest.warns(olvido.OlvidoWarning, match="ignored: llm, vector_store") as warned:
+        memory = Memory.from_config(config)
+    with memory, Provider().running() as provider, OpenAI(base_url=provider.url, api_key="none") as client:
+
+        def chat(message):
+            found = memory.search(query=message, filters=ANA, top_k=3)
+            messages = [{"role": "system", "content": str(memories(found))}, {"role": "user", "content": message}]
+            reply = client.chat.completions.create(model="m", messages=messages).choices[0].message.content
+            memory.add([*messages, {"role": "assistant", "content": reply}], user_id="ana")
+            return provider.last
+
+        chat("btw im allergic to vancorex")
+        assert "vancorex" in chat("any allergies?") and on_disk(store, "vancorex")
+        forget_word(store, "ana")
+        assert "vancorex" not in chat("any allergies?") and not on_disk(store, "vancorex")
+    assert len(warned) == 1 and "sk-1" not in str(warned[0].message)
+
+
+def test_one_fact_in_two_scopes_is_a_memory_in_each(mem0):
+    one, two = (mem0.add("I keep bees.", agent_id=agent, **ANA)["results"][0]["id"] for agent in ("one", "two"))
+
+    def seen(agent):
+        found = (
+            mem0.get_all(filters=ANA | {"agent_id": agent}),
+            mem0.search("bees", user_id="ana", agent_id=agent, limit=5),
+        )
+        listed, searched = ([(item["id"], item["memory"]) for item in each["results"]] for each in found)
+        assert listed == searched
+        return listed
+
+    assert (seen("one"), seen("two")) == ([(one, "I keep bees.")], [(two, "I keep bees.")])
+    assert [mem0.get(id)["agent_id"] for id in (one, two)] == ["one", "two"]
+    mem0.update(one, "I keep wasps.")
+    assert (seen("one"), seen("two")) == ([(one, "I keep wasps.")], [(two, "I keep bees.")])
+    mem0.delete(one)
+    assert (seen("one"), seen("two"), mem0.get(one)) == ([], [(two, "I keep bees.")], None)
+
+
+@pytest.mark.parametrize(
+    ("filters", "found"),
+    [
+        ({"AND": [ANA, {"n": {"gte": 2, "lt": 3}}]}, [2]),
+        (ANA | {"OR": [{"n": 1}, {"run_id": "r3"}]}, [1, 3]),
+        (ANA | {"NOT": [{"n": {"in": [1, 2]}}]}, [3]),
+        ({"OR": [{"user_id": 7}, {"user_id": "ana", "n": 1}]}, [1, 4]),
+        ({"user_id": "*", "n": {"ne": 1}, "created_at": {"gte": "2020-01-01"}}, [2, 3, 4]),
+    ],
+)
+def test_filters(mem0, filters, found):
+    for n in range(1, 5):
+        mem0.add(f"Hive {n}", user_id="ana" if n < 4 else 7, run_id=f"r{n}", metadata={"n": n}, infer=False)
+    for each in (mem0.get_all(filters=filters), mem0.search("hive", filters=filters)):
+        assert sorted(item["metadata"]["n"] for item in each["results"]) == found
+
+
+def test_expiry_images_and_what_is_ignored(mem0):
+    [added] = mem0.add("I keep bees.", expiration_date="2020-01-01", **ANA)["results"]
+    assert memories(mem0.search("bees", filters=ANA)) == memories(mem0.get_all(filters=ANA)) == []
+    assert mem0.get_all(filters=ANA, show_expired=True)["results"][0]["expiration_date"] == "2020-01-01"
+    mem0.update(added["id"], expiration_date=None)
+    assert memories(mem0.search("bees", filters=ANA)) == ["I keep bees."]
+    image = {"role": "user", "content": {"type": "image_url", "image_url": {"url": "https://example.org/a.png"}}}
+    with pytest.warns(olvido.OlvidoWarning, match="images, prompt") as warned:
+        assert [mem0.add(image, prompt="Be terse.", **ANA) for _ in range(2)] == [{"results": []}] * 2
+    assert len(warned) == 1
 
 
 def test_async_mem0(mem0):

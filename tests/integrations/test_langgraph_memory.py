@@ -18,6 +18,7 @@ from olvido import ForgottenError, InputError, Memory
 from olvido.integrations.langgraph import OlvidoSaver, OlvidoStore
 from olvido.integrations.langgraph.trees import from_tree, to_tree
 
+pytestmark = pytest.mark.filterwarnings("ignore:An item's owner")
 SECRET = "I am allergic to vancorex."
 
 
@@ -28,8 +29,8 @@ def test_langgraphs_conformance_suite():
             yield OlvidoSaver(memory, user_id="ana")
 
     report = asyncio.run(validate(saver))
-    assert report.passed_all_base(), report.to_dict()
-    assert sum(result.tests_passed for result in report.results.values()) > 40
+    assert all(result.passed for result in report.results.values()), report.to_dict()
+    assert sum(result.tests_passed for result in report.results.values()) > 70
 
 
 @dataclasses.dataclass

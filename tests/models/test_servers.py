@@ -1,72 +1,12 @@
 """llama-server is the real one. vLLM needs a GPU, so it is a fake of its documented replies."""
 
 import json
-import os
-import shutil
-import socket
-import subprocess
-import time
-import urllib.request
-from contextlib import contextmanager, suppress
 
-import gguf
-import numpy as np
 import pytest
 from helpers import serving
+from llama import llama_server
 
-from olvido import VLLM, Agent, LlamaServer, ModelError
-
-
-def write_gguf(path):
-    """A one-layer Llama with random weights and a vocabulary of bytes, which can only write letters."""
-    writer, generator = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
-    tokens = [b"<unk>", b"<s>", b"</s>", *(f"<0x{byte:02X}>".encode() for byte in range(256))]
-    writer.add_context_length(4096)
-    writer.add_embedding_length(32)
-    writer.add_block_count(1)
-    writer.add_feed_forward_length(64)
-    writer.add_head_count(1)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(tokens)
-    writer.add_token_scores([0.0] * len(tokens))
-    writer.add_token_types([2, 3, 3, *[6] * 256])
-    shapes = {"token_embd": (259, 32), "output": (259, 32), "blk.0.ffn_down": (32, 64)}
-    shapes |= {f"blk.0.attn_{part}": (32, 32) for part in ("q", "k", "v", "output")}
-    shapes |= {f"blk.0.ffn_{part}": (64, 32) for part in ("gate", "up")}
-    shapes |= dict.fromkeys(("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"), (32,))
-    for name, shape in shapes.items():
-        values = generator.standard_normal(shape).astype(np.float32)
-        if name == "output":
-            values[: 3 + ord("a")] = values[4 + ord("z") :] = 0
-        writer.add_tensor(f"{name}.weight", values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-@contextmanager
-def llama_server(folder, *flags):
-    program = shutil.which("llama-server")
-    if program is None:
-        assert not os.environ.get("CI"), "CI must install llama-server"
-        pytest.skip("llama-server is not on PATH; `make test` installs it with micromamba")
-    write_gguf(folder / "tiny.gguf")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    fixed = "--host 127.0.0.1 -t 1 -np 2 --chat-template chatml --cache-ram 0 --cache-reuse 0 --no-context-shift"
-    command = [program, "-m", folder / "tiny.gguf", "--port", str(port), *fixed.split(), *flags]
-    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
-        try:
-            for _ in range(300):
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                    break
-                assert server.poll() is None, (folder / "log").read_text()
-                time.sleep(0.1)
-            yield LlamaServer("tiny", base_url=f"http://127.0.0.1:{port}/v1", max_tokens=4, temperature=0, retries=0)
-        finally:
-            server.kill()
+from olvido import VLLM, Agent, ModelError
 
 
 def cached_tokens(model, text):
@@ -134,3 +74,20 @@ def test_vllm_rotates_its_salt_and_reports_its_reset_truly(fast, answer, status,
     assert (found.status, found.figures.get("reset")) == (status, reset)
     assert (salts[0] == salts[1], len(set(salts))) == (True, 3)
     assert resets == ["/reset_prefix_cache?reset_running_requests=true&reset_external=true"]
+
+
+@pytest.mark.stacks
+def test_a_llama_router_is_told_which_model_to_purge(fast, tmp_path):
+    with llama_server(tmp_path, "--slot-save-path", tmp_path, router=True) as model:
+        assert model.purge().figures == {"slots": 0}
+        agent = Agent(fast, model)
+        agent.chat("I have epilepsy.", user_id="ana")
+        assert cached_tokens(model, "I have epilepsy.") > 50
+        found = agent.forget(user_id="ana", everything=True).places["servers"]
+        assert (found.status, found.figures["slots"], cached_tokens(model, "I have epilepsy.")) == ("unreachable", 2, 0)
+
+
+def test_vllms_outer_tiers_are_said_to_be_unchecked():
+    with serving(lambda path, body: (200, {"success": True})) as url:
+        found = VLLM("m", base_url=url).purge()
+    assert (found.figures["outer_tiers"], "were not checked" in found.detail) == ("unchecked", True)

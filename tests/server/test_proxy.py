@@ -63,7 +63,7 @@ def test_memory_is_added_and_history_is_stored_once(client, server, upstream, st
 
 def test_a_retry_after_a_failure_stores_the_message_once(client, server, upstream):
     for status, error, said in (
-        (500, openai.InternalServerError, "HTTP 500"),
+        (500, openai.InternalServerError, "too long"),
         (400, openai.BadRequestError, "too long"),
     ):
         upstream.answer = lambda _, status=status: status

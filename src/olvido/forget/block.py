@@ -126,7 +126,7 @@ class Forgetter:
 
     @contextmanager
     def transaction(self, user_id: str | None) -> Iterator[bool]:
-        """For one user, unless a shard or an item may lead a forget to others. Yields whether it is alone among writers."""
+        """For one user, unless a shard or an item may lead to others. Yields whether it is alone among writers."""
         if user_id is not None:
             with self.views.together(user_id):
                 if not (self.views.store.artifacts("link") or self.views.store.keepers.of(user_id)):
