@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import uuid
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -76,7 +77,13 @@ def responses(answer):
         steps.append(("function_call_arguments.done", {"arguments": arguments}))
         whole = {"id": "fc_1", "type": "function_call", "call_id": "call_1", "name": answer.call[0]}
         item(whole | {"arguments": arguments}, {"arguments": ""}, steps)
-    whole = {"id": "resp_1", "object": "response", "created_at": 0, "model": "m", "status": "completed"}
+    whole = {
+        "id": f"resp_{uuid.uuid4().hex}",
+        "object": "response",
+        "created_at": 0,
+        "model": "m",
+        "status": "completed",
+    }
     whole |= {"output": items, "tools": [], "tool_choice": "auto", "parallel_tool_calls": False}
     events = [{"type": "response.created", "response": whole | {"output": []}}, *events]
     events.append({"type": "response.completed", "response": whole})

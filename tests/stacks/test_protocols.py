@@ -10,6 +10,7 @@ import providers
 import pytest
 from helpers import forget_word, on_disk
 from llama import llama_server
+from openai.lib.streaming.chat import ChatCompletionStreamState
 from providers import Answer, Provider
 from served import olvido_serve
 
@@ -54,8 +55,10 @@ class Completions:
         options = {"model": "m", "messages": messages, "safety_identifier": self.user}
         options["tools"] = [{"type": "function", "function": {"name": "book", "parameters": SCHEMA}}]
         if self.stream:
-            with self.client.chat.completions.stream(**options) as events:
-                seen, reply = list(events), events.get_final_completion()
+            seen, state = list(self.client.chat.completions.create(**options, stream=True)), ChatCompletionStreamState()
+            for chunk in seen:
+                state.handle_chunk(chunk)
+            reply = state.current_completion_snapshot
         else:
             seen, reply = [], self.client.chat.completions.create(**options)
         self.history.append((message := reply.choices[0].message).model_dump(exclude_none=True))
@@ -72,9 +75,10 @@ class Responses(Completions):
         options = {"model": "m", "input": self.history, "instructions": self.system, "user": self.user}
         options["tools"] = [{"type": "function", "name": "book", "parameters": SCHEMA}]
         if self.stream:
-            with self.client.responses.stream(**options) as events:
-                seen, reply = list(events), events.get_final_response()
-            assert [event.sequence_number for event in seen] == list(range(len(seen)))
+            seen = list(self.client.responses.create(**options, stream=True))
+            reply = seen[-1].response
+            # llama-server does not number its events.
+            assert [event.sequence_number for event in seen] in (list(range(len(seen))), [None] * len(seen))
             assert "".join(e.delta for e in seen if e.type == "response.output_text.delta") == reply.output_text
         else:
             seen, reply = [], self.client.responses.create(**options)
@@ -295,7 +299,8 @@ def test_llama_server_in_each_protocol(tmp_path):
         for chat in chats:
             chat.say(SECRET)
             assert chat.text and chat.text in server.texts("ana")
-        assert "vancorex" in (before := log.read_text(errors="replace"))
+        before = log.read_text(errors="replace")
+        assert "vancorex" in before
         forget_word(server.store, "ana")
         for chat in chats:
             chat.say("what else?")

@@ -54,6 +54,6 @@ def test_packing_keeps_the_direction(size):
 
 def test_a_message_built_to_explode_is_refused_before_it_is_embedded(store):
     with Memory(store, embedder=lambda batch: pytest.fail("It was embedded.")) as memory:
-        with pytest.raises(InputError, match="more than 20,000 sentences"):
+        with pytest.raises(InputError, match="more than 50,000 sentences"):
             memory.add("a. " * 333333, user_id="ana")
         assert memory.users() == []

@@ -16,7 +16,7 @@ from olvido.store.protocol import Store
 from olvido.store.rows import NEVER_READ, WAITING, Change, ClauseRow, Edge, EdgeKind, RecordRow
 from olvido.upkeep import facts, sampling, supersession
 
-MAX_CLAUSES = 20_000
+MAX_CLAUSES = 50_000
 EDGE_KINDS: dict[str, EdgeKind] = {
     "episode": "saw",
     "fact": "supports",
