@@ -305,5 +305,6 @@ def test_llama_server_in_each_protocol(tmp_path):
         for chat in chats:
             chat.say("what else?")
             assert chat.text
-        after = log.read_text(errors="replace")[len(before) :]
+        # It also logs the earlier prompts that its slots still have.
+        after = str([line for line in log.read_text(errors="replace")[len(before) :].splitlines() if "else?" in line])
         assert "i keep bees" in after and "vancorex" not in after and not on_disk(server.store, "vancorex")
