@@ -159,6 +159,7 @@ class Model:
                 for note in gone
             ),
             "threads": 0,
+            "threads_held": 0,
             "fingerprints": of_words or of_runs,
             "word_fingerprints": of_words,
             "fingerprints_dropped": selector == "everything" and user in self.fingerprinted,

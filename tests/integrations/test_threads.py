@@ -63,6 +63,11 @@ def test_a_held_thread_is_kept_out_of_use_until_the_hold_is_lifted(fast, graph, 
     assert fast.verify().ok
 
 
+def test_a_thread_is_forgotten_by_the_id_in_its_export(fast, graph, store):
+    receipt = fast.forget(user_id="ana", ids=[record.id for record in fast.export(user_id="ana")])
+    assert (receipt.outcome, said(graph), on_disk(store, "vancorex")) == ("erased", [], [])
+
+
 def test_a_copy_outlives_its_source_and_a_forget_reaches_it(fast, graph, store):
     before, saver = said(graph), graph.checkpointer
     saver.copy_thread("t", "copy")

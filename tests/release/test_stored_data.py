@@ -49,7 +49,7 @@ def as_far_as(found, expected):
 
 def assert_has_records(memory, stored):
     assert sorted(memory.users()) == sorted(stored.records)
-    found = {user: as_json(memory.export(user_id=user)) for user in stored.records}
+    found = {user: as_json(r for r in memory.export(user_id=user) if r.kind != "thread") for user in stored.records}
     assert as_far_as(found, stored.records) == stored.records
 
 

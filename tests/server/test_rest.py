@@ -5,14 +5,15 @@ from pathlib import Path
 
 import pytest
 from helpers import on_disk
-from served import Upstream, olvido_serve
+from providers import Provider
+from served import olvido_serve
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with (
-        Upstream().running() as url,
-        olvido_serve(tmp_path_factory.mktemp("rest"), "--upstream", url, "--rate", "1e6") as server,
+        Provider().running() as model,
+        olvido_serve(tmp_path_factory.mktemp("rest"), "--upstream", model.url, "--rate", "1e6") as server,
     ):
         yield server
 
@@ -117,14 +118,18 @@ def test_pages_survive_an_erasure_between_them(server):
 
 def bodies(user_id, id):
     """A valid request to every route that takes a body, aimed at one record."""
-    own = {"user_id": user_id}
+    own, asking = {"user_id": user_id}, [{"role": "user", "content": "My code?"}]
+    model = {"user": user_id, "model": "m"}
     return {
         "add": own | {"messages": [{"role": "assistant", "content": "Hm."}], "saw": [id]},
         "derive": own | {"text": "Hm.", "sources": [id]},
         "supersede": own | {"about": id, "new": "Hm."},
         "hold": own | {"ids": [id], "on": False},
         "history": own | {"about": id},
-        "chat/completions": {"user": user_id, "model": "m", "messages": [{"role": "user", "content": "My code?"}]},
+        **dict.fromkeys(("chat/completions", "messages", "messages/count_tokens"), model | {"messages": asking}),
+        **dict.fromkeys(
+            ("responses", "responses/input_tokens", "embeddings", "moderations"), model | {"input": "Code?"}
+        ),
         **dict.fromkeys(("recall", "context"), own | {"query": "code"}),
         "profile": own,
         **dict.fromkeys(("get", "lineage", "restore", "confirm", "reject"), own | {"id": id}),

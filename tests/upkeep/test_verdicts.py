@@ -127,7 +127,7 @@ def test_each_scope_has_its_own_current_value(judged):
     assert current(judged, filters={"session_id": "a"}) == current(judged, filters={"app": "maps"}) == [CYCLE]
     assert judged.recall(CYCLE, user_id="ana", filters={"app": "maps"})[0].superseded_at is None
     theirs = object.__new__(mem0.Memory)
-    theirs.olvido = judged
+    theirs.olvido, theirs._warned = judged, set()
     found = [theirs.get_all(filters={"user_id": "ana", **scope})["results"] for scope in ({}, {"run_id": "a"})]
     assert [[item["memory"] for item in items] for items in found] == [[SOLD], [CYCLE]]
 

@@ -10,6 +10,7 @@ from olvido import inputs
 from olvido.forget.request import Reading, Request
 from olvido.language.escapes import readings, unescaped
 from olvido.language.identifiers import identifiers
+from olvido.language.items import namespace_of
 from olvido.language.phrases import Phrase
 from olvido.language.rarity import zipf
 from olvido.language.readers.protocol import DOUBTFUL, SURE, Score, bands
@@ -218,9 +219,11 @@ def _literal(view: View, about: str) -> Selection:
     lineage, phrase, selection = view.lineage, Phrase(about), Selection()
     for row in lineage.records.values():
         clauses = lineage.parts(row.id)
-        if row.key and phrase.occurs_in(row.key):
+        having = dict.fromkeys(_having(phrase, clauses), Reason.WORDS)
+        # An item has many fields. Its key speaks for them all only if none has the words itself.
+        if row.key and phrase.occurs_in(row.key) and not (having and namespace_of(row.session_id)):
             selection.clauses |= {clause.id: Reason.KEY_WORDS for clause in clauses}
-        selection.clauses |= dict.fromkeys(_having(phrase, clauses), Reason.WORDS)
+        selection.clauses |= having
         if keys := {key for key, text in metadata_entries(row).items() if phrase.occurs_in(text)}:
             selection.metadata[row.id] = keys
     for clause in view.index.holding(set(terms(about))):

@@ -95,7 +95,7 @@ class Gate:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         # The second is where Anthropic's clients put their key.
         given = [secret.strip()] * (scheme.lower() == "bearer") + headers.getlist("x-api-key")[:1]
-        token = await run_in_threadpool(lambda: next(filter(None, map(self._tokens.find, given)), None))
+        token = await run_in_threadpool(lambda: next(filter(None, map(self._tokens.shown, given)), None))
         if token is None:
             message = "A valid bearer token is needed. Make one with `olvido token create`."
             raise Refusal(401, message, {"www-authenticate": "Bearer"})

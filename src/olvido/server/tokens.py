@@ -54,8 +54,11 @@ class Tokens:
     def _cipher(self, random: str) -> AESGCM:
         return AESGCM(self._store.keys.fingerprint("token's user", random))
 
-    def find(self, secret: str) -> "Shown | None":
-        if (token := self._by_hash().get(hashlib.sha256(secret.encode()).hexdigest())) is None:
+    def find(self, secret: str) -> Token | None:
+        return self._by_hash().get(hashlib.sha256(secret.encode()).hexdigest())
+
+    def shown(self, secret: str) -> Shown | None:
+        if (token := self.find(secret)) is None:
             return None
         random, _, sealed = secret.partition(".")
         user_id = self._cipher(random).decrypt(_NONCE, bytes.fromhex(sealed), None).decode() if sealed else None

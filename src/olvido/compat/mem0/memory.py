@@ -20,7 +20,7 @@ from olvido.memory.asynchronous import Threaded, threaded
 from olvido.reasons import Cause
 from olvido.recall.filters import Filter
 from olvido.records import Record
-from olvido.upkeep import supersession
+from olvido.store.rows import Change
 
 _UNSET: Any = object()
 _PROCEDURAL = "procedural_memory"
@@ -286,8 +286,12 @@ class Memory:
         merged = {**old.metadata, **(metadata or {}), **expiry, WHOLE: True, UPDATES: last.id}
         new = next((value for value in (data, text) if value is not None), old.text)
         scopes: dict[str, Any] = {"user_id": old.user_id, "session_id": old.session_id, "agent_id": old.agent_id}
-        made = self.olvido.supersede(last.nodes[0], new, metadata=merged, infer=False, **scopes)
-        self.olvido.engine.write(old.user_id, partial(_retire, last.nodes[1:], made.id))
+        if last.nodes[0] != last.clauses[0].id:
+            self.olvido.supersede(last.nodes[0], new, metadata=merged, infer=False, **scopes)
+        else:
+            with self.olvido.engine.views.together(old.user_id):
+                [made] = self.olvido.add(new, metadata=merged, infer=False, **scopes)
+                self.olvido.engine.write(old.user_id, partial(_retire, last.nodes, made.id))
         return {"message": "Memory updated successfully!"}
 
     @as_theirs
@@ -365,9 +369,11 @@ def _types(message: Any) -> Iterable[Any]:
 
 
 def _retire(clause_ids: list[str], record_id: str, view: View) -> None:
-    """The other statements of an updated memory in its own scope."""
-    for clause in filter(None, map(view.lineage.clauses.get, clause_ids if record_id in view.lineage else ())):
-        supersession.retire(view, clause, view.lineage.counterpart(clause, record_id), Cause.CALLER)
+    """One scope's statements of a fact. `supersede` would end those of the other scopes too."""
+    lineage, at = view.lineage, view.lineage.records[record_id].at
+    current = (clause for clause in map(lineage.clauses.get, clause_ids) if clause and clause.until is None)
+    ended = [c._replace(until=at, successor=lineage.counterpart(c, record_id).id, cause=Cause.CALLER) for c in current]
+    view.apply(Change(clauses=ended))
 
 
 class AsyncMemory(Threaded[Memory]):

@@ -68,7 +68,8 @@ class ThreadsPlace(WholePlace):
         said = {thread: clauses_in([state.info["content"] for state in states]) for thread, states in threads.items()}
         if request.replay is None:
             everything = request.selector is Selector.EVERYTHING
-            whole = [t for t in threads if reach.named and (everything or t == request.session_id)]
+            named = {node.info["thread"] for node in thread_nodes(view.lineage) if node.id in request.ids}
+            whole = [t for t in threads if t in named or (reach.named and (everything or t == request.session_id))]
         else:
             # The journal has no text to say which clauses went.
             portion = request.replay.get(view.user_id)

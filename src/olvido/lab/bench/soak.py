@@ -14,6 +14,7 @@ from olvido.lab.bench.parts import preset_named
 from olvido.lab.bench.report import Report, make_report
 from olvido.lab.bench.soak_worker import ROWS, USERS, Ledger, open_memory, token_of
 from olvido.language.nested import ERASED
+from olvido.lineage.threads import THREAD
 from olvido.memory import Memory
 from olvido.memory.admin.doctor import doctor
 from olvido.records import Progress
@@ -69,7 +70,7 @@ def audit(store: str, ledger: Ledger) -> dict[str, float]:
         on_hold = [record for user in USERS for record in memory.export(user_id=user) if record.held]
         for record in on_hold:
             memory.hold(record, user_id=record.user_id, on=False)
-        records = [record for user in USERS for record in memory.export(user_id=user)]
+        records = [record for user in USERS for record in memory.export(user_id=user) if record.kind != THREAD]
         held = {token_of(record): record.user_id for record in records} | _in_threads(memory)
         current = {token_of(record) for record in records if record.superseded_at is None}
         kept, sealed = sorted((ledger["added"] | ledger["said"]) - ledger["forgetting"]), memory.engine.store.sealed

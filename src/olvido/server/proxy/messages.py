@@ -25,7 +25,7 @@ class Messages(Dialect):
 
     def user(self) -> Any:
         metadata = self.body.get("metadata")
-        return metadata.get("user_id") if isinstance(metadata, dict) else None
+        return (metadata.get("user_id") if isinstance(metadata, dict) else None) or super().user()
 
     def messages(self) -> Chat:
         """Tools' results come in the user's messages. They are set apart, since they are never the user speaking."""
