@@ -59,7 +59,7 @@ def selections(keepers: list[View], request: Request) -> Iterator[tuple[View, Se
 
 
 def _for_review(view: View, selection: Selection) -> Selection:
-    chosen = {id: why for id, why in selection.clauses.items() if why is Reason.CHOSEN}
+    chosen: dict[str, Reason] = {id: why for id, why in selection.clauses.items() if why is Reason.CHOSEN}
     through_metadata = (clause.id for id in selection.metadata for clause in view.lineage.parts(id))
     doubts = {id: Reason.OTHER_OWNER for id in (*selection.clauses, *through_metadata) if id not in chosen}
     review = list(dict.fromkeys([*doubts, *selection.review]))

@@ -80,7 +80,7 @@ def _own(plan: Plan) -> list[str]:
 
 
 def _can_ask(context: Context) -> bool:
-    offered = context.client_capabilities and context.client_capabilities.elicitation
+    offered = context.client_capabilities.elicitation if context.client_capabilities else None
     return offered is not None and (offered.form is not None or offered.url is None)
 
 

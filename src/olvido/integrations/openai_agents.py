@@ -56,7 +56,11 @@ class OlvidoSession:
 
     async def clear_session(self) -> None:
         """Remove all items, with no receipt. `forget(session_id=)` does the same, with one."""
-        await asyncio.to_thread(lambda: (self._check_owner(), self._threads.delete(self.session_id)))
+        await asyncio.to_thread(self._clear)
+
+    def _clear(self) -> None:
+        if self._check_owner():
+            self._threads.delete(self.session_id)
 
     def _check_owner(self) -> bool:
         if (owner := self._threads.owner(self.session_id)) not in (None, self._user_id):

@@ -74,5 +74,5 @@ def _translated(filters: Any, owner: str) -> dict[str, Any]:
             row = RecordRow("", "episode", 0, key=None if owner.startswith(NOBODY) else owner)
             parts.append({"AND" if Filter({"key": wanted}).passes(Candidate(row)) else "OR": []})
         else:
-            parts.append({_OURS.get(name, name): wanted})
+            parts.append({_OURS.get(name) or name: wanted})
     return {"AND": parts}

@@ -122,7 +122,7 @@ def _restrict(reach: Reach, loss: Loss, node: Artifact, states: list[Artifact], 
     changed = {state.id: state for state in loss.change.artifacts}
     lost = [state.info["content"] for state in states if state is not node and (whole or state.id in changed)]
     if lost:
-        info = changed.get(node.id, node).info | ({"content": []} if whole else {})
+        info = changed.get(node.id, node).info | ({"content": list[str]()} if whole else {})
         info["restricted"] = [*info.get("restricted", ()), {"job": loss.job_id, "contents": lost}]
         loss.change.artifacts[:] = (changed | {node.id: node._replace(info=info)}).values()
     apart, wanted = clauses_in(restricted_in(node)), mentions(reach)

@@ -214,7 +214,7 @@ class OlvidoStore(BaseStore):
         return found[::-1]
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
-        prefix, found, seen = tuple(op.namespace_prefix), [], set()
+        prefix, found, seen = tuple(op.namespace_prefix), [], set[str | None]()
         # A prefix that stops short of the owner, such as ("memories",), can be anyone's.
         named = len(prefix) > self._depth() and not self._user_of
         for user_id in self._holders(prefix) if named else self.memory.users():

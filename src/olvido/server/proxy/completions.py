@@ -43,7 +43,7 @@ class Completions(Dialect):
         return [event]
 
     def _screened(self, index: int, delta: Json, screen: Screen) -> Json:
-        texts, held = self._texts[index], {}
+        texts, held = self._texts[index], Json()
         if isinstance(parts := delta.get("content"), list):
             held = {"content": [part for part in parts if isinstance(part, dict) and "text" not in part]}
             delta = delta | {"content": text_of(parts, "")}
@@ -62,10 +62,12 @@ class Completions(Dialect):
         held = {name: value for name, value in screen.value(self._held.pop(index)).items() if value}
         if "content" in held:
             held["content"].append({"type": "text", "text": delta.get("content") or ""})
-        return delta | held
+        return {**delta, **held}
 
     def rest(self, screen: Screen) -> list[Json]:
-        choices = [{"index": n, "delta": self._ended(n, {}, screen), "finish_reason": None} for n in list(self._texts)]
+        choices: list[Json] = [
+            {"index": n, "delta": self._ended(n, {}, screen), "finish_reason": None} for n in list(self._texts)
+        ]
         self._said += (text_of(choice["delta"].get("content"), "") for choice in choices if choice["index"] == 0)
         return [self._head | {"choices": [choice]} for choice in choices if any(choice["delta"].values())]
 

@@ -57,14 +57,14 @@ class Passed(Response):
 
     async def _answer(self, reply: httpx2.Response, scope: Scope, receive: Receive, send: Send) -> None:
         body = await self._whole(await json_of(reply), reply.is_success)
-        await Response(json.dumps(body), reply.status_code, self._headers(reply), "application/json")(
+        await Response(json.dumps(body), reply.status_code, self._sent_headers(reply), "application/json")(
             scope, receive, send
         )
 
     async def _whole(self, body: Json, succeeded: bool) -> Json:
         return body
 
-    def _headers(self, reply: httpx2.Response) -> dict[str, str]:
+    def _sent_headers(self, reply: httpx2.Response) -> dict[str, str]:
         return relayed(reply.headers)
 
     def _error_event(self, error: OlvidoError) -> bytes:
@@ -89,7 +89,7 @@ class Relayed(Passed):
 
         return await run_in_threadpool(screened)
 
-    def _headers(self, reply: httpx2.Response) -> dict[str, str]:
+    def _sent_headers(self, reply: httpx2.Response) -> dict[str, str]:
         turn = self._turn
         own = {
             "erased-from-history": turn.conversation.erased,
@@ -103,7 +103,7 @@ class Relayed(Passed):
         if not (reply.is_success and self._dialect.body.get("stream")):
             return await super()._answer(reply, scope, receive, send)
         self._begun = True
-        headers = self._headers(reply) | {"content-type": "text/event-stream", "x-accel-buffering": "no"}
+        headers = self._sent_headers(reply) | {"content-type": "text/event-stream", "x-accel-buffering": "no"}
         raw = [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers.items()]
         await send({"type": "http.response.start", "status": 200, "headers": raw})
         async for data in self._events(reply):
