@@ -65,8 +65,8 @@ def edited(value: Any, edit: Edit, key: str = "") -> Any:
     if key in _DATA:
         return _data(value, edit)
     # A document's text is under the name that an image's bytes have.
-    names: dict[Any, Any] = {"data": "text"} if value.get("type") == "text" else {}
-    new = {name: edited(item, edit, names.get(name, name)) for name, item in value.items()}
+    document = value.get("type") == "text"
+    new = {name: edited(item, edit, "text" if document and name == "data" else name) for name, item in value.items()}
     if new != value:
         echoes = ("logprobs", *["encrypted_content"] * is_signed(value), *["data"] * ("transcript" in value))
         new |= {name: [] if isinstance(new[name], list) else None for name in echoes if name in new}

@@ -22,7 +22,6 @@ from olvido.recall.filters import Filter
 from olvido.records import Record
 from olvido.store.rows import Change
 
-_UNSET: Any = object()
 _PROCEDURAL = "procedural_memory"
 _CONFIG = " Olvido uses its own local models and one store, OLVIDO_STORE or else olvido-data, whatever the collection."
 
@@ -233,9 +232,8 @@ class Memory:
         return {"results": [version.item() for version in islice(found, most)]}
 
     def _versions(self, memory_id: str) -> list[Version]:
-        """A fact's own id still serves once its first statement has gone."""
         first = self.olvido.get(memory_id)
-        return [v for v in self._stored(first.user_id) if memory_id in (v.id, *v.nodes)] if first else []
+        return [v for v in self._stored(first.user_id) if v.id == memory_id] if first else []
 
     def _existing(self, memory_id: str) -> list[Version]:
         if not (versions := self._versions(memory_id)):
@@ -266,7 +264,7 @@ class Memory:
         metadata: Mapping[str, Any] | None = None,
         *,
         text: str | None = None,
-        expiration_date: Any = _UNSET,
+        expiration_date: Any = ...,
         **unsupported: Any,
     ) -> dict[str, str]:
         """Change a memory. The old text stays as history, until the memory is deleted.
@@ -276,13 +274,13 @@ class Memory:
             data: The new text.
             metadata: Values to add to its metadata, or to replace in it.
             text: Another name for `data`.
-            expiration_date: Its new last day, or None for none.
+            expiration_date: Its new last day, or None for none. The default leaves it as it is.
             unsupported: Any other argument. It is ignored, with one warning.
         """
         self._ignore(unsupported)
         inputs.metadata(metadata)
         last = self._existing(memory_id)[-1]
-        old, expiry = last.record, {} if expiration_date is _UNSET else {EXPIRY: as_day(expiration_date)}
+        old, expiry = last.record, {} if expiration_date is ... else {EXPIRY: as_day(expiration_date)}
         merged = {**old.metadata, **(metadata or {}), **expiry, WHOLE: True, UPDATES: last.id}
         new = next((value for value in (data, text) if value is not None), old.text)
         scopes: dict[str, Any] = {"user_id": old.user_id, "session_id": old.session_id, "agent_id": old.agent_id}

@@ -9,6 +9,7 @@ from olvido import inputs
 from olvido.errors import InputError
 from olvido.memory.files.formats.dates import parse_date
 from olvido.memory.files.formats.rows import Item, Notice, Row, Skipped, located
+from olvido.memory.files.formats.tables import role_named
 from olvido.reasons import Skip
 
 _SETTINGS = ("user_editable_context", "model_editable_context")
@@ -82,7 +83,8 @@ def _chatgpt_message(message: Mapping[str, Any]) -> Skipped | tuple[str, str]:
         return Skipped("the model's reasoning")
     parts = content.get("parts")
     text = [part for part in parts if part] if isinstance(parts, list) else parts or content.get("text")
-    return inputs.message({"role": _mapping(message.get("author"), "author").get("role"), "content": text}, "it")
+    role = _mapping(message.get("author"), "author").get("role")
+    return inputs.message({"role": role and role_named(str(role)), "content": text}, "it")
 
 
 def read_claude(where: str, conversation: Mapping[str, Any]) -> Iterator[Item]:
@@ -104,7 +106,7 @@ def read_claude(where: str, conversation: Mapping[str, Any]) -> Iterator[Item]:
         blocks = message["content"] if isinstance(message.get("content"), list) else []
         # `text` repeats the blocks, with placeholders for those that are not text.
         content = [block for block in blocks if isinstance(block, Mapping) and block.get("type") == "text"]
-        role = "user" if message.get("sender") == "human" else message.get("sender")
+        role = message.get("sender") and role_named(str(message["sender"]))
         with located(place):
             role, text = inputs.message({"role": role, "content": content if blocks else message.get("text")}, "it")
             attached = list(_attached(message))
