@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import pytest
 from helpers import everything, forget_elsewhere, forget_word, on_disk
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
+from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
+from langgraph.types import Command
 from langmem import create_manage_memory_tool, create_memory_store_manager, create_search_memory_tool
 from providers import Answer
 
@@ -129,3 +132,40 @@ def test_langmems_manager_goes_on_after_a_forget(memory, store, provider):
     ]
     chat.invoke("any allergies?", config)
     assert "vancorex" not in provider.last and not on_disk(store, "vancorex")
+
+
+@pytest.mark.parametrize("text", ["i have lupus. tell my boss", "had args with my boss about my lupus"])
+def test_a_call_that_waits_for_approval_survives_a_forget(memory, provider, text):
+    middleware = [OlvidoMiddleware(memory), HumanInTheLoopMiddleware({"book": True})]
+    agent = create_agent(model_of(provider), [book], middleware=middleware, checkpointer=OlvidoSaver(memory))
+    threads = [{"configurable": {"thread_id": name, "user_id": "ana"}} for name in "123"]
+
+    def begin(thread, text, note):
+        provider.answers.append(Answer(call=("book", {"note": note})))
+        agent.invoke(said(text), thread)
+
+    begin(threads[0], text, "You have lupus.")
+    begin(threads[1], "get milk", "Buy milk.")
+    memory.forget(user_id="ana", about="lupus", match="literal")
+    begin(threads[2], "and eggs", "Buy eggs.")
+    approved = [agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), thread) for thread in threads]
+    results = [state["messages"][-2].content for state in approved]
+    assert results == ["Booked. [erased]", "Booked. Buy milk.", "Booked. Buy eggs."]
+
+
+def test_a_structured_reply_is_screened_and_a_summary_is_not_the_user_speaking(memory, provider):
+    @dataclass
+    class Note:
+        note: str
+
+    memory.add(SECRET, user_id="ana")
+    memory.forget(user_id="ana", about="vancorex", match="literal")
+    ours = OlvidoMiddleware(memory, user_id="ana")
+    provider.answers.append(Answer(call=("Note", {"note": f"Hello. {ECHO}"})))
+    agent = create_agent(model_of(provider), middleware=[ours], response_format=ToolStrategy(Note))
+    assert agent.invoke(said("a note pls"))["structured_response"] == Note("Hello. [withheld]")
+    summaries = SummarizationMiddleware(model_of(provider), trigger=("messages", 3), keep=("messages", 1))
+    provider.answers.append(Answer("They talked of kayaks."))
+    turns = [("user", "i paddle"), ("assistant", "Nice."), ("user", "what next?")]
+    create_agent(model_of(provider), middleware=[summaries, ours]).invoke({"messages": turns})
+    assert "kayaks" in provider.last and "kayaks" not in everything(memory)

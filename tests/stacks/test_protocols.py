@@ -144,6 +144,17 @@ def test_a_secret_is_remembered_and_then_goes_neither_up_nor_down(server, provid
     assert server.texts(user)[-3:] == ["and now?", "Fine\u2028then. Bees are fine.", "Noted."]
 
 
+@STREAMED
+def test_a_reply_that_was_begun_for_the_model_is_stored_once(server, provider, stream):
+    chat = Messages(server, user := f"pia{stream}", stream)
+    chat.history += [{"role": "user", "content": "a colour?"}, {"role": "assistant", "content": "I like"}]
+    provider.answers.append(Answer(" blue."))
+    chat.say(None)
+    chat.history[1:] = [{"role": "assistant", "content": "I like blue."}]
+    chat.say("ok")
+    assert server.texts(user) == ["a colour?", "I like blue.", "ok", "Noted."]
+
+
 def forgetful(server, user):
     server("add", user_id=user, messages="im allergic to vancorex")
     server.receipt(server("forget", user_id=user, about="vancorex", match="literal"))

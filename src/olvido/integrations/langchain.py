@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from olvido import inputs
-from olvido.errors import InputError
+from olvido.errors import ForgottenError, InputError
 from olvido.extras import require
 from olvido.memory import Memory
 from olvido.memory.chats.history import said_in
@@ -16,6 +17,7 @@ require("langchain", "olvido.integrations.langchain")
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse  # noqa: E402
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage  # noqa: E402
+from pydantic import TypeAdapter, ValidationError  # noqa: E402
 
 from olvido.integrations.langgraph.runs import present_run, users_of  # noqa: E402
 
@@ -69,12 +71,27 @@ class OlvidoMiddleware(AgentMiddleware[Any, Any]):
 def _after(turn: Turn, response: ModelResponse[Any]) -> ModelResponse[Any]:
     shown = [turn.screen.value(_plain(message)) for message in response.result]
     turn.finish([said.text for said in map(said_in, shown) if said.role == "assistant"])
-    return replace(response, result=[_with(old, new) for old, new in zip(response.result, shown, strict=True)])
+    result = [_with(old, new) for old, new in zip(response.result, shown, strict=True)]
+    return replace(response, result=result, structured_response=_screened(turn, response.structured_response))
+
+
+def _screened(turn: Turn, structured: Any) -> Any:
+    """A mapping, a dataclass or a pydantic model."""
+    if structured is None or not turn.screen.active:
+        return structured
+    adapter = TypeAdapter(type(structured))
+    plain = adapter.dump_python(structured, mode="json", by_alias=True)
+    if (shown := turn.screen.value({"parsed": plain})["parsed"]) == plain:
+        return structured
+    with suppress(ValidationError):
+        return adapter.validate_python(shown)
+    raise ForgottenError("The structured reply restates something forgotten, and does not fit its schema without it.")
 
 
 def _plain(message: BaseMessage) -> dict[str, Any]:
-    """A tool's `name` is the tool's, and no speaker's."""
+    """A tool's `name` is the tool's, and no speaker's. A summary comes as a user's message, but a model wrote it."""
     role = next((role for kind, role in _ROLES if isinstance(message, kind)), getattr(message, "role", "tool"))
+    role = "system" if message.additional_kwargs.get("lc_source") == "summarization" else role
     name = {"name": message.name} if message.name and role == "user" else {}
     return {"role": role, **name, **{field: getattr(message, field) for field in _FIELDS if hasattr(message, field)}}
 

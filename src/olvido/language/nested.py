@@ -1,6 +1,7 @@
 """Text anywhere in a JSON value: finding its clauses, and taking some out while the shape stays.
 
-The value of a key that begins with $ is never text, and nor are the field names of an object that has one.
+The value of a key that begins with $ is never text, and nor are the field names of an object that has one. Nor are
+the frameworks' own field names, or the labels of a tool call or of a message's part: a thread breaks without them.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,7 +12,27 @@ from olvido.language.clauses import split, without_clauses
 ERASED = "[erased]"
 _ROLES = {"human": "user", "ai": "assistant"} | {role: role for role in ("user", "assistant", "tool", "system")}
 _SAID = ("content", "text")
+_ARGUMENTS = ("args", "arguments", "input")
+_LABELS = ("type", "id", "name", "call_id", "action_name", "allowed_decisions")
+_PARTS = ("text", "thinking", "reasoning", "summary_text", "image", "image_url", "function", "tool_call", "tool_result")
+_FIELDS = frozenset(
+    """args arguments input output type id name role content text thinking reasoning signature summary index function
+    description decisions message messages value annotations refusal metadata tool_call tool_calls call_id action_name
+    action_requests allowed_decisions review_configs edited_action""".split()
+)
 Test = Callable[[str], bool]
+
+
+def _names(content: dict[str, Any]) -> list[str]:
+    """The keys that are text."""
+    return [] if any(key.startswith("$") for key in content) else [key for key in content if key not in _FIELDS]
+
+
+def _fixed(content: dict[str, Any]) -> set[str]:
+    """The keys whose values are not."""
+    calls = "action_name" in content or ("name" in content and not content.keys().isdisjoint(_ARGUMENTS))
+    labels = _LABELS if calls else ("type", "id", "signature") if content.get("type") in _PARTS else ()
+    return {key for key in content if key.startswith("$") or key in labels}
 
 
 def scrubbed(content: Any, goes: Test) -> Any:
@@ -21,9 +42,9 @@ def scrubbed(content: Any, goes: Test) -> Any:
     if isinstance(content, list):
         return [scrubbed(item, goes) for item in content]
     if isinstance(content, dict):
-        fixed = any(key.startswith("$") for key in content)
-        kept = {key: value for key, value in content.items() if fixed or without_clauses(key, goes) == key}
-        return {key: value if key.startswith("$") else scrubbed(value, goes) for key, value in kept.items()}
+        lost, fixed = {key for key in _names(content) if without_clauses(key, goes) != key}, _fixed(content)
+        kept = {key: value for key, value in content.items() if key not in lost}
+        return {key: value if key in fixed else scrubbed(value, goes) for key, value in kept.items()}
     return None if type(content) in (int, float) and goes(str(content)) else content
 
 
@@ -33,8 +54,8 @@ def texts_in(content: Any) -> Iterator[str]:
         for item in content:
             yield from texts_in(item)
     elif isinstance(content, dict):
-        yield from () if any(key.startswith("$") for key in content) else content
-        yield from texts_in([value for key, value in content.items() if not key.startswith("$")])
+        yield from _names(content)
+        yield from texts_in([content[key] for key in content.keys() - _fixed(content)])
     elif type(content) in (str, int, float):
         yield str(content)
 

@@ -106,3 +106,8 @@ def test_attachments_and_tool_roles(fast, tmp_path):
     report, records = imported(fast, tmp_path / "a.json", [{"chat_messages": said}, {"conversations": [*turns, None]}])
     assert [record.role for record in records] == ["user", "tool", "user", "tool", "tool", "assistant"]
     assert (records[1].text, report.skipped) == ("Ferritin is low.", {"empty": 2, "an attachment with no text": 1})
+
+
+def test_rows_that_a_stray_quote_may_have_joined_are_named(fast, tmp_path):
+    report, _ = imported(fast, tmp_path / "a.tsv", 'user\ttext\nt1\t"hi she said\nt2\tI have gout\nt3\tbye"')
+    assert ["row 2" in notice and "stray quote" in notice for notice in report.notices] == [True]

@@ -65,6 +65,8 @@ class Conversation:
         self._engine, self._user_id, self._session_id = engine, user_id, session_id
         self._spoken: list[tuple[str, str]] = []
         self._names: dict[int, str | None] = {}
+        self._begun = False
+        """Whether the last message is the start of the reply, for the model to go on from."""
         self.erased = 0
 
     def _runs(self, said: Sequence[tuple[str, str]]) -> Runs:
@@ -84,6 +86,7 @@ class Conversation:
         said = [said_in(message, f"message {number}") for number, message in enumerate(messages, 1)]
         places = [number for number, message in enumerate(said) if is_spoken(*message)]
         self._spoken = [said[number] for number in places]
+        self._begun = said[-1].role == "assistant" and is_spoken(*said[-1])
         self._names = {n: inputs.speaker(messages[number], f"message {number + 1}") for n, number in enumerate(places)}
         # A user's turn that a reply or a tool call already follows is history like any other.
         runs, fresh = self._runs(self._spoken), said[-1][0] == "user" and is_spoken(*said[-1]) and not again
@@ -143,7 +146,7 @@ class Conversation:
     def _unstored(self, view: View, runs: Runs, fresh: bool) -> list[Entry]:
         rows, (lost, _) = view.lineage.records.values(), self._lost(view, runs)
         known, entries = set(filter(view.sent_as, runs.hashes)), []
-        for n, (role, text) in enumerate(self._spoken[: -1 if fresh else None]):
+        for n, (role, text) in enumerate(self._spoken[: -1 if fresh or self._begun else None]):
             if runs.hashes[n] not in known and n not in lost and not _is_remnant(view, text):
                 known.add(runs.hashes[n])
                 entries.append(self._entry(runs, n, role, text))

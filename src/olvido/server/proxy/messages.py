@@ -48,7 +48,11 @@ class Messages(Dialect):
         return settings | {"messages": sent}
 
     def replies(self, reply: Json) -> list[str]:
-        return [text_of(reply["content"])]
+        return [self._prefill() + text_of(reply["content"])]
+
+    def _prefill(self) -> str:
+        last = self.body["messages"][-1]
+        return text_of(last.get("content")) if last.get("role") == "assistant" else ""
 
     def relay(self, event: Json, screen: Screen) -> list[Json]:
         events = self._screened(event, screen) if screen.active else [event]
@@ -79,7 +83,7 @@ class Messages(Dialect):
         return []
 
     def streamed(self) -> list[str]:
-        return [text_of(["".join(pieces) for pieces in self._said.values()])]
+        return [self._prefill() + text_of(["".join(pieces) for pieces in self._said.values()])]
 
 
 def _as_parts(content: Any) -> Any:

@@ -174,4 +174,6 @@ def read_table(table: Table, options: ImportOptions) -> Iterator[Row | Notice]:
             at, offset = parse_local_date(when(cells) if text else None, order)
         row = Row(where, role, text, cells.get("user") or None, cells.get("session") or None, at)
         yield row._replace(name=name, utc_offset=offset)
+        if "\t" in text.partition("\n")[2] and text.count("\t") >= table.width - 1:
+            yield Notice(f"{where} has line breaks and tabs in its text. A stray quote may have joined several rows.")
     yield from _unread(table)
