@@ -22,11 +22,13 @@ def promised(name):
     return re.findall(r"print\(.*  # (.*)", (EXAMPLES / name).read_text())
 
 
+@pytest.mark.stacks
 @pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.glob("*.py")} - set(NEED_A_SERVER)))
 def test_an_example_prints_what_its_comments_say(name, tmp_path):
     assert printed(name, tmp_path, OLVIDO_STORE=str(tmp_path / "store")) == promised(name) != []
 
 
+@pytest.mark.stacks
 def test_the_examples_that_need_a_server(tmp_path):
     upstream = Upstream()
     upstream.answer = lambda request: "Bees." if ") I keep bees." in request["messages"][0]["content"] else "Noted."

@@ -3,11 +3,13 @@ import json
 import os
 import sys
 
+import pytest
 from helpers import everything, on_disk
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 
+@pytest.mark.stacks
 def test_the_tools_over_stdio(memory, store, tmp_path):
     [others] = memory.add("My code is wexfordly.", user_id="bo")
     arguments = ["-m", "olvido", "mcp", "--user", "ana", "--store", str(store)]

@@ -216,6 +216,7 @@ def test_limits_and_revocation(tmp_path):
         assert server.send("/v1/key").status_code == 401
 
 
+@pytest.mark.stacks
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     command = [
         Path(sys.executable).with_name("schemathesis"),

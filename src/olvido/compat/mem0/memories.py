@@ -1,12 +1,13 @@
 """A user's records as mem0's memories. A fact that was said in two scopes is a memory in each."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from olvido import inputs
 from olvido.compat.mem0.scopes import EXPIRY, NOBODY
 from olvido.forget.expiry import as_if_expired
+from olvido.language.terms import terms
 from olvido.lineage.views import View
 from olvido.recall.filters import Candidate, Filter
 from olvido.recall.present import as_record
@@ -47,8 +48,19 @@ class Version(NamedTuple):
         } | {name: value for name, value in optional.items() if value}
 
 
-def versions_in(stored: View, filter: Filter | None = None) -> Iterator[Version]:
-    """With a filter, only the current ones that pass it. What it cannot see does not supersede within it."""
+def _nodes_saying(view: View, clause_ids: Iterable[str]) -> Iterator[str]:
+    """The records and facts of these clauses, and of any other with the same words."""
+    for clause in filter(None, map(view.lineage.clauses.get, clause_ids)):
+        twins = (other for other in view.index.holding(terms(clause.statement)) if other.statement == clause.statement)
+        for each in (clause, *twins):
+            yield from filter(None, (each.record_id, view.lineage.fact_of(each.id)))
+
+
+def versions_in(stored: View, filter: Filter | None = None, saying: Iterable[str] | None = None) -> Iterator[Version]:
+    """With a filter, only the current ones that pass it. What it cannot see does not supersede within it.
+
+    With the ids of some clauses, only those that are `saying` the same.
+    """
     view, now = as_if_expired(stored), inputs.now()
     lineage = view.lineage
 
@@ -59,7 +71,7 @@ def versions_in(stored: View, filter: Filter | None = None) -> Iterator[Version]
         live = [clause for clause in clauses if passes(clause) and not lineage.has_expired(clause.id, now)]
         return live if filter is None else [clause for clause in live if lineage.end_within(clause, passes) is None]
 
-    for row in lineage.records.values():
+    for row in map(lineage.records.__getitem__, lineage.records if saying is None else {*_nodes_saying(view, saying)}):
         if lineage.is_stated_fact(row.id):
             scopes: dict[tuple[str | None, str | None], list[ClauseRow]] = {}
             for clause in lineage.wording(row.id):

@@ -81,9 +81,9 @@ class Memory:
             message = f"These have no meaning in Olvido, and are ignored: {', '.join(sorted(names))}.{why}"
             warnings.warn(message, OlvidoWarning, stacklevel=4)
 
-    def _stored(self, user_id: str, filter: Filter | None = None) -> list[Version]:
+    def _stored(self, user_id: str, filter: Filter | None = None, saying: Iterable[str] | None = None) -> list[Version]:
         with self.olvido.engine.reading(inputs.user(user_id)) as view:
-            return list(versions_in(view, filter))
+            return list(versions_in(view, filter, saying))
 
     def _users(self, scope: Scope) -> list[str]:
         return self.olvido.users() if (users := scope.users()) is None else users
@@ -143,7 +143,8 @@ class Memory:
             found = [{"id": r.id, "memory": r.text, "event": "ADD", "actor_id": r.name, "role": r.role} for r in added]
             return {"results": found}
         order = {clause.id: n for n, clause in enumerate(clause for record in added for clause in record.clauses)}
-        new = sorted((v for v in self._stored(owner) if v.clauses[0].id in order), key=lambda v: order[v.clauses[0].id])
+        new = [version for version in self._stored(owner, None, order) if version.clauses[0].id in order]
+        new.sort(key=lambda version: order[version.clauses[0].id])
         return {"results": [{"id": version.id, "memory": version.record.text, "event": "ADD"} for version in new]}
 
     @as_theirs
@@ -193,7 +194,7 @@ class Memory:
     ) -> Iterator[tuple[Version, Record]]:
         only = filters | {"OR": [{"kind": "fact"}, {WHOLE: True}]}
         hits = self.olvido.recall(query, user_id=user_id, k=2 * most + 10, filters=only, **options)
-        versions = self._stored(user_id, Filter(filters)) if hits else []
+        versions = self._stored(user_id, Filter(filters), [hit.clauses[0].id for hit in hits])
         if least and versions:
             [asked], scale = self.olvido.engine.embedding([query]), self.olvido.engine.embedding.scale
             versions = [v for v in versions if scale(np.max([vector_of(c) @ asked for c in v.clauses])) >= least]

@@ -93,7 +93,7 @@ class OlvidoStore(BaseStore):
     def _run(self, op: Op) -> Result:
         if isinstance(op, GetOp):
             key = self._key(op.namespace, op.key)
-            held = (self._items(user, lambda row: row.key == key) for user in self._holders(op.namespace))
+            held = (self._items(user, lambda _: True, key) for user in self._holders(op.namespace))
             return next((item for items in held for item, _ in items), None)
         if isinstance(op, SearchOp):
             return self._search(op)
@@ -195,19 +195,23 @@ class OlvidoStore(BaseStore):
             warnings.warn(message, OlvidoWarning, stacklevel=1)
         return result
 
-    def _items(self, user_id: str, wanted: Callable[[RecordRow], bool]) -> list[tuple[Item, Record]]:
+    def _items(
+        self, user_id: str, wanted: Callable[[RecordRow], bool], key: str | None = None
+    ) -> list[tuple[Item, Record]]:
         """The current ones, newest first."""
         created: dict[str, int] = {}
         found, now = [], inputs.now()
         with self.memory.engine.reading(user_id) as view:
-            for row in view.lineage.records.values():
+            for row in view.lineage.records.values() if key is None else view.lineage.with_key(key):
                 if row.key and wanted(row) and (namespace := namespace_of(row.session_id)):
                     first, record = inputs.moment(created.setdefault(row.key, row.at)), as_record(view, row.id)
                     if not (record.superseded_at or view.lineage.has_expired(row.id, now)):
-                        key, value = row.key.partition(" ")[2], dict(record.metadata)
+                        name, value = row.key.partition(" ")[2], dict(record.metadata)
                         found.append(
                             (
-                                Item(value=value, key=key, namespace=namespace, created_at=first, updated_at=record.at),
+                                Item(
+                                    value=value, key=name, namespace=namespace, created_at=first, updated_at=record.at
+                                ),
                                 record,
                             )
                         )
