@@ -10,7 +10,7 @@ import numpy as np
 from olvido.lab.bench.recall.histories import History, Question
 from olvido.memory import Memory
 
-MESSAGES, QUERIES = 5000, 200
+MESSAGES, QUERIES = 5000, 100
 
 
 def measure(memory: Memory, user: str, histories: Sequence[History]) -> dict[str, float]:
