@@ -88,6 +88,10 @@ class Guard(WholePlace):
                 return True
         return False
 
+    def has_words(self, view: View) -> bool:
+        """Whether it could block anything for this user."""
+        return bool(self._periods(view)) and self.enabled
+
     def passed_name(self, view: View, name: str | None) -> str | None:
         """A message's `name`, unless a forget took it from every record that had it."""
         if name and self.enabled and any(known("name", canonical(name)) for known in self._periods(view)):
@@ -121,7 +125,8 @@ class Guard(WholePlace):
 
     def block(self, reach: Reach, loss: Loss) -> None:
         request, tag = reach.request, self._keys.user_tag(reach.view.user_id)
-        if request.replay is not None:
+        # A keeper's fingerprints would hold back the items of everyone else whom it keeps them for.
+        if request.replay is not None or not (reach.named or reach.borrowed.links):
             return
         if whole := request.selector is Selector.EVERYTHING and reach.named:
             stored = reach.view.lineage.fingerprints
