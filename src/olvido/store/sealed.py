@@ -8,9 +8,10 @@ import base64
 import io
 import json
 import secrets
+import threading
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -54,6 +55,7 @@ class SealedStore(Tables):
         super().__init__(database)
         self.keyring = keyring
         self._names: dict[str, str] = {}
+        self._spares_doomed_by: set[int] = set()
         if self.setting("keys") is None:
             with self.writing():
                 if self.setting("keys") is None:
@@ -61,7 +63,7 @@ class SealedStore(Tables):
                     self.adopt(Keys.from_bytes(secrets.token_bytes(64)))
         self._ring = str(self.setting(RING))
         self._pages = KeyPages(keyring, self._ring)
-        self._spares = SpareKeys(database, self._pages, self._doom)
+        self._spares = SpareKeys(database, self._pages, self._doom_spares)
         if (value := keyring.read(f"{self._ring}/store/{self.setting('keys')}").value) is None:
             raise StoreError("The keyring does not have this store's keys. Name its own with OLVIDO_KEYRING.")
         self.keys = Keys.from_bytes(base64.b64decode(value))
@@ -161,6 +163,21 @@ class SealedStore(Tables):
     def _doom(self, account: Account, names: Iterable[KeyName]) -> None:
         rows = [(name.id, account.tag, name.page) for name in names]
         self.database.many("INSERT INTO doomed_keys VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
+
+    def _doom_spares(self, account: Account, names: Iterable[KeyName]) -> None:
+        if names := list(names):
+            self._doom(account, names)
+            self._spares_doomed_by.add(threading.get_ident())
+
+    @contextmanager
+    def writing_by_tags(self, tags: Collection[str] | None) -> Iterator[None]:
+        """Spare keys that it doomed are destroyed after the commit, or else by the next sweep."""
+        with super().writing_by_tags(tags):
+            yield
+        if (thread := threading.get_ident()) in self._spares_doomed_by and not self.in_transaction:
+            self._spares_doomed_by.discard(thread)
+            with suppress(StoreError):
+                self._destroy_doomed()
 
     def _nameless(self, account: Account) -> Account:
         if account.name:
