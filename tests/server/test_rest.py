@@ -184,6 +184,7 @@ def test_scopes(server):
             "receipts",
             "users",
             "verify",
+            *("embeddings", "moderations", "messages/count_tokens", "responses/input_tokens"),
         },
         "write": {"add", "derive", "supersede", "restore", "consolidate", "confirm", "reject"},
         "erase": {"drop-fingerprints", "forget", "rewind", "hold", "resume"},

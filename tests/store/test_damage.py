@@ -108,7 +108,7 @@ class Bench:
             return self.store, *SECRETS
         with closing(open_store(self.store, self.keyring)) as store:
             page = store.keyring.read(f"{store.setting('ring')}/users/{store.keys.user_tag('ana-berg')}/0")
-        return self.keyring, *json.loads(page.value)["keys"].values()
+        return self.keyring, *filter(None, json.loads(page.value)["keys"].values())
 
 
 @pytest.fixture
