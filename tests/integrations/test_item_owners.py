@@ -110,3 +110,11 @@ def test_an_item_keeps_its_shape(fast, store, key, stays):
     left = {"content": "I keep bees.", "tags": ["[erased]", "bees"], "n": 2}
     assert (item.value, item.key == key) == ({"kind": "Memory", "content": left, "doses": {}}, stays)
     assert not on_disk(store, "vancorex")
+
+
+def test_an_imported_item_is_found_by_a_prefix_that_stops_short_of_its_owner(fast, tmp_path):
+    in_a_run("ana", lambda: OlvidoStore(fast).put(("memories", "ana"), "k", SECRET))
+    fast.export_file(tmp_path / "ana.jsonl", user_id="ana")
+    with Memory(tmp_path / "other", embedder=hashed) as other:
+        other.import_file(tmp_path / "ana.jsonl")
+        assert values(OlvidoStore(other), "memories") == [json.dumps(SECRET)]

@@ -101,3 +101,20 @@ def test_pruning_keeps_what_a_delta_channel_needs(fast):
     graph.checkpointer.prune(["t"])
     assert graph.get_state(thread("t")).values == {"log": list(range(6))}
     assert 1 < len(list(graph.get_state_history(thread("t")))) < 18
+
+
+@pytest.mark.parametrize("name", ["Quillfeather", "Ines Quillfeather"])
+@pytest.mark.parametrize("beside", [{"input": "a form"}, {"arguments": ["for", "against"]}, {"args": "none"}])
+def test_a_name_in_a_graphs_own_state_is_not_taken_for_a_tools(fast, store, name, beside):
+    class Case(TypedDict):
+        client: dict
+        call: dict
+
+    graph = StateGraph(Case).add_node("idle", lambda state: {}).add_edge(START, "idle")
+    graph = graph.compile(OlvidoSaver(fast, user_id="ana"))
+    call = {"name": "look_up", "args": {"who": name}, "id": "call_1"}
+    graph.invoke({"client": {"name": name, **beside}, "call": call}, thread("t"))
+    assert on_disk(store, "Quillfeather")
+    fast.forget(user_id="ana", about="Quillfeather", match="literal")
+    assert not on_disk(store, "Quillfeather")
+    assert graph.get_state(thread("t")).values["call"] == call | {"args": {"who": "[erased]"}}

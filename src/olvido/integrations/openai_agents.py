@@ -110,7 +110,7 @@ class OlvidoSession:
 def _tree(value: Any, key: str = "") -> Any:
     """With its structure where `olvido.language.nested` leaves it alone, and a call's arguments parsed."""
     if isinstance(value, dict):
-        fixed = {name: item for name, item in value.items() if is_structure(name) and isinstance(item, str)}
+        fixed = {name: item for name, item in value.items() if isinstance(item, str) and is_structure(name, item)}
         return {"$fixed": fixed} | {name: _tree(item, name) for name, item in value.items() if name not in fixed}
     if isinstance(value, str) and key in ("arguments", "output") and value.startswith(("{", "[")) and '"$' not in value:
         with suppress(ValueError):

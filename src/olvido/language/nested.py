@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from olvido.language.clauses import split, without_clauses
+from olvido.language.payloads import is_prose
 
 ERASED = "[erased]"
 _ROLES = {"human": "user", "ai": "assistant"} | {role: role for role in ("user", "assistant", "tool", "system")}
 _SAID = ("content", "text")
-_ARGUMENTS = ("args", "arguments", "input")
 _LABELS = ("type", "id", "name", "call_id", "action_name", "allowed_decisions")
 _PARTS = ("text", "thinking", "reasoning", "summary_text", "image", "image_url", "function", "tool_call", "tool_result")
 _FIELDS = frozenset(
@@ -30,9 +30,17 @@ def _names(content: dict[str, Any]) -> list[str]:
 
 def _fixed(content: dict[str, Any]) -> set[str]:
     """The keys whose values are not."""
-    calls = "action_name" in content or ("name" in content and not content.keys().isdisjoint(_ARGUMENTS))
-    labels = _LABELS if calls else ("type", "id", "signature") if content.get("type") in _PARTS else ()
-    return {key for key in content if key.startswith("$") or key in labels}
+    part = ("type", "id", "signature") if content.get("type") in _PARTS else ()
+    labels = _LABELS if _is_call(content) else part
+    return {key for key in content if key.startswith("$") or (key in labels and not is_prose(content[key]))}
+
+
+def _is_call(content: dict[str, Any]) -> bool:
+    """A graph's own state may well have a `name` beside an `input`, and that name may be a person's."""
+    typed = str(content.get("type")).endswith(("_call", "_use", "_call_chunk"))
+    given = any(isinstance(content.get(key), dict) for key in ("args", "arguments"))
+    encoded = str(content.get("arguments")).startswith("{") or "call_id" in content
+    return "action_name" in content or ("name" in content and (typed or given or encoded))
 
 
 def scrubbed(content: Any, goes: Test) -> Any:

@@ -14,16 +14,26 @@ Edit: TypeAlias = Callable[[str, bool], str]
 _STRUCTURE = frozenset(
     """role type id name object model status format detail phase signature thought_signature encrypted_content
     encrypted_index obfuscation media_type mime_type url image_url file_url file_data data base64 partial_image_b64
-    ttl tool_choice include stop stop_sequence stop_sequences stop_reason finish_reason effort reasoning_effort summary
-    service_tier truncation verbosity modalities voice required pattern system_fingerprint safety_identifier
-    prompt_cache_key server_label code_version model_provider model_name output_version namespace""".split()
+    ttl tool_choice include stop_reason finish_reason effort reasoning_effort summary service_tier truncation
+    verbosity modalities voice system_fingerprint server_label code_version model_provider model_name output_version
+    namespace""".split()
 )
+_EXACT = frozenset(
+    "stop stop_sequence stop_sequences required pattern model user_id safety_identifier prompt_cache_key".split()
+)
+"""Structure even with spaces in it: the request would mean something else if it changed."""
 _DATA = ("arguments", "args", "input", "variables", "parsed")
 _OPAQUE = ("redacted_thinking", "reasoning.encrypted")
 
 
-def is_structure(key: str) -> bool:
-    return key in _STRUCTURE or key.endswith(("_id", "_ids")) or key.startswith("$")
+def is_prose(value: Any) -> bool:
+    """No id, label, address or encoded file has a space in it."""
+    return isinstance(value, str) and " " in value.strip()
+
+
+def is_structure(key: str, value: str) -> bool:
+    labels = key in _STRUCTURE or key.endswith(("_id", "_ids"))
+    return key.startswith("$") or key in _EXACT or (labels and not is_prose(value))
 
 
 def is_opaque(part: Any) -> bool:
@@ -56,7 +66,7 @@ def without_id(item: dict[str, Any]) -> dict[str, Any]:
 def edited(value: Any, edit: Edit, key: str = "") -> Any:
     """Each text in it edited. JSON stays valid, and what would give an edited text away goes with it."""
     if isinstance(value, str):
-        return value if is_structure(key) or not value.strip() else _text(value, edit, False)
+        return value if is_structure(key, value) or not value.strip() else _text(value, edit, False)
     if isinstance(value, list):
         pairs = ((item, edited(item, edit, key)) for item in value)
         return [new for old, new in pairs if new == old or not is_signed(old) or old["type"] == "reasoning"]

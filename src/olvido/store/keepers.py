@@ -4,7 +4,7 @@ An item whose owner was not known went to the first part of its namespace, such 
 part is listed here by the tag that a user of that name would have, so that their forget finds the item.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _UNLISTED = ""
 """A row with this part means that the store has records which were never looked through."""
+_DEPTH = "namespace_depth"
 
 
 class Keepers:
@@ -30,6 +31,15 @@ class Keepers:
     def remove(self, keeper: str, parts: Collection[str]) -> None:
         rows = [tuple(map(self._store.keys.user_tag, (part, keeper))) for part in parts]
         self._store.database.many("DELETE FROM keepers WHERE part = ? AND keeper = ?", rows)
+
+    def depth(self) -> int:
+        """The furthest place in a namespace that an item's owner has had. A shorter prefix can be anyone's."""
+        return int(self._store.setting(_DEPTH) or 0)
+
+    def note_depth(self, owner: str, namespaces: Iterable[Sequence[str]]) -> None:
+        if (depth := max((parts.index(owner) for parts in namespaces if owner in parts), default=0)) > self.depth():
+            with self._store.writing():
+                self._store.set_setting(_DEPTH, str(max(depth, self.depth())))
 
     def unlisted(self) -> list[str] | None:
         """The users who may have items that are not listed, or None if the list is whole."""

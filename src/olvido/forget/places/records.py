@@ -212,6 +212,12 @@ def _scrubbed(reach: Reach, row: RecordRow) -> RecordRow:
     lost_keys = reach.metadata.get(row.id, ())
     parts, metadata = reach.view.lineage.parts(row.id), {}
     surviving = {clause.statement for clause in parts if clause.id not in reach.clauses}
+    row = row._replace(
+        redacted=True,
+        name=None if NAME in lost_keys else row.name,
+        # It is a fingerprint of the erased text too; the guard, if it is on, keeps it from here.
+        origin=None if any(clause.id in reach.clauses for clause in parts) else row.origin,
+    )
     if namespace_of(row.session_id) and row.key:
         return _scrubbed_item(reach, row, surviving)
     for key, value in json.loads(row.metadata or "{}").items():
@@ -224,12 +230,8 @@ def _scrubbed(reach: Reach, row: RecordRow) -> RecordRow:
         ):
             metadata |= {} if erased_terms(parts, reach) & set(terms(key)) else {key: rest}
     return row._replace(
-        redacted=True,
         metadata=json.dumps(metadata, ensure_ascii=False) if metadata else None,
         key=None if erased_terms(parts, reach) & set(terms(row.key or "")) else row.key,
-        name=None if NAME in lost_keys else row.name,
-        # It is a fingerprint of the erased text too; the guard, if it is on, keeps it from here.
-        origin=None if any(clause.id in reach.clauses for clause in parts) else row.origin,
     )
 
 
@@ -243,4 +245,4 @@ def _scrubbed_item(reach: Reach, row: RecordRow, surviving: set[str]) -> RecordR
     value = what_is_left("", json.loads(row.metadata or "{}"), lambda clause: clause not in surviving, telling)
     namespace, _, key = (row.key or "").partition(" ")
     key = f"{ERASED} {row.id[:8]}" if telling(key) else key
-    return row._replace(redacted=True, metadata=json.dumps(value, ensure_ascii=False), key=f"{namespace} {key}")
+    return row._replace(metadata=json.dumps(value, ensure_ascii=False), key=f"{namespace} {key}")

@@ -33,8 +33,6 @@ from olvido.recall.rank import relevance
 from olvido.records import WITHHELD_MARK, Record
 from olvido.store.rows import Change, RecordRow
 
-_DEPTH = "namespace_depth"
-"""The setting with the furthest place in a namespace that an item's owner has had."""
 _GUESSED = (
     "An item's owner is not known, so the first part of its namespace is taken for the user. Put user_id in the run's "
     "configurable or context, or say which part it is: OlvidoStore(memory, user_of=lambda namespace: namespace[1])."
@@ -117,9 +115,6 @@ class OlvidoStore(BaseStore):
         parts = (part for part in namespace if part.strip() and len(part) <= inputs.MAX_NAME)
         return list(dict.fromkeys(filter(None, (self._owner(namespace), *parts))))
 
-    def _depth(self) -> int:
-        return int(self.memory.engine.store.setting(_DEPTH) or 0)
-
     def _key(self, namespace: Namespace, key: str) -> str:
         return f"{self.memory.engine.store.keys.fingerprint('namespace', *namespace).hex()} {key}"
 
@@ -163,9 +158,8 @@ class OlvidoStore(BaseStore):
                 warnings.warn(_GUESSED, OlvidoWarning, stacklevel=1)
             with store.writing_for(inputs.user(namespace[0])):
                 store.keepers.add(namespace[0], set(namespace[1:]) - {namespace[0]})
-        elif owner in namespace and (depth := namespace.index(owner)) > self._depth():
-            with store.writing():
-                store.set_setting(_DEPTH, str(max(depth, self._depth())))
+        else:
+            store.keepers.note_depth(owner, [namespace])
 
     def _screened(self, user_id: str, value: Mapping[str, Any]) -> Mapping[str, Any]:
         """A graph's write is a model's, so it has to pass the guard. The item keeps its shape."""
@@ -220,7 +214,7 @@ class OlvidoStore(BaseStore):
     def _search(self, op: SearchOp) -> list[SearchItem]:
         prefix, found, seen = tuple(op.namespace_prefix), [], set[str | None]()
         # A prefix that stops short of the owner, such as ("memories",), can be anyone's.
-        named = len(prefix) > self._depth() and not self._user_of
+        named = len(prefix) > self.memory.engine.store.keepers.depth() and not self._user_of
         for user_id in self._holders(prefix) if named else self.memory.users():
             items = self._items(user_id, lambda row: namespace_of(row.session_id)[: len(prefix)] == prefix)
             items = [(i, r) for i, r in items if r.key not in seen and _satisfies(i.value, op.filter or {})]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from olvido.errors import InputError
 from olvido.forget.kept_items import other_parts
+from olvido.language.items import namespace_of
 from olvido.lineage.views import View
 from olvido.memory.engine import Engine
 from olvido.memory.files import formats
@@ -51,6 +52,7 @@ def import_export(
             if parts := other_parts(user, change.records):
                 with engine.store.writing_for(user):
                     engine.store.keepers.add(user, parts)
+            engine.store.keepers.note_depth(user, {namespace_of(row.session_id) for row in change.records})
             superseding.update(user for clause in change.clauses if clause.until is not None)
 
     counts = staged(engine, dict.fromkeys(users, "export"), one_pass)
