@@ -31,6 +31,9 @@ from olvido.memory.admin.migration import Migrated, migrate
 from olvido.memory.admin.restore import Restored, restore_backup
 from olvido.memory.asynchronous import AsyncMemory
 from olvido.memory.branch import Branch, Savepoint
+from olvido.memory.desk.access import AccessExport
+from olvido.memory.desk.requests import PrivacyRequest, Requests, RequestStep
+from olvido.memory.desk.retention import Retention, RetentionPlan, RetentionRule
 from olvido.memory.files.formats import ImportOptions
 from olvido.memory.files.importing import ImportReport
 from olvido.memory.reading import ReadReport
@@ -38,8 +41,11 @@ from olvido.models.served import OpenAIModel
 from olvido.models.servers import VLLM, LlamaServer
 from olvido.moved import Moved
 from olvido.places import Erasure, Finding, Place
+from olvido.proof.checkpoint import Checkpoint
 from olvido.proof.log import Verification
+from olvido.proof.proofs import Proof
 from olvido.proof.receipt import Receipt
+from olvido.proof.slip import Slip
 from olvido.reasons import Kept, Outcome, Reason
 from olvido.recall.links import Links
 from olvido.records import Added, Clause, Context, Record, Screened, Update
@@ -49,6 +55,7 @@ sys.meta_path.insert(0, Moved())
 
 __all__ = [
     "VLLM",
+    "AccessExport",
     "Added",
     "Agent",
     "AgentBranch",
@@ -58,6 +65,7 @@ __all__ = [
     "Backup",
     "Branch",
     "Check",
+    "Checkpoint",
     "Clause",
     "Context",
     "Description",
@@ -86,18 +94,26 @@ __all__ = [
     "Place",
     "Plan",
     "PlanChangedError",
+    "PrivacyRequest",
+    "Proof",
     "Ray",
     "ReadReport",
     "Reader",
     "Reason",
     "Receipt",
     "Record",
+    "RequestStep",
+    "Requests",
     "Restored",
+    "Retention",
+    "RetentionPlan",
+    "RetentionRule",
     "RuleReader",
     "Savepoint",
     "Scan",
     "Score",
     "Screened",
+    "Slip",
     "Statement",
     "StoreError",
     "Tuning",

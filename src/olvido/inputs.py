@@ -59,6 +59,20 @@ def count(value: object, what: str) -> int:
     return value
 
 
+def choice(value: object, what: str, choices: Sequence[str]) -> str:
+    """In any letter case."""
+    if not isinstance(value, str) or (given := value.strip().lower()) not in choices:
+        raise InputError(f"{what} must be one of: {', '.join(choices)}.")
+    return given
+
+
+def day(value: object, what: str) -> date:
+    """Of a time, the day on its own clock."""
+    if not isinstance(value, str | date) or (parsed := _parse_time(value)) is None:
+        raise InputError(f"{what} is not a day. Write it as 2026-03-01.")
+    return parsed.date()
+
+
 def now() -> int:
     return time.time_ns() // 1000
 

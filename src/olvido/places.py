@@ -24,6 +24,8 @@ class Erasure:
         examples: For each adapter, the question-answer pairs that it must lose.
         scan: Whether the store's bytes are to be searched.
         counts: The counts that the receipt will have.
+        whole_users: The users who lose everything. One who has something under a legal hold is not among them.
+        reference: The forget's ticket.
     """
 
     job_id: str
@@ -36,6 +38,8 @@ class Erasure:
     scan: bool = True
     counts: Mapping[str, int] = field(default_factory=dict)
     redacted: tuple[str, ...] = ()
+    whole_users: tuple[str, ...] = field(default=(), repr=False)
+    reference: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

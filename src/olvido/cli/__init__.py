@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from olvido.cli import agents, bench, erasure, notes, operations, recalling, records, serving, upkeep, weights
+from olvido.cli import (
+    agents,
+    bench,
+    desk,
+    erasure,
+    notes,
+    operations,
+    proofs,
+    recalling,
+    records,
+    serving,
+    upkeep,
+    weights,
+)
 from olvido.errors import OlvidoError
 
 app = typer.Typer(
@@ -15,8 +28,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (records, recalling, upkeep, erasure, operations, agents, weights, notes, serving):
+for module in (records, recalling, upkeep, erasure, proofs, desk, operations, agents, weights, notes, serving):
     app.add_typer(module.app)
+app.add_typer(desk.requests, name="requests")
+app.add_typer(desk.retention, name="retention")
 app.add_typer(serving.tokens, name="token")
 app.add_typer(bench.app, name="bench")
 

@@ -1,6 +1,5 @@
-"""Commands that erase, and that prove it."""
+"""Commands that erase."""
 
-import json
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
@@ -11,20 +10,18 @@ from typing import Annotated, Any
 import regex
 import typer
 
-from olvido.cli.outcomes import plan_lines, receipt_lines
-from olvido.cli.terminal import Json, Store, Train, User, opened, read_small, report, say
+from olvido.cli.outcomes import plan_lines, receipt_lines, report_receipts
+from olvido.cli.terminal import Json, Store, Train, User, opened, report, say
 from olvido.errors import InputError
+from olvido.forget.places.webhooks import TIMEOUT
 from olvido.forget.request import FIELDS, TARGET, Field, Order, Plan, read_request, with_fields
 from olvido.memory import Memory
 from olvido.memory.admin.cluster import Ray
 from olvido.memory.files.batches import read_batch
-from olvido.memory.files.formats.rows import located
-from olvido.proof.log import Verification
-from olvido.proof.receipt import MAX_RECEIPT, Receipt
 from olvido.reasons import Selector
 
 app = typer.Typer()
-OptionalUser = Annotated[str | None, typer.Option(help="Whose memory.")]
+_ERASE, _RESTRICT = "Erase?", "Keep it under a hold instead, out of use?"
 _YES = ("y", "yes")
 _NOT_CONFIRMED = "Not confirmed, so nothing was erased. Pass --yes to skip the question."
 
@@ -41,6 +38,7 @@ def forget(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and stop.")] = False,
     approve: Annotated[str | None, typer.Option(help="Run only if the plan still has this digest.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    restrict: Annotated[bool, typer.Option("--restrict", help="Keep it under a hold, out of use.")] = False,
     file: Annotated[Path | None, typer.Option(help="Many requests: JSON, JSON Lines, CSV or xlsx.")] = None,
     train: Train = True,
     store: Store = None,
@@ -52,7 +50,7 @@ def forget(
     Example: olvido forget --user ana --about "penicillin allergy" --yes
     """
     target = {name: fields.pop(name) for name in TARGET}
-    if file and (approve or any(value != FIELDS[name].default for name, value in target.items())):
+    if file and (approve or restrict or any(value != FIELDS[name].default for name, value in target.items())):
         raise InputError("With --file, each request in it says whose data goes and which. Leave the other options out.")
     with opened(store, train=train) as memory:
         if file:
@@ -61,17 +59,18 @@ def forget(
             plan = memory.forget(dry_run=True, expect_match=fields["expect_match"], **target)
             if dry_run:
                 return report(as_json, plan.to_dict(), plan_lines(plan))
-            receipt = memory.forget(plan=_reviewed(memory, plan), **fields)
+            request, order = read_request(fields, _reviewed(memory, plan, _RESTRICT if restrict else _ERASE))
         else:
             request, order = read_request(fields | target)
-            [receipt] = memory.engine.forget([(request, replace(order, approved=approve))])
+            order = replace(order, approved=approve)
+        receipt = memory.engine.restrict(request, order) if restrict else memory.engine.forget([(request, order)])[0]
     report(as_json, receipt.to_dict(), receipt_lines(receipt))
 
 
-def _reviewed(memory: Memory, plan: Plan) -> Plan:
+def _reviewed(memory: Memory, plan: Plan, question: str) -> Plan:
     """The plan as the person at the terminal has changed and confirmed it."""
     hint = " Or change the plan by its numbers, as in +4 -2." * (plan.request.selector is Selector.ABOUT)
-    while (typed := _ask(plan_lines(plan, numbered=True), hint)) not in _YES:
+    while (typed := _ask(plan_lines(plan, numbered=True), hint, question)) not in _YES:
         listed, changes = [*plan.matches, *plan.near_misses], regex.findall(r"([+-]) ?(\d{1,6})", typed)
         if not (hint and changes):
             raise InputError(_NOT_CONFIRMED)
@@ -100,19 +99,14 @@ def _forget_file(memory: Memory, file: Path, order: Order, *, dry_run: bool, yes
         # Next to the question, where a long plan cannot scroll them away.
         if _ask([*lines, *notices]) not in _YES:
             raise InputError(_NOT_CONFIRMED)
-    _report_receipts(as_json, memory.engine.forget(asked), "")
+    report_receipts(as_json, memory.engine.forget(asked), "")
 
 
-def _ask(lines: Iterable[str], hint: str = "") -> str:
+def _ask(lines: Iterable[str], hint: str = "", question: str = _ERASE) -> str:
     for line in lines:
         say(line, err=True)
-    say(f"Erase? This cannot be undone. [y/N]{hint}", err=True)
+    say(f"{question} This cannot be undone. [y/N]{hint}", err=True)
     return sys.stdin.readline().strip().lower()
-
-
-def _report_receipts(as_json: bool, found: list[Receipt], otherwise: str) -> None:
-    lines = [line for receipt in found for line in receipt_lines(receipt)]
-    report(as_json, [receipt.to_dict() for receipt in found], lines or [otherwise])
 
 
 @app.command()
@@ -123,32 +117,46 @@ def resume(
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    """Finish pending forgets. Exits with 1 if any is still pending.
+    """Finish pending forgets, and apply the retention rules. Exits with 1 if any is still pending.
 
     Example: olvido resume
     """
     # Ray tells of a dead worker on standard output.
     with opened(store) as memory, redirect_stdout(sys.stderr):
         signed = [*memory.resumed, *memory.resume(ray=None if ray is None else Ray(ray, ray_threads, ray_gpus))]
-    _report_receipts(as_json, signed, "No forget is pending.")
+    report_receipts(as_json, signed, "No forget is pending.")
     if "pending" in {receipt.job_id: receipt.status for receipt in signed}.values():
         raise typer.Exit(1)
 
 
 @app.command()
 def places(
+    register: Annotated[str | None, typer.Option(help="Name a place that every forget is to call at --url.")] = None,
+    url: Annotated[str | None, typer.Option(help="Its address.")] = None,
+    text: Annotated[bool, typer.Option("--text", help="Send it the erased text too, and not only ids.")] = False,
+    timeout: Annotated[float | None, typer.Option(help="Seconds that one call may take. Default: 10.")] = None,
     unregister: Annotated[str | None, typer.Option(help="Stop waiting for this place. It enters the log.")] = None,
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    """List the places of your own that every forget waits for.
+    """List the places of your own that every forget waits for, or register one at an address.
 
-    Example: olvido places --unregister old-logs
+    Example: olvido places --register crm --url https://crm.example/forget
     """
+    if (register is None) != (url is None) or (unregister is not None if register else text or timeout is not None):
+        raise InputError("--register and --url go together, with --text and --timeout and without --unregister.")
     with opened(store) as memory:
+        if register is not None and url is not None:
+            secret = memory.register_url(register, url, text=text, timeout=TIMEOUT if timeout is None else timeout)
+            say("The place checks each call's signature with this secret. It is not shown again.", err=True)
+            return report(as_json, {"name": register, "secret": secret}, [secret])
         if unregister is not None:
             memory.unregister(unregister)
-        report(as_json, names := memory.places(), names or ["No places are registered."])
+        found = memory.engine.places.described()
+    lines = [
+        p["name"] + (f"  at {p['host']}, {'with' if p['text'] else 'no'} text" if "host" in p else "") for p in found
+    ]
+    report(as_json, [place["name"] for place in found], lines or ["No places are registered."])
 
 
 @app.command()
@@ -165,61 +173,6 @@ def drop_fingerprints(
     with opened(store) as memory:
         dropped = memory.drop_fingerprints(user_id=user, runs=runs)
     report(as_json, {"dropped": dropped}, [f"Destroyed {dropped} fingerprints."])
-
-
-@app.command()
-def receipts(user: OptionalUser = None, store: Store = None, as_json: Json = False) -> None:
-    """List receipts, oldest first.
-
-    Example: olvido receipts --user ana
-    """
-    with opened(store) as memory:
-        _report_receipts(as_json, memory.receipts(user_id=user), "No receipts.")
-
-
-@app.command()
-def key(store: Store = None, as_json: Json = False) -> None:
-    """Print the public key that verifies this store's receipts.
-
-    Example: olvido key > clinic.pem
-    """
-    with opened(store) as memory:
-        report(as_json, {"public_key": memory.public_key}, memory.public_key.splitlines())
-
-
-@app.command()
-def verify(
-    receipt: Annotated[Path | None, typer.Option(help="A receipt kept elsewhere, which the log must reach.")] = None,
-    public_key: Annotated[Path | None, typer.Option(help="A PEM file. Default: the store's own key.")] = None,
-    store: Store = None,
-    as_json: Json = False,
-) -> None:
-    """Check the audit log. With --receipt and --public-key and no --store, check the receipt alone.
-
-    Example: olvido verify --receipt receipt.json --public-key clinic.pem
-    """
-    pem = None
-    if public_key:
-        raw = read_small(public_key, 10_000)
-        pem = raw.decode(json.detect_encoding(raw), errors="replace")
-    held = []
-    if receipt:
-        content = read_small(receipt, MAX_RECEIPT)
-        with located(str(receipt)):
-            held.append(Receipt.from_json(content))
-    if held and pem is not None and store is None:
-        result = Verification(
-            0, () if held[0].verify(pem) else ("The receipt was changed, or not signed with this key.",)
-        )
-        said = f"Its outcome is {held[0].outcome}, and its status is {held[0].status}."
-        verdict = f"The receipt's signature is good. {said} No log was checked."
-    else:
-        with opened(store) as memory:
-            result = memory.verify(held, public_key=pem)
-        verdict = f"The log is intact: {result.entries} entries, {result.pending} forgets pending."
-    report(as_json, {"ok": result.ok, **asdict(result)}, result.problems or [verdict])
-    if not result.ok:
-        raise typer.Exit(1)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from olvido.cli.terminal import one_line
+from olvido.cli.terminal import one_line, report
 from olvido.forget.request import Match, Plan
 from olvido.proof.receipt import Receipt
 from olvido.reasons import Kept, Outcome, Reason, Selector
@@ -73,6 +73,11 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
         yield f"  {name:<8} {finding.status:<12} {finding.detail}"
         if finding.figures and finding.status != "untouched":
             yield " " * 24 + ", ".join(f"{figure}={value}" for figure, value in finding.figures.items())
+
+
+def report_receipts(as_json: bool, found: list[Receipt], otherwise: str) -> None:
+    lines = [line for receipt in found for line in receipt_lines(receipt)]
+    report(as_json, [receipt.to_dict() for receipt in found], lines or [otherwise])
 
 
 def _chosen(receipt: Receipt) -> Iterator[str]:

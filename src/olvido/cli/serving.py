@@ -74,9 +74,8 @@ def serve(
     # Not `opened`: progress bars are for one job at a time.
     with _listen(host, port) as listener, Memory(store, train=train, forget_requests=forget_requests) as memory:
         if not Tokens(memory.engine.store).all():
-            say(
-                f"First token, with every scope. It is not shown again: {Tokens(memory.engine.store).create(SCOPES)[1]}"
-            )
+            _, secret = Tokens(memory.engine.store).create(SCOPES)
+            say(f"First token, to read, write and erase. It is not shown again: {secret}")
         say(f"Serving on http://{name}:{listener.getsockname()[1]}")
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("olvido.server").setLevel(logging.INFO)
@@ -98,7 +97,7 @@ def serve(
 
 @tokens.command()
 def create(
-    scope: Annotated[list[str], typer.Option(help="read, write or erase. Repeatable.")],
+    scope: Annotated[list[str], typer.Option(help="read, write, erase or admin. Repeatable.")],
     user: Annotated[str | None, typer.Option(help="The one user whom it may act on. Default: all.")] = None,
     store: Store = None,
     as_json: Json = False,

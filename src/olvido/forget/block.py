@@ -25,6 +25,7 @@ from olvido.proof import log
 from olvido.proof.annex import Portion, write_annex
 from olvido.proof.fingerprints import MIXED, RUNS
 from olvido.proof.receipt import Receipt, outcome_of
+from olvido.proof.slip import requester
 from olvido.reasons import Kept, Outcome, Selector
 from olvido.records import new_id
 from olvido.store.rows import Change, Job
@@ -98,7 +99,10 @@ class Forgetter:
                 except NoMatchError as error:
                     raise NoMatchError(f"request {number}: {error}") from None
             asked = [(request, replace(order, expect_match=False)) for request, order in asked]
-        understood = [(self._understood(request), order) for request, order in asked]
+        understood = [
+            (self._understood(request), replace(o, requester=requester(self.views.store, o.reference, request.user_id)))
+            for request, o in asked
+        ]
         return self.carry_out([partial(self.block, *arguments) for arguments in understood], asked[0][1])
 
     def carry_out(self, transactions: Sequence[Callable[[Lease], list[Blocked]]], order: Order) -> list[Receipt]:
@@ -176,6 +180,7 @@ class Forgetter:
         """A crash cannot lose what no later step needs, so then no copy is kept."""
         places, scan = surveyor.places, order.scan and not self.views.store.sealed
         erasure = _erasure(surveyor.job_id, [part for part in parts if part.matters], places, scan)
+        erasure = replace(erasure, reference=order.reference)
         return erasure, *(into_escrow(erasure) if any(place.needs_escrow(erasure) for place in places) else (b"", b""))
 
     def _commit(
@@ -206,6 +211,7 @@ class Forgetter:
             # People who ask for their own erasure would otherwise be named by it.
             "actor": "the user" if order.actor in erasure.user_ids else order.actor,
             "reference": order.reference,
+            **({"requester": order.requester} if order.requester else {}),
         }
         for view, _, loss in parts:
             if loss.change != Change():
@@ -266,6 +272,7 @@ def _erasure(job_id: str, parts: Sequence[Part], places: Sequence[WholePlace], s
     return Erasure(
         job_id=job_id,
         user_ids=tuple(part.view.user_id for part in parts),
+        whole_users=tuple(part.view.user_id for part in parts if _loses_everything(part)),
         ids=tuple(id for loss in losses for id in sorted(loss.ids)),
         texts=tuple(dict.fromkeys(text for loss in losses for text in loss.texts)),
         vectors=tuple(vector for loss in losses for vector in loss.vectors if scan),
@@ -275,6 +282,10 @@ def _erasure(job_id: str, parts: Sequence[Part], places: Sequence[WholePlace], s
         redacted=tuple(id for loss in losses for id in loss.redacted),
         counts={name: sum(loss.counts[name] for loss in losses) for place in places for name in place.counted},
     )
+
+
+def _loses_everything(part: Part) -> bool:
+    return part.reach.request.selector is Selector.EVERYTHING and part.reach.named and not part.loss.kept[Kept.HOLD]
 
 
 def _found_elsewhere(parts: Sequence[Part], places: Sequence[WholePlace]) -> bool:

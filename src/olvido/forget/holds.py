@@ -5,13 +5,14 @@ from itertools import compress
 
 from olvido.forget.block import Forgetter, Lease
 from olvido.forget.job import Blocked
-from olvido.forget.request import Order, Request
+from olvido.forget.request import Order, Plan, Request
 from olvido.forget.select import metadata_entries
 from olvido.lineage.graph import Lineage
 from olvido.lineage.threads import thread_nodes
+from olvido.lineage.views import View
 from olvido.proof import log
 from olvido.reasons import Selector
-from olvido.store.rows import Change
+from olvido.store.rows import CONSOLIDATED, Change
 
 
 def restricted_records(lineage: Lineage) -> dict[str, list[str]]:
@@ -21,6 +22,17 @@ def restricted_records(lineage: Lineage) -> dict[str, list[str]]:
         for id in (row.id, *(id for each in row.restrictions for id in (*each.clauses, *each.facts))):
             found.setdefault(id, []).append(row.id)
     return found
+
+
+def to_keep(view: View, plan: Plan) -> list[str]:
+    """This user's records and threads that need a hold, for the plan to destroy nothing but Olvido's own work."""
+    lineage, request = view.lineage, plan.request
+    ids = dict.fromkeys(match.record_id for match in plan.matches if match.user_id == view.user_id)
+    rows = (row for row in map(lineage.records.get, ids) if row and not row.held and row.maker != CONSOLIDATED)
+    threads = {lineage.artifacts[id].info["thread"] for id in ids if id in lineage.artifacts} | {request.session_id}
+    every = request.selector is Selector.EVERYTHING and request.user_id == view.user_id
+    nodes = (n for n in thread_nodes(lineage) if every or n.info["thread"] in threads or n.id in request.ids)
+    return [*(row.id for row in rows), *(node.id for node in nodes if not node.info.get("held"))]
 
 
 def change_hold(forgetter: Forgetter, user_id: str, record_ids: Sequence[str], on: bool, lease: Lease) -> list[Blocked]:
@@ -48,7 +60,9 @@ def change_hold(forgetter: Forgetter, user_id: str, record_ids: Sequence[str], o
     # In the order that they were asked for, or a later one could leave an earlier one nothing to report.
     for job in dict.fromkeys([*firsts, *clauses]):
         first = firsts.get(job)
-        order = Order(reference=first.entry["reference"], follows=first.id) if first else Order()
+        order = Order()
+        if first:
+            order = Order(reference=first.reference, follows=first.id, requester=first.entry.get("requester"))
         request = Request(user_id, Selector.HOLD_LIFTED, tuple(clauses[job]), metadata=metadata[job], finishes=job)
         blocked += forgetter.block(request, order, lease)
     return blocked

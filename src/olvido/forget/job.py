@@ -12,9 +12,6 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any, TypeAlias
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
 from olvido.errors import OlvidoError, StoreError
 from olvido.forget.place import Visit, WholePlace
 from olvido.forget.places import Places
@@ -25,6 +22,7 @@ from olvido.proof.receipt import Receipt, outcome_of
 from olvido.reasons import Outcome
 from olvido.records import Progress, new_id
 from olvido.store.folder import JOB_LEASE
+from olvido.store.keys import decrypted, encrypted
 from olvido.store.protocol import Store
 from olvido.store.rows import Job
 
@@ -45,7 +43,6 @@ NO_JOURNAL = Finding(
     "pending", "The journal cannot be written, so a restore would undo this. `olvido doctor` says why."
 )
 IN_RAM = Finding("unreachable", "This place is in the RAM of the process that began the forget, and ends with it.")
-_NONCE = 12
 
 
 class Jobs:
@@ -188,18 +185,17 @@ def _as_json(finding: Finding) -> dict[str, Any]:
 
 def into_escrow(erasure: Erasure) -> tuple[bytes, bytes]:
     """The ciphertext and its new key."""
-    key, nonce = AESGCM.generate_key(256), secrets.token_bytes(_NONCE)
+    key = secrets.token_bytes(32)
     plain = json.dumps(asdict(erasure), default=lambda vector: base64.b64encode(vector).decode())
-    return nonce + AESGCM(key).encrypt(nonce, plain.encode(), erasure.job_id.encode()), key
+    return encrypted(key, plain.encode(), erasure.job_id), key
 
 
 def _from_escrow(job: Job, key: bytes | None) -> Erasure | None:
     """None if the key is lost."""
-    try:
-        fields = json.loads(AESGCM(key or b"").decrypt(job.escrow[:_NONCE], job.escrow[_NONCE:], job.id.encode()))
-    except (InvalidTag, ValueError):
+    if (plain := decrypted(key, job.escrow, job.id)) is None:
         return None
-    fields |= {name: tuple(fields.get(name, ())) for name in ("user_ids", "ids", "redacted", "texts", "caches")}
+    fields, lists = json.loads(plain), ("user_ids", "whole_users", "ids", "redacted", "texts", "caches")
+    fields |= {name: tuple(fields.get(name, ())) for name in lists}
     fields["vectors"] = tuple(map(base64.b64decode, fields["vectors"]))
     fields["examples"] = {line: tuple(map(tuple, pairs)) for line, pairs in fields["examples"].items()}
     return Erasure(**fields | {"counts": job.ledger["receipt"]["counts"]})

@@ -57,6 +57,7 @@ class Visit:
     routine: bool = False
     train: bool = True
     progress: Progress = no_progress
+    silent: set[str] = field(default_factory=set)  # the places that have let their time run out
 
 
 class WholePlace:

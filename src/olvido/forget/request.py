@@ -59,7 +59,9 @@ class Fields(Target, total=False):
     scan: Annotated[bool, Field("Search the store's bytes afterwards.", True, flag="--scan/--no-scan")]
     expect_match: Annotated[bool, Field("Fail, with no receipt, if nothing is found or there is no such user.", False)]
     actor: Annotated[str | None, Field("Who is erasing. It is signed into the receipt.")]
-    reference: Annotated[str | None, Field("A ticket number. It is signed into the receipt.", columns=("ticket",))]
+    reference: Annotated[
+        str | None, Field("A ticket. It is signed into the receipt, which joins that request.", columns=("ticket",))
+    ]
 
 
 FIELDS: Mapping[str, Field] = {
@@ -155,6 +157,7 @@ class Order:
     expect_match: bool = False
     follows: str | None = None  # the receipt whose erasure it carries on
     planned: Request | None = None  # the request that `approved` may be the digest of, before the caller amended it
+    requester: str | None = None  # by which a slip knows the receipt
 
 
 def read_request(fields: Mapping[str, Any], plan: "Plan | None" = None) -> tuple[Request, Order]:
@@ -164,7 +167,7 @@ def read_request(fields: Mapping[str, Any], plan: "Plan | None" = None) -> tuple
     given = {name: fields.get(name, declared.default) for name, declared in FIELDS.items()}
     request = _request(given) if plan is None else _planned(given, plan)
     actor, reference = (inputs.optional_name(given[name], name) for name in ("actor", "reference"))
-    order = Order(bool(given["scan"]), actor, reference, expect_match=bool(given["expect_match"]))
+    order = Order(bool(given["scan"]), actor, reference and reference.strip(), expect_match=bool(given["expect_match"]))
     order = replace(order, approved=plan.digest if plan else None, planned=request)
     return _amended(request, given), order
 

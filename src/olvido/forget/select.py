@@ -75,7 +75,10 @@ def _select(view: View, request: Request) -> Selection:
         clauses = {id: Reason.HOLD_LIFTED for id in request.ids if id in lineage.clauses}
         return Selection(clauses, {id: keys for id, keys in (request.metadata or {}).items() if keys and id in lineage})
     if request.selector in (Selector.EXPIRED, Selector.SUPERSEDED):
-        return past_retention(lineage, request.selector, now)
+        found = past_retention(lineage, request.selector, now)
+        # A retention rule names what is past it.
+        found.clauses |= {id: Reason.EXPIRED for id in request.ids if id in lineage.clauses}
+        return found
     if request.selector is Selector.SESSION:
         return Selection(
             {c.id: Reason.IN_SESSION for r in lineage.session(request.session_id) for c in lineage.parts(r.id)}

@@ -78,6 +78,10 @@ class AsyncMemory(Threaded[Memory]):
     resume = threaded(Memory.resume)
     receipts = threaded(Memory.receipts)
     verify = threaded(Memory.verify)
+    checkpoint = threaded(Memory.checkpoint)
+    prove = threaded(Memory.prove)
+    restrict = threaded(Memory.restrict)
+    access_export = threaded(Memory.access_export)
     scan = threaded(Memory.scan)
 
     async def forget(self, **arguments: Any) -> Any:

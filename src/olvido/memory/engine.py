@@ -8,7 +8,15 @@ from datetime import timedelta
 from typing import TypeVar
 
 from olvido import inputs
-from olvido.errors import InputError, MissingExtraError, ModelError, OlvidoError, OlvidoWarning, StoreError
+from olvido.errors import (
+    InputError,
+    MissingExtraError,
+    ModelError,
+    OlvidoError,
+    OlvidoWarning,
+    PlanChangedError,
+    StoreError,
+)
 from olvido.forget import holds
 from olvido.forget.block import Forgetter, Lease
 from olvido.forget.guard import Guard
@@ -31,6 +39,7 @@ from olvido.models.chat import ChatModel
 from olvido.proof import fingerprints, log
 from olvido.proof.fingerprints import CUTOFF
 from olvido.proof.journal import Journal
+from olvido.proof.proofs import Prover
 from olvido.proof.receipt import Receipt
 from olvido.reasons import Selector
 from olvido.recall.embedders import Embedder
@@ -83,7 +92,7 @@ class Engine:
         self.guard, self.builds = Guard(store, False if repairing else guard), Builds(self.views)
         self.places = Places(self.builds, self.guard, wait_for_absent=not repairing)
         self._delay = erase_inferred_after // timedelta(microseconds=1)
-        self.jobs = Jobs(store, self.places, journal, train=train)
+        self.jobs, self.prover = Jobs(store, self.places, journal, train=train), Prover(store)
         self._use(Embedding(store, embedder))
 
     def _use(self, embedding: Embedding) -> None:
@@ -224,6 +233,22 @@ class Engine:
         if not on and self._superseded == "erase":
             receipts += self._erase_superseded(user_id)
         return receipts
+
+    def restrict(self, request: Request, order: Order) -> Receipt:
+        def unheld(plan: Plan) -> dict[str, list[str]]:
+            found = {}
+            for user_id in dict.fromkeys(filter(None, [request.user_id, *(match.user_id for match in plan.matches)])):
+                with self.reading(user_id) as view:
+                    found[user_id] = holds.to_keep(view, plan)
+            return {user_id: ids for user_id, ids in found.items() if ids}
+
+        if order.approved not in (None, (plan := self.forgetter.plan(request)).digest):
+            raise PlanChangedError("Memory has changed since that plan was made. Nothing was done: do a new dry run.")
+        for user_id, ids in unheld(plan).items():
+            self.hold(user_id, ids, True)
+        if unheld(plan := self.forgetter.plan(plan.request)):
+            raise PlanChangedError("More was said meanwhile. The holds are set, and nothing else: do a new dry run.")
+        return self.forget([(plan.request, replace(order, approved=plan.digest, planned=None))])[0]
 
     def drop_fingerprints(self, user_id: str, *, runs: bool) -> int:
         with self.views.writing(user_id) as view:

@@ -1,7 +1,7 @@
 """`Memory`: the public face of a store. Each call checks its arguments and hands them on."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from datetime import timedelta
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TextIO, Unpack, overload
 
 from olvido import inputs
 from olvido.errors import InputError
+from olvido.forget.places.webhooks import TIMEOUT, Address
 from olvido.forget.request import Fields, Order, Plan, read_request, with_fields
 from olvido.forget.scan import Scan, search_files
 from olvido.language.readers.protocol import Reader
@@ -17,16 +18,18 @@ from olvido.lineage.views import View
 from olvido.memory.admin.backup import Backup, back_up
 from olvido.memory.admin.cluster import Ray, resume_on
 from olvido.memory.branch import Branch
+from olvido.memory.desk.requests import Requests
+from olvido.memory.desk.retention import Retention
+from olvido.memory.desk.verbs import Answers
 from olvido.memory.engine import ERASE_INFERRED_AFTER, Engine
 from olvido.memory.files import exporting, importing
 from olvido.memory.files.adapter_export import export_adapter
 from olvido.memory.files.batches import read_batch
 from olvido.memory.files.formats import ImportOptions
 from olvido.memory.reading import ReadReport, read_all
-from olvido.memory.verbs import T, Verbs, source_ids
+from olvido.memory.verbs import T, source_ids
 from olvido.models.chat import ChatModel
 from olvido.places import Place
-from olvido.proof import log
 from olvido.proof.journal import journal_of
 from olvido.proof.receipt import Receipt
 from olvido.recall.embedders import Embedder
@@ -35,7 +38,7 @@ from olvido.store.opening import Location, open_store
 from olvido.upkeep.consolidation import entity_graph
 
 
-class Memory(Verbs):
+class Memory(Answers):
     """An agent's memory, in a private folder or in PostgreSQL. Threads can share one; each process opens its own.
 
     Opening it carries on with any interrupted forget, short of training.
@@ -67,6 +70,8 @@ class Memory(Verbs):
     Attributes:
         resumed: The receipts that opening the store signed.
         forget_requests: As it was given.
+        requests: The queue of privacy requests: see `Requests`.
+        retention: The retention rules: see `Retention`.
     """
 
     def __init__(
@@ -120,6 +125,7 @@ class Memory(Verbs):
                 progress=progress,
                 embed_all=bool(embed_all),
             )
+            self.requests, self.retention = Requests(self.engine), Retention(self.engine)
             if embedder is not None:
                 self.engine.embedding.check()
             if self.engine.guard.remember():
@@ -229,17 +235,31 @@ class Memory(Verbs):
         """
         return self.engine.hold(inputs.user(user_id), source_ids(records), bool(on))
 
+    def restrict(self, plan: Plan, *, reference: str | None = None) -> Receipt:
+        """Take what a plan would erase out of use, and keep it: its messages are held, and then it is carried out.
+
+        Lifting those holds erases it. What Olvido made from it is erased at once.
+
+        Args:
+            plan: What `forget(dry_run=True)` returned. `PlanChangedError` is raised if it no longer holds.
+            reference: A ticket, as for `forget`.
+        """
+        request, order = read_request({"reference": reference}, plan)
+        return self.engine.restrict(request, order)
+
     def resume(self, *, ray: str | Ray | None = None) -> list[Receipt]:
         """Carry on with every pending forget, training included. Each signs a receipt linked to its last.
 
-        Adapters that hold a superseded value are built again too, if their model can be loaded here.
+        Adapters that hold a superseded value are built again too, if their model can be loaded here. Then the retention
+        rules are applied.
 
         Args:
             ray: A Ray cluster, or its address, whose workers do the training.
         """
         if ray is None:
-            return self.engine.resume()
-        return resume_on(Ray(ray) if isinstance(ray, str) else ray, self.engine, *self._whereabouts)
+            return [*self.engine.resume(), *self.retention.apply()]
+        finished = resume_on(Ray(ray) if isinstance(ray, str) else ray, self.engine, *self._whereabouts)
+        return [*finished, *self.retention.apply()]
 
     def register(self, place: Place, *, lasting: bool | None = None) -> None:
         """Have every forget reach a place of your own, and report on it.
@@ -254,6 +274,21 @@ class Memory(Verbs):
         """
         self.engine.places.register(place, lasting)
         self.engine.jobs.write_journal()
+
+    def register_url(self, name: str, url: str, *, text: bool = False, timeout: float = TIMEOUT) -> str:
+        """Have all forgets, in any process, call an address until it confirms. Returns the secret that signs them.
+
+        Registering a name again replaces its address and its secret.
+
+        Args:
+            name: The place's name in receipts.
+            url: Where to POST.
+            text: Send the erased text too, and not only ids.
+            timeout: Seconds that one call may take.
+        """
+        self.engine.places.register_address(name, address := Address.checked(url, text, timeout))
+        self.engine.jobs.write_journal()
+        return address.secret
 
     def unregister(self, name: str) -> None:
         """Stop waiting for a place, on the log. `resume` then signs each forget that missed it as `not_covered` there.
@@ -278,31 +313,6 @@ class Memory(Verbs):
             runs: Also those that recognise imported rows and resent history, which can then bring them back too.
         """
         return self.engine.drop_fingerprints(inputs.user(user_id), runs=bool(runs))
-
-    @property
-    def public_key(self) -> str:
-        """The key that verifies this store's receipts, as PEM."""
-        return self.engine.store.keys.public_key
-
-    def receipts(self, *, user_id: str | None = None) -> list[Receipt]:
-        """The receipts in the log, oldest first.
-
-        Args:
-            user_id: If given, only those of forgets that reached this user.
-        """
-        return list(log.receipts(self.engine.store, inputs.optional_name(user_id, "user_id")))
-
-    def verify(self, receipt: Receipt | Sequence[Receipt] = (), *, public_key: str | None = None) -> log.Verification:
-        """Check that no entry of the audit log was changed, removed or moved, and that no erased id is back.
-
-        Args:
-            receipt: One or several that were kept elsewhere. They show whether the log was cut off before them.
-            public_key: The PEM key to check against. The default is the store's own.
-        """
-        held = [receipt] if isinstance(receipt, Receipt) else list(receipt)
-        if not all(isinstance(item, Receipt) for item in held):
-            raise InputError("verify takes receipts. Read one with Receipt.from_json.")
-        return log.verify(self.engine.store, held, self.public_key if public_key is None else public_key)
 
     def scan(self, text: str) -> Scan:
         """Search every byte of the store's files for a text.

@@ -13,6 +13,8 @@ from olvido.memory.engine import Engine
 from olvido.store.rows import Artifact, Change
 
 ANOTHERS = "This thread belongs to another user_id. Use a new thread_id."
+_HOUR = 3600 * 10**6
+"""How closely a thread's node says when it was last `used`, which a retention rule goes by."""
 
 
 class Threads:
@@ -59,6 +61,8 @@ class Threads:
         """
         guard, first = self._engine.guard, self.state(thread, "thread", content=[], reusable=True, at=inputs.now())
         node = view.lineage.artifacts.get(first.id, first)
+        if inputs.now() - (node.info.get("used") or node.info.get("at", 0)) > _HOUR:
+            node = node._replace(info=node.info | {"used": inputs.now()})
         if view.lineage.fingerprints:
             told = node.info["content"]
             told = [*told, *(text for text in sorted(clauses_in(said_afresh)) if guard.blocks(view, text, told))]

@@ -3,6 +3,9 @@
 It outlives the store, so that a backup can be told what was forgotten after it was taken. It is JSON Lines, one file
 for each store's keys, and is only appended to, except that a signed entry can replace annexes with their ids alone.
 A store that was put back to an earlier state goes on writing to it, so it can fork.
+
+A backup from before a rotation lacks the new signing key. So the journal's folder has those too, encrypted under a
+secret that the backup has. A sealed store's are in its keyring.
 """
 
 import json
@@ -14,17 +17,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
 from olvido.errors import InputError, StoreError
 from olvido.proof.annex import ids_alone
+from olvido.proof.signers import ROTATE, signers_of, successor
 from olvido.proof.signing import entry_hash, is_signed
-from olvido.store.database import file_lock
+from olvido.store.database import explained, file_lock
 from olvido.store.files import make_durable, own_folder, sync_folder, write_private
-from olvido.store.keys import Keys
+from olvido.store.keys import Keys, key_id
 from olvido.store.protocol import Store
 from olvido.store.rows import LogRow
 
 SETTING = "journal"
 MOVED = ".moved"
+_KEY = "signing key"
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +111,25 @@ class Journal:
             if durable:
                 make_durable(file.fileno())
 
+    def _keep_keys(self) -> None:
+        for id in (key_id(signer.key) for signer in signers_of(self.store)[1:]):
+            if key := self.store.later_key(id):
+                hidden = self.store.keys.encrypt(key.private_bytes_raw(), _KEY)
+                write_private(self.file.with_suffix(f".{id}.key"), hidden)
+
+    def recover_keys(self) -> None:
+        """Give the store those that it lacks."""
+        for path in self.folder.glob(f"{self.file.stem}.*.key"):
+            with explained(self.folder):
+                if key := self.store.keys.decrypt(path.read_bytes(), _KEY):
+                    self.store.put_later_key(Ed25519PrivateKey.from_private_bytes(key))
+
     def _append(self, file: IO[bytes]) -> None:
         with self.store.reading():
             rows = list(self._missing(file))
             new = [_as_line(row.entry, row.signature, self.store.annex(row.sequence)) for row in rows]
+        if any(f'"event":"{ROTATE}"' in row.entry for row in rows) and not self.store.sealed:
+            self._keep_keys()
         cleaning = (json.loads(row.entry) for row in rows if '"annexes":{"' in row.entry)
         if replaced := {old for entry in cleaning for old in entry.get("annexes", ())}:
             # In one step with the entry that allows it, so that a crash leaves the journal valid.
@@ -183,7 +205,7 @@ def _changed(number: int, file: Path) -> StoreError:
 
 def _signed_lines(file: Path, keys: Keys) -> Iterator[Line]:
     """Every line, or an error: a journal with a gap could be hiding an erasure."""
-    key, seen = keys.signing.public_key(), set[str | None]([None])
+    after: dict[str | None, Ed25519PublicKey] = {None: keys.signing.public_key()}
     try:
         if (marker := file.with_suffix(MOVED)).exists():
             raise StoreError(f"The journal has moved to {os.fsdecode(marker.read_bytes())}. Use that one.")
@@ -192,11 +214,13 @@ def _signed_lines(file: Path, keys: Keys) -> Iterator[Line]:
                 if not text.endswith(b"\n"):
                     return
                 line = _line(text)
-                if line is None or not is_signed(line.row.entry, line.row.signature, key):
+                key = after.get(line.entry["previous"]) if line else None
+                known = [key] if key else {each.public_bytes_raw(): each for each in after.values()}.values()
+                if line is None or not any(is_signed(line.row.entry, line.row.signature, each) for each in known):
                     raise _changed(number, file)
-                if line.entry["previous"] not in seen:
+                if key is None:
                     raise StoreError(f"An entry is missing before line {number} of {file}. Use another copy of it.")
-                seen.add(line.hash)
+                after[line.hash] = successor(line.entry, key)
                 yield line
     except OSError as error:
         raise StoreError(f"This store's journal, {file}, cannot be read ({error.strerror}).") from None
@@ -206,6 +230,6 @@ def _line(text: bytes) -> Line | None:
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
         found = json.loads(text)
         entry, annex = json.loads(found["entry"]), found["annex"]
-        if isinstance(annex, str | None):
+        if isinstance(annex, str | None) and isinstance(entry["previous"], str | None):
             return Line(LogRow(entry["sequence"], found["entry"], found["signature"].lower()), entry, annex)
     return None

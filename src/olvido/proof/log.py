@@ -3,11 +3,16 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from olvido.proof import merkle, signers
+from olvido.proof.checkpoint import Checkpoint, is_signed_by, origin_of
 from olvido.proof.receipt import Receipt
-from olvido.proof.signing import canonical_entry, canonical_json, entry_hash, is_signed, read_public_key
+from olvido.proof.signing import canonical_entry, canonical_json, entry_hash, is_signed
+from olvido.store import log_index
 from olvido.store.protocol import Store
 from olvido.store.rows import LogRow
 
@@ -16,10 +21,10 @@ FORMAT = 1
 
 @dataclass(frozen=True, slots=True)
 class Verification:
-    """What `Memory.verify` found.
+    """What `Memory.verify` found, or the check of a proof or a slip.
 
     Attributes:
-        entries: How many entries the log has.
+        entries: How many entries the log has. It is 0 if no log or checkpoint was looked at.
         problems: A sentence for each fault.
         pending: How many forgets have not finished. They are no fault of the log.
     """
@@ -55,7 +60,7 @@ def sign(store: Store, event: str, fields: Mapping[str, Any], annex: str | None 
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
         }
     )
-    row = LogRow(sequence, entry, store.keys.signing.sign(entry.encode()).hex())
+    row = LogRow(sequence, entry, signers.signing_key(store).sign(entry.encode()).hex())
     store.append_log(row, annex)
     return row
 
@@ -64,6 +69,23 @@ def remember(store: Store, event: str, fields: Mapping[str, Any], setting: str, 
     """Change a setting on the log, so that a restore changes it too. Inside the caller's transaction."""
     store.set_setting(setting, value)
     append(store, event, {**fields, "settings": {setting: value}})
+
+
+def rotate(store: Store) -> None:
+    """Sign with a new key from the next entry on."""
+    key = Ed25519PrivateKey.generate()
+    with store.writing():
+        retired, new = (each.public_key().public_bytes_raw().hex() for each in (signers.signing_key(store), key))
+        head = store.log_head()
+        accepted = key.sign(signers.handover(head and entry_hash(head.entry), retired, new).encode()).hex()
+        store.put_later_key(key)
+        sign(store, signers.ROTATE, {"retired": retired, "key": new, "accepted": accepted})
+
+
+def with_reference(store: Store, reference: str) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each entry with its signature."""
+    found = ((_parsed(row), row.signature) for row in store.log_about(log_index.reference(reference)))
+    return (pair for pair in found if pair[0].get("reference") == reference)
 
 
 def entries(store: Store, event: str, tag: str | None = None) -> Iterator[dict[str, Any]]:
@@ -75,10 +97,40 @@ def entries(store: Store, event: str, tag: str | None = None) -> Iterator[dict[s
 
 def receipts(store: Store, user_id: str | None, job_id: str | None = None) -> Iterator[Receipt]:
     tag = store.keys.user_tag(user_id) if user_id else None
-    for row in store.log_about(name) if (name := job_id or tag) else store.log():
+    for row in store.log_about(job_id or tag or log_index.event("receipt")):
         entry = _parsed(row)
         if entry.get("event") == "receipt" and (not tag or tag in entry["users"]) and job_id in (None, entry["job"]):
             yield Receipt(entry, row.signature)
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """Which receipts. The days are in UTC, and both count."""
+
+    tag: str | None = None
+    id: str | None = None
+    reference: str | None = None
+    outcome: str | None = None
+    since: date | None = None
+    until: date | None = None
+
+    def find(self, store: Store, *, after: int | None = None, newest_first: bool = False) -> Iterator[Receipt]:
+        named = log_index.event("receipt"), self.tag, self.id, self.reference and log_index.reference(self.reference)
+        names = [[name] for name in named if name]
+        names += [[log_index.outcome(self.outcome), log_index.outcome(None)]] if self.outcome else []
+        first, last = (self.since or date.min).isoformat(), (self.until or date.max).isoformat()
+        days = (log_index.day(first), log_index.day(last)) if self.since or self.until else ()
+        for row in store.log_under(names, days, after=after, back=newest_first):
+            receipt = Receipt(entry := _parsed(row), row.signature)
+            if (
+                entry.get("event") == "receipt"
+                and self.tag in (None, *entry["users"])
+                and self.id in (None, receipt.id)
+                and self.reference in (None, receipt.reference)
+                and self.outcome in (None, receipt.outcome)
+                and first <= entry["time"][:10] <= last
+            ):
+                yield receipt
 
 
 def position(store: Store) -> int:
@@ -105,16 +157,33 @@ def _parsed(row: LogRow) -> dict[str, Any]:
     return entry if isinstance(entry, dict) else {}
 
 
-def verify(store: Store, held: Sequence[Receipt], public_key: str) -> Verification:
+def disagreement(earlier: Checkpoint, keys: Sequence[signers.Signer], origin: str, size: int, fits: bool) -> str:
+    """What a checkpoint shows to be wrong with a log. `fits` is whether the log's first entries have its root."""
+    if earlier.origin != origin:
+        return "The checkpoint is of another log."
+    if not is_signed_by(earlier, keys):
+        return "The checkpoint was changed, or not signed with this log's key."
+    if earlier.size > size:
+        return f"The log was cut off: it ends at entry {size}, and the checkpoint has {earlier.size}."
+    return (
+        "" if fits else f"The log was rewritten or forked: its first {earlier.size} entries are not the checkpoint's."
+    )
+
+
+def verify(store: Store, held: Sequence[Receipt], public_key: str, earlier: Checkpoint | None = None) -> Verification:
     """Check the chain and its annexes, and that it reaches each receipt in `held`, which shows a cut-off tail."""
-    key = read_public_key(public_key)
+    given, tree = signers.read_signers(public_key), merkle.Tree()
     problems: list[str] = []
     hashes: dict[int, str] = {}
     last = 0
     annexes, replaced = dict[int, tuple[str | None, str | None]](), dict[str | None, str]()
     with store.reading():
+        keys = signers.trusted(given, signers.rotations_of(store))
+        key = keys[0].key
         for row in store.log():
             entry = _parsed(row)
+            if earlier:
+                tree.append(row.entry.encode())
             if row.sequence != last + 1:
                 problems.append(f"Entry {last + 1} is missing: the next one is {row.sequence}.")
             if not is_signed(row.entry, row.signature, key):
@@ -127,15 +196,22 @@ def verify(store: Store, held: Sequence[Receipt], public_key: str) -> Verificati
                 annex = store.annex(row.sequence)
                 annexes[row.sequence] = entry.get("annex"), annex and entry_hash(annex)
                 replaced |= entry.get("annexes", {})
+                key = signers.successor(entry, key)
             last = row.sequence
             hashes[last] = entry_hash(row.entry)
         revived, pending = store.revived(), len(store.job_ids())
+    if key != keys[-1].key:
+        problems.append("The log lacks the entry by which it changed to this key.")
+    if earlier:
+        fits = earlier.size <= len(tree) and tree.root(earlier.size) == earlier.root
+        origin = origin_of(store.keys.signing.public_key())
+        problems += filter(None, [disagreement(earlier, keys, origin, len(tree), fits)])
     for sequence, (signed, found) in annexes.items():
         if found != replaced.get(signed, signed):
             problems.append(f"The annex of entry {sequence}, which lists what it erased, was changed or is missing.")
     for receipt in held:
         sequence = receipt.entry["sequence"]
-        if not receipt.verify(public_key):
+        if not receipt.verify(signers.write_signers(keys)):
             problems.append(f"The receipt for entry {sequence} was changed, or not signed with this key.")
         elif sequence > last:
             problems.append(f"The log was cut off: it ends at entry {last}, and a receipt is entry {sequence}.")

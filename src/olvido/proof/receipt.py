@@ -10,8 +10,10 @@ import rfc8785
 
 from olvido.errors import InputError
 from olvido.places import Finding
-from olvido.proof.signing import canonical_json, is_signed, read_public_key
+from olvido.proof.signers import read_signers, signed_by
+from olvido.proof.signing import canonical_json
 from olvido.reasons import Kept, Outcome
+from olvido.store.rows import LogRow
 
 MAX_RECEIPT = 1_000_000
 _FIELDS = {
@@ -65,6 +67,11 @@ class Receipt:
         return self.entry.get("follows")
 
     @property
+    def reference(self) -> str | None:
+        """The ticket that the forget was given, by which it joins a privacy request."""
+        return self.entry.get("reference")
+
+    @property
     def id(self) -> str:
         """This receipt's own id."""
         return str(self.entry["id"])
@@ -105,10 +112,10 @@ class Receipt:
         Args:
             public_key: The store's key, as PEM. Get it apart from the receipt.
         """
-        key = read_public_key(public_key)
+        signers = read_signers(public_key)
         try:
-            return is_signed(canonical_json(self.entry), self.signature, key)
-        except (rfc8785.CanonicalizationError, RecursionError):
+            return signed_by(signers, LogRow(self.entry["sequence"], canonical_json(self.entry), self.signature))
+        except (rfc8785.CanonicalizationError, RecursionError, KeyError, TypeError):
             return False
 
     def to_dict(self) -> dict[str, Any]:
@@ -130,7 +137,7 @@ class Receipt:
         if len(text) > MAX_RECEIPT:
             raise InputError(f"That is not a receipt: the limit is {MAX_RECEIPT:,} bytes.")
         try:
-            entry = json.loads(text, object_pairs_hook=_without_repeats)
+            entry = parsed_json(text)
             receipt = cls(entry, entry.pop("signature"))
             typed = all(isinstance(entry[name], kind) for name, kind in _FIELDS.items())
             if typed and isinstance(receipt.signature, str) and entry["event"] == "receipt" and _is_whole(receipt):
@@ -159,6 +166,10 @@ def _is_whole(receipt: Receipt) -> bool:
         and all(type(count) is int for count in receipt.selection.get("reasons", {}).values())
         and all(type(note) is str for note in receipt.selection.get("notes", ()))
     )
+
+
+def parsed_json(text: str | bytes) -> Any:
+    return json.loads(text, object_pairs_hook=_without_repeats)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

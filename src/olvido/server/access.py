@@ -53,11 +53,17 @@ class Caller:
         return memory
 
     def plan(self, plan: Plan) -> dict[str, Any]:
+        return self.own_part(plan).to_dict()
+
+    def own_part(self, plan: Plan) -> Plan:
         """A token that is bound to a user sees nothing of the others whom a shard has told."""
         if self.token.user:
-            own = tuple(match for match in plan.matches if match.user_id == plan.request.user_id)
-            plan = replace(plan, matches=own, similar_users=())
-        return plan.to_dict()
+            matches, near, review = (
+                tuple(match for match in listed if match.user_id == plan.request.user_id)
+                for listed in (plan.matches, plan.near_misses, plan.review)
+            )
+            plan = replace(plan, matches=matches, near_misses=near, review=review, similar_users=())
+        return plan
 
     def shared(self, *scopes: str) -> Memory:
         """The memory, for what is no user's: the log's integrity, and the public key."""
@@ -66,14 +72,11 @@ class Caller:
 
     def needs(self, *scopes: str) -> None:
         if missing := [scope for scope in scopes if scope not in self.token.scopes]:
-            raise Refusal(403, f"This token lacks the scope {missing[0]}.")
+            raise Refusal(403, f"This token lacks the scope {missing[0]}. `olvido token create` makes one that has it.")
 
     def may_see(self, entry: Any) -> bool:
         """A forget is its first user's. Others are listed only because a shard of hers had answered them."""
         return self.token.user is None or (entry["users"][:1] == [self.token.user] and not entry["all_users"])
-
-    def receipts(self, user_id: str | None = None) -> list[Receipt]:
-        return [receipt for receipt in self._memory.receipts(user_id=user_id) if self.may_see(receipt.entry)]
 
     def receipts_of(self, job_id: str) -> list[Receipt]:
         return [r for r in log.receipts(self._memory.engine.store, None, job_id) if self.may_see(r.entry)]

@@ -1,9 +1,7 @@
 """The application, and running it."""
 
 import asyncio
-import logging
 import threading
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib import resources
@@ -16,42 +14,16 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from olvido.errors import OlvidoError
-from olvido.forget.job import is_signed
-from olvido.forget.place import Visit
 from olvido.memory import Memory
-from olvido.server import erasure, problems, proxy, records
+from olvido.server import admin, desk, erasure, people, problems, proofs, proxy, records
 from olvido.server.access import Calling
 from olvido.server.gate import Gate, Limits
 from olvido.server.mcp import ToolsOverHttp
 from olvido.server.proxy.upstream import TIMEOUT, Upstream, new_client
 from olvido.server.tokens import Tokens
+from olvido.server.upkeep import keep_up
 
-UPKEEP_EVERY = 600.0
-"""Seconds between rounds of finishing pending forgets and erasing what has expired."""
-ADOPT_EVERY = 2.0
-"""Seconds between looks for a forget whose server died before it could sign anything."""
-_CONSOLE = {
-    "/": ("index.html", "text/html"),
-    "/console.js": ("console.js", "text/javascript"),
-    "/console.css": ("console.css", "text/css"),
-}
-
-
-def _upkeep(memory: Memory, stopping: threading.Event) -> None:
-    due = time.monotonic()
-    while True:
-        try:
-            if time.monotonic() >= due:
-                due = time.monotonic() + UPKEEP_EVERY
-                memory.expire()
-                if memory.engine.store.job_ids():
-                    memory.engine.resume(routine=True)
-            elif not all(map(is_signed, memory.engine.store.jobs())):
-                memory.engine.jobs.resume(Visit(quick=True))
-        except Exception as error:
-            logging.getLogger("olvido.server").error("Upkeep met %s.", type(error).__name__)
-        if stopping.wait(ADOPT_EVERY):
-            return
+_MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 
 
 def create_app(
@@ -73,7 +45,7 @@ def create_app(
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         stopping = threading.Event()
-        threading.Thread(target=_upkeep, args=(memory, stopping), name=erasure.THREAD_NAME, daemon=True).start()
+        threading.Thread(target=keep_up, args=(memory, stopping), name=erasure.THREAD_NAME, daemon=True).start()
         async with client, tools.running():
             yield
         stopping.set()
@@ -100,10 +72,14 @@ def create_app(
     Gauge("olvido_pending_forgets", "Forgets that have not finished.", registry=registry).set_function(
         lambda: len(memory.engine.store.job_ids())
     )
-    app.add_middleware(Gate, tokens=Tokens(memory.engine.store), limits=limits, registry=registry)
+    files = (
+        file for file in (resources.files("olvido.server") / "console").iterdir() if file.name.endswith((*_MEDIA,))
+    )
+    console = {f"/{file.name}".removesuffix("index.html"): file for file in files}
+    app.add_middleware(Gate, tokens=Tokens(memory.engine.store), limits=limits, registry=registry, static=set(console))
     for kind in (OlvidoError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, problems.explain)
-    for module in (records, erasure, proxy):
+    for module in (records, erasure, proofs, desk, people, admin, proxy):
         app.include_router(module.router)
     app.router.routes.append(Route("/mcp", tools))
 
@@ -119,8 +95,8 @@ def create_app(
         caller.memory(None, "read")
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    for path, (name, media_type) in _CONSOLE.items():
-        _serve_file(app, path, (resources.files("olvido.server") / "console" / name).read_bytes(), media_type)
+    for path, file in console.items():
+        _serve_file(app, path, file.read_bytes(), _MEDIA[file.name.rpartition(".")[2]])
     return app
 
 

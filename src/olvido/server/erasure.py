@@ -1,20 +1,17 @@
-"""Routes that erase, and that prove it."""
+"""Routes that erase."""
 
-import json
 import logging
 import threading
 from concurrent.futures import Future
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response
 
 from olvido.forget.request import Order, Request, read_request
 from olvido.memory.engine import Engine
-from olvido.proof.receipt import Receipt
-from olvido.server import shapes
+from olvido.server import previews, shapes
 from olvido.server.access import Caller, Calling, IdempotencyKey
-from olvido.server.paging import page
 from olvido.server.problems import Refusal
 
 router = APIRouter(prefix="/v1", tags=["Erasure"])
@@ -69,6 +66,22 @@ def plan(body: shapes.Selector, caller: Calling) -> dict[str, Any]:
     return caller.plan(caller.memory(_whose(fields), "read", "erase").forget(dry_run=True, **fields))
 
 
+@router.post("/forget/preview")
+def preview(body: shapes.Selector, caller: Calling) -> dict[str, Any]:
+    """The same plan as the console shows it: each clause that it names, in its conversation."""
+    fields = body.model_dump()
+    memory = caller.memory(_whose(fields), "read", "erase")
+    return previews.preview(memory.engine, caller.own_part(memory.forget(dry_run=True, **fields)))
+
+
+@router.post("/restrict")
+def restrict(body: shapes.Forget, caller: Calling) -> shapes.Job:
+    """Hold what a forget would erase, and take it out of use. Lifting those holds erases it."""
+    memory, (request, order) = caller.memory(None, "erase"), read_request(body.model_dump(exclude={"approve"}))
+    order = replace(order, actor=order.actor or f"token {caller.token.id}", approved=body.approve)
+    return _job(caller, memory.engine.restrict(request, order).job_id)
+
+
 @router.post("/forget", status_code=202)
 def forget(
     body: shapes.Forget, caller: Calling, response: Response, idempotency_key: IdempotencyKey = None
@@ -118,26 +131,5 @@ def drop_fingerprints(body: shapes.Drop, caller: Calling) -> dict[str, int]:
 
 @router.post("/resume")
 def resume(caller: Calling) -> shapes.Page[dict[str, Any]]:
-    """Finish pending forgets, and erase what has expired."""
+    """Finish pending forgets, and erase what has expired or is past a retention rule."""
     return shapes.Page(items=[receipt.to_dict() for receipt in caller.memory(None, "erase").resume()])
-
-
-@router.post("/receipts")
-def receipts(body: shapes.Receipts, caller: Calling) -> shapes.Page[dict[str, Any]]:
-    """Receipts, oldest first."""
-    caller.memory(body.user_id, "read")
-    return page([receipt.to_dict() for receipt in caller.receipts(body.user_id)], body, lambda receipt: receipt["id"])
-
-
-@router.post("/verify")
-def verify(body: shapes.Verify, caller: Calling) -> shapes.Verified:
-    """Check the audit log, and that it holds this receipt."""
-    held = [] if body.receipt is None else [Receipt.from_json(json.dumps(body.receipt))]
-    found = caller.shared("read").verify(held)
-    return shapes.Verified(ok=found.ok, **asdict(found))
-
-
-@router.get("/key")
-def key(caller: Calling) -> dict[str, str]:
-    """The public key that verifies receipts."""
-    return {"public_key": caller.shared().public_key}

@@ -21,7 +21,7 @@ from olvido.server.problems import Refusal
 from olvido.server.tokens import Shown, Tokens
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-_OPEN = ("/", "/console.js", "/console.css", "/health", "/openapi.json")
+_OPEN = ("/health", "/openapi.json")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _HEADERS = {
     "cache-control": "no-store",
@@ -43,8 +43,10 @@ class Limits:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, tokens: Tokens, limits: Limits, registry: CollectorRegistry) -> None:
-        self._app, self._tokens, self._limits = app, tokens, limits
+    def __init__(
+        self, app: ASGIApp, tokens: Tokens, limits: Limits, registry: CollectorRegistry, static: Collection[str] = ()
+    ) -> None:
+        self._app, self._tokens, self._limits, self._open = app, tokens, limits, {*_OPEN, *static}
         self._allowance: dict[str, tuple[float, float]] = {}
         self._count = Counter("olvido_requests", "Requests.", ["method", "route", "status"], registry=registry)
         self._time = Histogram("olvido_request_seconds", "Time to the end of a reply.", ["route"], registry=registry)
@@ -64,7 +66,7 @@ class Gate:
         try:
             headers = Headers(scope=scope)
             self._check_origin(headers)
-            if scope["path"] not in _OPEN:
+            if scope["path"] not in self._open:
                 scope["token"] = await self._authenticate(headers)
                 receive = await self._whole_body(headers, receive)
             await self._app(scope, receive, sending)

@@ -15,6 +15,7 @@ MAX_PAGE = 1000
 Name = Annotated[str, Field(min_length=1, max_length=inputs.MAX_NAME)]
 Text = Annotated[str, Field(min_length=1, max_length=inputs.MAX_TEXT)]
 Time = Annotated[str, Field(description="ISO 8601. With no zone it is UTC.", examples=["2026-03-01T09:30Z"])]
+Day = Annotated[str, Field(description="ISO 8601.", max_length=40, examples=["2026-03-01"])]
 Ids = Annotated[list[Name], Field(min_length=1, max_length=100_000)]
 Count = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 
@@ -117,6 +118,12 @@ class Transcript(Export):
 
 class Receipts(Paged):
     user_id: Name | None = None
+    id: Name | None = None
+    reference: Name | None = None
+    since: Day | None = None
+    until: Day | None = None
+    outcome: Literal["erased", "partly_kept", "nothing_found", "no_such_user", "pending"] | None = None
+    newest_first: bool = False
 
 
 def _body(name: str, names: Iterable[str]) -> Any:
@@ -147,6 +154,7 @@ class Forget(Fields):
 
 class Verify(Body):
     receipt: dict[str, Any] | None = None
+    checkpoint: Text | None = Field(None, description="The text of an earlier checkpoint.")
 
 
 class Page(BaseModel, Generic[T]):

@@ -14,6 +14,8 @@ from olvido.memory.admin.revocations import TOKENS, revoke
 from olvido.store.protocol import Store
 
 SCOPES = ("read", "write", "erase")
+"""Those for a store's data, which a server's first token has."""
+ADMIN = "admin"
 _NONCE = bytes(12)
 """Each key is used once."""
 
@@ -66,11 +68,14 @@ class Tokens:
 
     def create(self, scopes: Iterable[str], user_id: str | None = None) -> tuple[Token, str]:
         """The token and its secret, which cannot be read again."""
-        if not (wanted := set(scopes)) or not wanted <= set(SCOPES):
-            raise InputError(f"A token needs one or more of the scopes {', '.join(SCOPES)}.")
+        known = (*SCOPES, ADMIN)
+        if not (wanted := set(scopes)) or not wanted <= set(known):
+            raise InputError(f"A token needs one or more of the scopes {', '.join(known)}.")
+        if ADMIN in wanted and user_id is not None:
+            raise InputError("The scope admin is over the whole store, so a token for one user cannot have it.")
         user = None if user_id is None else self._store.keys.user_tag(inputs.name(user_id, "The user"))
         created = inputs.moment(inputs.now()).isoformat(timespec="seconds")
-        token = Token(secrets.token_hex(6), tuple(scope for scope in SCOPES if scope in wanted), user, created)
+        token = Token(secrets.token_hex(6), tuple(scope for scope in known if scope in wanted), user, created)
         secret = f"olv_{secrets.token_urlsafe(32)}"
         if user_id is not None:
             secret += "." + self._cipher(secret).encrypt(_NONCE, user_id.encode(), None).hex()

@@ -1,4 +1,4 @@
-"""A store's two secrets: one signs, the other keys every fingerprint."""
+"""A store's two first secrets: one signs until it is rotated, and the other keys every fingerprint."""
 
 import hashlib
 import secrets
@@ -7,13 +7,37 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from olvido.errors import StoreError
 from olvido.store.files import private_folder, write_private
 
 FILES = _SIGNING, _FINGERPRINT = "signing.pem", "fingerprint.key"
+_NONCE = 12
+
+
+def as_pem(key: Ed25519PublicKey) -> str:
+    return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+def key_id(key: Ed25519PublicKey) -> str:
+    return hashlib.sha256(key.public_bytes_raw()).hexdigest()[:32]
+
+
+def encrypted(key: bytes, plain: bytes, label: str) -> bytes:
+    nonce = secrets.token_bytes(_NONCE)
+    return nonce + AESGCM(key).encrypt(nonce, plain, label.encode())
+
+
+def decrypted(key: bytes | None, data: bytes, label: str) -> bytes | None:
+    """None without the right key, or if the data or its label was changed."""
+    try:
+        return AESGCM(key or b"").decrypt(data[:_NONCE], data[_NONCE:], label.encode())
+    except (InvalidTag, ValueError):
+        return None
 
 
 def keyed_hash(secret: bytes, parts: Iterable[str]) -> bytes:
@@ -29,12 +53,18 @@ class Keys:
 
     @property
     def public_key(self) -> str:
-        """The key that verifies receipts, as PEM."""
-        form = serialization.PublicFormat.SubjectPublicKeyInfo
-        return self.signing.public_key().public_bytes(serialization.Encoding.PEM, form).decode()
+        """The first key, as PEM. The log leads from it to any later ones."""
+        return as_pem(self.signing.public_key())
 
     def fingerprint(self, *parts: str) -> bytes:
         return keyed_hash(self.secret, parts)
+
+    def encrypt(self, plain: bytes, label: str) -> bytes:
+        """For what whoever has the database or the journal, and not these keys, must neither read nor change."""
+        return encrypted(self.fingerprint("cipher", label), plain, label)
+
+    def decrypt(self, data: bytes, label: str) -> bytes | None:
+        return decrypted(self.fingerprint("cipher", label), data, label)
 
     def user_tag(self, user_id: str) -> str:
         """What stands for a user in receipts and the log."""

@@ -5,10 +5,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from olvido.store.backend import T
 from olvido.store.bundles import Bundle
 from olvido.store.keepers import Keepers
 from olvido.store.keys import Keys
+from olvido.store.requests import RequestRows
 from olvido.store.rows import Artifact, Change, Job, LogRow, ScanResult, Version
 from olvido.store.stages import Stages
 
@@ -35,6 +38,14 @@ class Store(Protocol):
 
     @property
     def keepers(self) -> Keepers: ...
+
+    @property
+    def requests(self) -> RequestRows: ...
+
+    def later_key(self, id: str) -> Ed25519PrivateKey | None:
+        """A signing key that was made by a rotation."""
+
+    def put_later_key(self, key: Ed25519PrivateKey) -> None: ...
 
     @property
     def in_transaction(self) -> bool:
@@ -74,6 +85,9 @@ class Store(Protocol):
         """None removes it. Those that have lapsed go too."""
 
     def user_ids(self) -> list[str]: ...
+
+    def newest_users(self, before: int | None = None) -> Iterator[tuple[int, str]]:
+        """Each id with its number. In a sealed store an id costs a call to the keyring, which is made as it is due."""
 
     def user_with_tag(self, tag: str) -> str | None: ...
 
@@ -138,6 +152,14 @@ class Store(Protocol):
 
     def log_about(self, name: str) -> Iterator[LogRow]:
         """The entries that have this job's id or this user's tag, and perhaps some others."""
+
+    def log_under(
+        self, names: Sequence[Sequence[str]], days: Sequence[str] = (), *, after: int | None = None, back: bool = False
+    ) -> Iterator[LogRow]:
+        """The entries that the index has under one of each list of names, and between two days. Perhaps others too.
+
+        They come from the one `after` a number, and with `back` the newest comes first.
+        """
 
     def log_head(self) -> LogRow | None: ...
 

@@ -90,7 +90,17 @@ CREATE TABLE keepers (part TEXT NOT NULL, keeper TEXT NOT NULL, PRIMARY KEY (par
 INSERT INTO keepers SELECT '', '' FROM records LIMIT 1;
 """
 
-MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD, _FOURTH, _FIFTH)
+_SIXTH = """
+CREATE TABLE requests (
+    id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, reference TEXT NOT NULL, kind TEXT NOT NULL, tag TEXT NOT NULL,
+    received TEXT NOT NULL, due TEXT NOT NULL, closed TEXT, resolution TEXT, details BLOB
+);
+CREATE INDEX requests_by_tag ON requests (tag);
+CREATE INDEX requests_by_closing ON requests (closed);
+INSERT INTO log_index SELECT '', sequence FROM log WHERE TRUE ON CONFLICT DO NOTHING;
+"""
+
+MIGRATIONS: Sequence[str] = (_FIRST, _SECOND, _THIRD, _FOURTH, _FIFTH, _SIXTH)
 
 
 def steps_after(version: int, migrations: Sequence[str]) -> Sequence[str]:

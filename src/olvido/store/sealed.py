@@ -34,7 +34,7 @@ from olvido.store.envelopes import (
 )
 from olvido.store.key_pages import KeyName, KeyPages
 from olvido.store.keyring import Keyring
-from olvido.store.keys import Keys
+from olvido.store.keys import Keys, decrypted, encrypted
 from olvido.store.rows import Account, Change
 from olvido.store.sealed_damage import Opener, decoded
 from olvido.store.spare_keys import SpareKeys
@@ -242,6 +242,21 @@ class SealedStore(Tables):
         if revision:
             self.keyring.destroy_history(name)
 
+    def _later_key(self, id: str) -> bytes | None:
+        value = self.keyring.read(f"{self._ring}/signing/{id}").value
+        return base64.b64decode(value) if value else None
+
+    def _put_later_key(self, id: str, key: bytes) -> None:
+        self.keyring.write(f"{self._ring}/signing/{id}", as_text(key), 0)
+
+    def wrapped(self, id: str, details: bytes) -> bytes:
+        """Its key is kept as a job's is, and so is swept once the request is no longer open."""
+        self._put_job_key(id, key := secrets.token_bytes(32))
+        return encrypted(key, details, id)
+
+    def unwrapped(self, id: str, stored: bytes) -> bytes | None:
+        return decrypted(self.job_key(id), stored, id)
+
     def _put_job_key(self, job_id: str, key: bytes) -> None:
         name = f"{self._ring}/jobs/{job_id}"
         # An attempt whose transaction was lost may have left one.
@@ -256,14 +271,14 @@ class SealedStore(Tables):
         self.keyring.destroy(f"{self._ring}/jobs/{job_id}")
 
     def strays(self) -> set[str]:
-        """The keys of jobs that have ended."""
-        return self.keyring.names(f"{self._ring}/jobs") - self.job_ids()
+        """The keys of jobs that have ended, and of requests that are closed."""
+        return self.keyring.names(f"{self._ring}/jobs") - self.job_ids() - self.requests.open_ids()
 
     def sweep(self) -> None:
         def ended() -> set[str]:
             # A job's key is written inside the transaction that stores it, so once no writer is at work none is early.
             with self.writing():
-                return found - self.job_ids()
+                return found - self.job_ids() - self.requests.open_ids()
 
         self.stages.clear()
         self._destroy_doomed()

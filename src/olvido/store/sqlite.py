@@ -48,6 +48,21 @@ class SqliteStore(Tables):
     def _stored(self, account: Account, user_id: str | None, change: Change) -> tuple[Account, Change]:
         return account._replace(name=user_id or account.name), change
 
+    def _later_key(self, id: str) -> bytes | None:
+        with explained(self.path), suppress(FileNotFoundError):
+            return (self.path / "keys" / f"signing-{id}.key").read_bytes()
+        return None
+
+    def _put_later_key(self, id: str, key: bytes) -> None:
+        with explained(self.path):
+            write_private(self.path / "keys" / f"signing-{id}.key", key)
+
+    def wrapped(self, id: str, details: bytes) -> bytes:
+        return details
+
+    def unwrapped(self, id: str, stored: bytes) -> bytes | None:
+        return stored
+
     def _put_job_key(self, job_id: str, key: bytes) -> None:
         write_private(private_folder(self.path / "jobs") / job_id, key)
 

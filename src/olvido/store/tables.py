@@ -9,13 +9,16 @@ from itertools import count, repeat, starmap
 from pathlib import Path
 from typing import Any
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from olvido.records import is_id
 from olvido.store import damage, log_index, removals
 from olvido.store.backend import Backend, Damaged, T
 from olvido.store.bundles import Bundle
 from olvido.store.folder import Folder
 from olvido.store.keepers import Keepers
-from olvido.store.keys import Keys
+from olvido.store.keys import Keys, key_id
+from olvido.store.requests import RequestRows
 from olvido.store.rows import (
     Account,
     Artifact,
@@ -92,6 +95,7 @@ class Tables(ABC):
         self._run = database.run
         self._last_size: int | None = None
         self._writing, self.stages, self.keepers = _Writing(), Stages(self), Keepers(self)
+        self.requests, self._later_keys = RequestRows(self), dict[str, Ed25519PrivateKey]()
 
     @abstractmethod
     def _user_id(self, account: Account) -> str | None: ...
@@ -108,6 +112,19 @@ class Tables(ABC):
 
     @abstractmethod
     def _put_job_key(self, job_id: str, key: bytes) -> None: ...
+
+    @abstractmethod
+    def _later_key(self, id: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _put_later_key(self, id: str, key: bytes) -> None: ...
+
+    @abstractmethod
+    def wrapped(self, id: str, details: bytes) -> bytes:
+        """A request's details, as they are stored."""
+
+    @abstractmethod
+    def unwrapped(self, id: str, stored: bytes) -> bytes | None: ...
 
     @abstractmethod
     def put_adapter(self, adapter_id: str, files: Mapping[str, bytes]) -> None: ...
@@ -182,6 +199,14 @@ class Tables(ABC):
     def read(self, sql: str, *values: Any) -> list[Any]:
         return self.database.read(sql, *values)
 
+    def later_key(self, id: str) -> Ed25519PrivateKey | None:
+        if id not in self._later_keys and len(key := self._later_key(id) or b"") == 32:
+            self._later_keys[id] = Ed25519PrivateKey.from_private_bytes(key)
+        return self._later_keys.get(id)
+
+    def put_later_key(self, key: Ed25519PrivateKey) -> None:
+        self._put_later_key(key_id(key.public_key()), key.private_bytes_raw())
+
     def setting(self, name: str) -> str | None:
         return setting(self.database, name)
 
@@ -220,13 +245,21 @@ class Tables(ABC):
     def _user_ids(self, where: str, *values: Any) -> list[str]:
         return list(filter(None, map(self._user_id, self.accounts(where, *values))))
 
-    def user_ids(self) -> list[str]:
+    def _named(self) -> list[Account]:
         def once() -> list[Account]:
             with self.reading():
                 unseen = self.stages.unseen_owners()
                 return [account for account in self.accounts("name IS NOT NULL") if account.owner not in unseen]
 
-        return list(filter(None, map(self._user_id, self.retrying(once))))
+        return self.retrying(once)
+
+    def user_ids(self) -> list[str]:
+        return list(filter(None, map(self._user_id, self._named())))
+
+    def newest_users(self, before: int | None = None) -> Iterator[tuple[int, str]]:
+        for account in reversed(self._named()):
+            if (before is None or account.owner < before) and (user_id := self._user_id(account)):
+                yield account.owner, user_id
 
     def user_with_tag(self, tag: str) -> str | None:
         return next(iter(self._user_ids("tag = ?", tag)), None)
@@ -452,6 +485,16 @@ class Tables(ABC):
         listed = "SELECT sequence FROM log_index WHERE name IN (?, ?)"
         return self._log(-(2**63), f"sequence IN ({listed})", name, log_index.UNLISTED)
 
+    def log_under(
+        self, names: Sequence[Sequence[str]], days: Sequence[str] = (), *, after: int | None = None, back: bool = False
+    ) -> Iterator[LogRow]:
+        tests = [f"IN ({', '.join('?' * len(either))})" for either in names] + ["BETWEEN ? AND ?"] * bool(days)
+        listed = " INTERSECT ".join(f"SELECT sequence FROM log_index WHERE name {test}" for test in tests)
+        values = [*(name for either in names for name in either), *days, log_index.UNLISTED]
+        start = after if after is not None else 2**62 if back else -(2**62)
+        where = f"sequence IN ({listed} UNION SELECT sequence FROM log_index WHERE name = ?)"
+        return self._log(start, where, *values, back=back)
+
     def index_log(self) -> None:
         """Once, for a log that an earlier Olvido wrote."""
         if self.read("SELECT 1 FROM log_index WHERE name = ? LIMIT 1", log_index.UNLISTED):
@@ -462,10 +505,11 @@ class Tables(ABC):
     def log(self, after: int = -(2**63)) -> Iterator[LogRow]:
         return self._log(after, "TRUE")
 
-    def _log(self, after: int, where: str, *values: Any) -> Iterator[LogRow]:
+    def _log(self, after: int, where: str, *values: Any, back: bool = False) -> Iterator[LogRow]:
         # As bytes, so that a row which someone has tampered with is read and reported like any other.
         columns = ", ".join(map(self.database.as_bytes.format, ("entry", "signature")))
-        sql = f"SELECT sequence, {columns} FROM log WHERE sequence > ? AND {where} ORDER BY sequence LIMIT 1000"
+        onward = f"< ? AND {where} ORDER BY sequence DESC" if back else f"> ? AND {where} ORDER BY sequence"
+        sql = f"SELECT sequence, {columns} FROM log WHERE sequence {onward} LIMIT 1000"
         while page := self.read(sql, after, *values):
             for sequence, entry, signature in page:
                 yield LogRow(sequence, entry.decode(errors="replace"), signature.decode(errors="replace"))

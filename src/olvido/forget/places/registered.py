@@ -62,7 +62,7 @@ class Absent(WholePlace):
 
     built_in = False
 
-    def __init__(self, name: str, registered: bool | None) -> None:
+    def __init__(self, name: str, registered: bool | str | None) -> None:
         self.name, self._registered = name, registered
 
     def needs_escrow(self, erasure: Erasure) -> bool:

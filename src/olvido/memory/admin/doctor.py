@@ -16,6 +16,7 @@ from olvido.memory.admin import damaged_rows, replay, revocations
 from olvido.memory.engine import Engine
 from olvido.proof import log
 from olvido.proof.journal import journal_of
+from olvido.proof.signers import signing_key
 from olvido.proof.signing import entry_hash
 from olvido.reasons import Selector
 from olvido.records import Progress, no_progress
@@ -107,6 +108,7 @@ class _Doctor:
             ("integrity", self._damage, None, _RESTORE),
             ("rows", partial(damaged_rows.find, store), partial(damaged_rows.mend, store), damaged_rows.ADVICE),
             ("users", partial(damaged_rows.find_users, store), None, damaged_rows.USERS_ADVICE),
+            ("keys", self._signing, self._recover_keys, f"Restore the folder `keys`, or run {_FIX}."),
             ("lineage", self._broken, self._repair, f"{_FIX} keeps all text that can be read, and drops the rest."),
             ("journal", self._behind, self._catch_up, f"{_FIX} applies what is later, and writes what it lacks."),
             ("blocklist", self._revived, self._erase_again, f"{_FIX} erases them again."),
@@ -117,6 +119,14 @@ class _Doctor:
             ("orphans", self._orphans, self._store.sweep, f"{_FIX} destroys them, as opening the store does."),
             ("permissions", self._exposed, self._make_private, f"{_FIX} makes them private."),
         ]
+
+    def _signing(self) -> str:
+        signing_key(self._store)
+        return ""
+
+    def _recover_keys(self) -> None:
+        if self._journal:
+            self._journal.recover_keys()
 
     def _unfinished(self) -> str:
         return _counted(self._store.stages.unfinished(), "Users with rows of an import that has not finished")
@@ -186,7 +196,9 @@ class _Doctor:
     def _catch_up(self) -> None:
         assert self._journal is not None, "only a store with a journal can be behind it"
         if self._journal.file.exists():
+            self._journal.recover_keys()
             replay.replay(self._store, replay.unseen(self._store, self._journal.read()), self._progress)
+            self._store.purge()
         self._journal.sync()
 
     def _revived(self) -> str:

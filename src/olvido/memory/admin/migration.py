@@ -7,6 +7,7 @@ from pathlib import Path
 
 from olvido.errors import InputError, StoreError
 from olvido.proof import journal, log
+from olvido.proof.signers import signers_of, signing_key
 from olvido.records import Progress, no_progress
 from olvido.store.bundles import files_of
 from olvido.store.damage import refusal
@@ -75,6 +76,10 @@ def _vacant(store: AnyStore) -> SealedStore:
 
 def _copy(old: AnyStore, new: SealedStore, progress: Progress) -> Migrated:
     new.adopt(old.keys)
+    if len(signers_of(old)) > 1:
+        new.put_later_key(signing_key(old))
+    for request in (*old.requests.listed(closed=False), *old.requests.listed(closed=True)):
+        new.requests.add(request, old.requests.details(request.id))
     for name, value in old.settings().items():
         if name not in _OWN_SETTINGS:
             new.set_setting(name, value)

@@ -9,6 +9,7 @@ from olvido.forget.holds import change_hold
 from olvido.forget.job import Blocked
 from olvido.forget.request import Order, Request
 from olvido.memory.admin import revocations
+from olvido.memory.desk import requests
 from olvido.memory.engine import Engine
 from olvido.proof import fingerprints
 from olvido.proof.annex import Portion, read_annex
@@ -75,6 +76,8 @@ class _Replay:
             yield from change_hold(self.forgetter, user, line.entry["records"], line.entry["event"] == "hold", lease)
         if line.entry["event"] == revocations.EVENT:
             revocations.apply(self.store, line.entry)
+        if line.entry["event"] == requests.EVENT:
+            requests.replay(self.store, line.entry)
         if line.entry["event"] == "clean":
             self._clean(line)
         for name, value in line.entry.get("settings", {}).items():

@@ -126,6 +126,7 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     if head and not any(line.row.entry == head.entry for line in written):
         raise StoreError(f"The journal in {journal.folder} is older than the backup. Use the latest copy of it.")
     lines = replay.unseen(store, written)
+    journal.recover_keys()
     with store.writing():
         store.stages.give_up()
     if isinstance(store, SealedStore):
@@ -137,6 +138,7 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     receipts += Engine(store).jobs.resume(Visit(quick=True))
     fingerprints.clean_format_1(store)
     fingerprints.expire(store)
+    store.sweep()
     store.purge()
     onward.remember(superseding=onward.folder == journal.folder)
     later = [line.entry for line in replay.erasures(lines)]

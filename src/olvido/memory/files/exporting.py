@@ -4,6 +4,7 @@ import csv
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -104,13 +105,18 @@ def write(views: Views, users: Iterable[str], form: str, file: TextIO) -> int:
 
 
 def write_file(views: Views, users: Iterable[str], form: str | None, path: Path) -> int:
-    """A new file that only its owner can read. A failure leaves none."""
-    form = form or ("csv" if path.suffix.lower() == ".csv" else "jsonl")
+    with new_file(path) as file:
+        return write(views, users, form or ("csv" if path.suffix.lower() == ".csv" else "jsonl"), file)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[TextIO]:
+    """Only its owner can read it. A failure leaves none."""
     try:
         file = open(path, "x", encoding="utf-8", newline="", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
         try:
             with file:
-                return write(views, users, form, file)
+                yield file
         except BaseException:
             path.unlink()
             raise
