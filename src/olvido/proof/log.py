@@ -105,7 +105,7 @@ def receipts(store: Store, user_id: str | None, job_id: str | None = None) -> It
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    """Which receipts. The days are in UTC, and both count."""
+    """Which receipts. `id` is a receipt's or a job's. The days are in UTC, and both count."""
 
     tag: str | None = None
     id: str | None = None
@@ -125,7 +125,7 @@ class Wanted:
             if (
                 entry.get("event") == "receipt"
                 and self.tag in (None, *entry["users"])
-                and self.id in (None, receipt.id)
+                and self.id in (None, receipt.id, receipt.job_id)
                 and self.reference in (None, receipt.reference)
                 and self.outcome in (None, receipt.outcome)
                 and first <= entry["time"][:10] <= last

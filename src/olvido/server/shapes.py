@@ -118,7 +118,7 @@ class Transcript(Export):
 
 class Receipts(Paged):
     user_id: Name | None = None
-    id: Name | None = None
+    id: Name | None = Field(None, description="A receipt's id, or a job's.")
     reference: Name | None = None
     since: Day | None = None
     until: Day | None = None
