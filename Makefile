@@ -4,7 +4,7 @@ VENV ?= .venv
 CLUSTER ?= $(if $(filter 0,$(shell id -u)),/opt/olvido-cluster,$(CURDIR)/.tools-cluster)
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-stacks test-cluster test-verifiers bench-speed lint reference llama-server constraints
+.PHONY: demo test test-stacks test-desk test-cluster test-verifiers bench-speed lint reference llama-server constraints
 
 $(VENV)/.ready: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Olvido needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -16,11 +16,18 @@ demo: $(VENV)/.ready
 	$(BIN)/olvido demo
 
 test: $(VENV)/.ready llama-server
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2 --ignore tests/stacks
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2 --ignore tests/stacks --ignore tests/console
 
 # LangChain, langmem, the Agents SDK, MCP and the three chat protocols, each with its own client.
 test-stacks: $(VENV)/.ready llama-server
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n 2 --dist loadfile -m stacks
+
+# The console in Chromium, with axe-core, and a verifier of proofs that is written in Go.
+test-desk: $(VENV)/.ready .tools-axe/node_modules/axe-core
+	$(BIN)/pytest -n 2 --dist loadfile -m desk tests/console tests/proof
+
+.tools-axe/node_modules/axe-core:
+	npm install --silent --no-save --ignore-scripts --prefix .tools-axe axe-core@4.14.1
 
 # PostgreSQL, Vault and Ray on loopback. The tests start and stop them, and PgBouncer if it is installed.
 test-cluster: $(VENV)/.ready $(CLUSTER)/bin/vault

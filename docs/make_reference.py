@@ -28,6 +28,8 @@ and the [glossary](glossary.md) explains their words. A name with no module befo
 SECTIONS = {
     "The memory": "Memory Record Clause Context Added Screened Links Update ReadReport ImportOptions ImportReport",
     "Plans and receipts": "Plan Match Reason Outcome Kept Receipt Finding Verification Scan",
+    "Requests and retention": "Requests PrivacyRequest RequestStep AccessExport Retention RetentionRule RetentionPlan",
+    "Proofs": "Checkpoint Proof Slip",
     "Transactions": "Branch AgentBranch Savepoint",
     "Agents": "Agent Lesson Tuning Notes",
     "Models": "OpenAIModel LlamaServer VLLM models.local.LocalModel models.kv.PrefixCache",
@@ -45,7 +47,7 @@ SECTIONS = {
         MissingExtraError OlvidoWarning""",
 }
 NAMES = [name for names in SECTIONS.values() for name in names.split()]
-HANDED_OUT = (olvido.Branch, olvido.AgentBranch, olvido.Savepoint)
+HANDED_OUT = (olvido.Branch, olvido.AgentBranch, olvido.Savepoint, olvido.Requests, olvido.Retention)
 """Only Olvido makes these, so their constructors are not public."""
 FOLLOWS = {olvido.RuleReader: olvido.Reader, olvido.LocalReader: olvido.Reader}
 """Protocols that a class implements without inheriting from them."""

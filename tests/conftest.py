@@ -10,6 +10,11 @@ from helpers import hashed, tiny_model
 from olvido import Memory
 from olvido.recall.embedders import MiniLM
 
+SERVED = [
+    pytest.param(kind, marks=pytest.mark.cluster)
+    for kind in ("postgres", "postgres and vault", "postgres and pgbouncer")
+]
+
 
 @pytest.fixture
 def store(tmp_path):
@@ -60,3 +65,24 @@ def vault():
     with cluster.running(cluster.Vault) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("VAULT_TOKEN", server.client.token)
         yield server
+
+
+@pytest.fixture(params=["plain", "sealed", *SERVED])
+def where(request, tmp_path):
+    kind = request.param
+    store = request.getfixturevalue("postgres").new_database() if "postgres" in kind else tmp_path / "store"
+    store = request.getfixturevalue("pgbouncer").url(store) if "pgbouncer" in kind else store
+    keyring = request.getfixturevalue("vault").url if "vault" in kind else tmp_path / "keyring"
+    return {"store": store, "keyring": None if kind == "plain" else keyring}
+
+
+@pytest.fixture
+def one(where):
+    with Memory(**where, embedder=hashed) as memory:
+        yield memory
+
+
+@pytest.fixture
+def other(where, one):
+    with Memory(**where, embedder=hashed) as memory:
+        yield memory

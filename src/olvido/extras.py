@@ -8,6 +8,7 @@ from olvido.errors import MissingExtraError
 _MODULES = {
     "models": ("torch", "transformers", "peft", "safetensors"),
     "bench": ("scipy", "matplotlib"),
+    "browser": ("playwright",),
     "server": ("fastapi", "httpx2", "uvicorn", "prometheus_client"),
     "mcp": ("mcp",),
     "postgres": ("psycopg", "psycopg_pool", "hvac"),

@@ -14,6 +14,7 @@ from transformers import AutoModel
 from olvido import LocalReader, Memory, ModelError, OlvidoWarning
 from olvido.lab.reader import calibration, train
 from olvido.lab.reader.network import Network, new_delta
+from olvido.language.foreign import is_foreign_description
 from olvido.language.readers.local import trained, update_windows, windows
 from olvido.models import deberta
 from olvido.models.encoder import Encoder
@@ -146,3 +147,9 @@ def test_a_folder_without_the_model_is_an_error(store, minilm, tmp_path):
         with pytest.raises(ModelError, match="from the folder"):
             memory.forget(user_id="ana", about="asthma")
         assert "asthma" in everything(memory)
+
+
+@pytest.mark.parametrize("about", ["Doreen Pask", "forget Doreen Pask", "Anneliese Van Der Berg", "José Núñez García"])
+def test_a_full_name_does_not_make_a_request_foreign(about):
+    assert not is_foreign_description(about)
+    assert is_foreign_description(f"bitte lösche alles über {about} aus meinen Daten")

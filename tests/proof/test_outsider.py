@@ -17,7 +17,17 @@ pytestmark = pytest.mark.desk
 
 USER, TICKET, WORDS = "Søren 李 🐝", "Sag-Ø/7 «𝄞»", "slet min café"
 # Where RFC 8785 parts from the usual JSON writers: exponents, whole floats, escapes, and keys in UTF-16's order.
-FIGURES = {"share": 0.1 + 0.2, "tiny": 1e-7, "small": 1e-5, "huge": 1e21, "whole": 2.0, "zero": -0.0, "～": 1, "🐝": 2}
+FIGURES = {
+    "share": 0.1 + 0.2,
+    "tiny": 1e-7,
+    "small": 1e-5,
+    "big": 1e16,
+    "huge": 1e21,
+    "whole": 2.0,
+    "zero": -0.0,
+    "～": 1,
+    "🐝": 2,
+}
 
 
 class Ledger:

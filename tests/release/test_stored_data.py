@@ -134,6 +134,14 @@ def test_the_log_verifies_and_keeps_its_receipts(opened, stored):
     assert not opened.verify(Receipt({**receipts[0].entry, "matched": 9}, receipts[0].signature)).ok
 
 
+def test_its_log_has_proofs_and_its_key_can_be_rotated(opened):
+    key, receipts, kept = opened.public_key, opened.receipts(), opened.checkpoint()
+    by_outcome = [each for outcome in {r.outcome for r in receipts} for each in opened.receipts(outcome=outcome)]
+    assert sorted(by_outcome, key=receipts.index) == opened.receipts(since="2020-01-01") == receipts != []
+    new = opened.rotate_key()
+    assert all(each.verify(new) and opened.prove(each, since=kept).verify(key, since=kept).ok for each in receipts)
+
+
 def test_the_token_works_for_its_user_and_scopes(opened, stored):
     client = TestClient(create_app(opened), base_url="http://127.0.0.1")
 

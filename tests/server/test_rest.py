@@ -116,10 +116,10 @@ def test_pages_survive_an_erasure_between_them(server):
     assert third["next"] is None
 
 
-def bodies(user_id, id):
+def bodies(user_id, id, tag="0" * 32):
     """A valid request to every route that takes a body, aimed at one record."""
     own, asking = {"user_id": user_id}, [{"role": "user", "content": "My code?"}]
-    model = {"user": user_id, "model": "m"}
+    model, ticket = {"user": user_id, "model": "m"}, {"reference": "V-1"}
     return {
         "add": own | {"messages": [{"role": "assistant", "content": "Hm."}], "saw": [id]},
         "derive": own | {"text": "Hm.", "sources": [id]},
@@ -134,23 +134,36 @@ def bodies(user_id, id):
         "profile": own,
         **dict.fromkeys(("get", "lineage", "restore", "confirm", "reject"), own | {"id": id}),
         **dict.fromkeys(("consolidate", "doubts", "transcript", "export", "receipts", "drop-fingerprints"), own),
-        **{verb: {} for verb in ("users", "resume", "verify")},
-        **dict.fromkeys(("forget/plan", "forget"), own | {"ids": [id]}),
-        "rewind": own | {"id": id},
+        **{verb: {} for verb in ("users", "people", "resume", "verify", "prove", "key/rotate")},
+        **dict.fromkeys(("forget/plan", "forget/preview", "forget", "restrict"), own | {"ids": [id]}),
+        **dict.fromkeys(("rewind", "person/conversation"), own | {"id": id}),
+        **dict.fromkeys(("access", "person/conversations", "requests/list"), own),
+        "person": {"key": tag},
+        "person/records": own | {"show": "everything"},
+        "requests/open": own | {"kind": "access"},
+        **dict.fromkeys(("requests/show", "requests/slip", "requests/close"), ticket),
+        "requests/extend": ticket | {"due": "2100-01-01"},
+        "requests/record": ticket | {"step": "held"},
+        "places/register": {"name": "records", "url": "http://127.0.0.1:9/"},
+        **dict.fromkeys(("places/unregister", "retention/remove"), {"name": "none"}),  # noqa: RUF024
+        "retention/set": {"name": "none", "days": 1, "dry_run": True},
     }
 
 
 def test_a_bound_token_reaches_no_other_user_through_any_route(server):
     [secret] = server("add", user_id="vic", messages="My code is wexfordly.")["items"]
     job, eve = server("forget", user_id="vic", about="nothing at all", match="literal"), server.new_token(user_id="eve")
-    server.receipt(job)
+    [tag] = server.receipt(job)["users"]
+    server("requests/open", kind="access", user_id="vic", reference="V-1", wording="Send me wexfordly.")
     paths = server.http.get("/openapi.json").json()["paths"]
     assert {path for path, methods in paths.items() if "post" in methods} == {f"/v1/{verb}" for verb in bodies("", "")}
-    for verb, body in bodies("vic", secret["id"]).items():
-        assert server.send(f"/v1/{verb}", body, eve).status_code == (200 if verb == "verify" else 403)
-    for verb, body in bodies("eve", secret["id"]).items():
+    for verb, body in bodies("vic", secret["id"], tag).items():
+        assert server.send(f"/v1/{verb}", body, eve).status_code == (200 if verb in ("verify", "prove") else 403)
+    assert server.send("/v1/access", {"user_id": "eve", "reference": "V-1"}, eve).status_code == 403
+    assert server.send("/v1/receipts", {"user_id": "eve", "id": job["id"]}, eve).json()["items"] == []
+    for verb, body in bodies("eve", secret["id"], tag).items():
         assert "wexfordly" not in server.send(f"/v1/{verb}", body, eve).text
-    for verb in ("forget", "forget/plan"):
+    for verb in ("forget", "forget/plan", "forget/preview"):
         for whose in ({}, {"user_id": "eve"}):
             assert (
                 server.send(f"/v1/{verb}", {"all_users": True, "about": "wexfordly", **whose}, eve).status_code == 403
@@ -160,12 +173,13 @@ def test_a_bound_token_reaches_no_other_user_through_any_route(server):
     assert server("get", user_id="vic", id=secret["id"]) == secret
     vic = server.new_token(user_id="vic")
     assert "wexfordly" in server.send("/v1/get", {"user_id": "vic", "id": secret["id"]}, vic).text
+    assert "wexfordly" in server.send("/v1/person", {"key": tag}, vic).text
     assert server.send(f"/v1/jobs/{job['id']}", None, vic).status_code == 200
 
 
 def test_scopes(server):
     allowed = {}
-    for scope in ("read", "write", "erase"):
+    for scope in ("read", "write", "erase", "admin"):
         token = server.new_token([scope])
         allowed[scope] = {
             v for v, body in bodies("sam", "0" * 32).items() if server.send(f"/v1/{v}", body, token).status_code != 403
@@ -185,10 +199,38 @@ def test_scopes(server):
             "users",
             "verify",
             *("embeddings", "moderations", "messages/count_tokens", "responses/input_tokens"),
+            *("people", "person", "person/records", "person/conversations", "person/conversation"),
+            *("access", "prove", "requests/list", "requests/show"),
         },
         "write": {"add", "derive", "supersede", "restore", "consolidate", "confirm", "reject"},
-        "erase": {"drop-fingerprints", "forget", "rewind", "hold", "resume"},
+        "erase": {
+            *("drop-fingerprints", "forget", "rewind", "hold", "resume", "restrict"),
+            *("requests/open", "requests/extend", "requests/record", "requests/close"),
+        },
+        "admin": {"places/register", "places/unregister", "retention/set", "retention/remove", "key/rotate"},
     }
+
+
+def test_receipts_and_people_come_a_page_at_a_time(server):
+    def every(verb, field, **body):
+        page = server(verb, limit=2, **body)
+        return [item[field] for item in page["items"]] + (
+            every(verb, field, **body | {"cursor": page["next"]}) if page["next"] else []
+        )
+
+    names = ["Zoë", *(f"zoë-{number}" for number in range(4))]
+    for name in names:
+        server("add", user_id=name, messages="Hello.", infer=False)
+    assert every("people", "user_id", query="ZOE") == names[::-1]
+    assert every("people", "user_id", query="Zoë") == [names[0], *names[:0:-1]]
+    made = [server.receipt(server("forget", user_id=name, everything=True, reference="Z-1"))["id"] for name in names]
+    assert (
+        every("receipts", "id", reference="Z-1")
+        == every("receipts", "id", reference="Z-1", newest_first=True)[::-1]
+        == made
+    )
+    assert every("people", "user_id", query="zoë-") == []
+    assert server.send("/v1/receipts", {"cursor": "x"}).status_code == 409
 
 
 def test_the_gate(server):

@@ -218,6 +218,15 @@ def soak(
 
 
 @app.command()
+def console(preset: Preset = "cpu", data: NoData = None, as_json: Json = False) -> None:
+    """How long the console's pages take to open in Chromium, with 10,000 users and 10,000 receipts."""
+    require("server", "This benchmark")
+    from olvido.lab.bench.console import run
+
+    publish(partial(run, preset), as_json)
+
+
+@app.command()
 def fleet(
     store: Annotated[str, typer.Option(help="An empty PostgreSQL database. The keyring is $OLVIDO_KEYRING.")],
     preset: Annotated[str, typer.Option(help="cpu, quick, writers or million.")] = "cpu",

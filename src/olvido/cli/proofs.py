@@ -20,6 +20,7 @@ from olvido.proof.proofs import MAX_PROOF, Proof
 from olvido.proof.receipt import Receipt
 from olvido.proof.signers import read_signers
 from olvido.proof.slip import Slip
+from olvido.reasons import Selector
 
 T = TypeVar("T")
 app = typer.Typer()
@@ -184,7 +185,9 @@ def _without_a_store(
         if receipt is None:
             raise InputError("--slip needs --receipt, or a --proof that was made for a receipt.")
         problems += slip.check(proof or receipt, user_id=user, wording=wording, public_key=key).problems
+        whole = receipt.entry.get("selector") == Selector.EVERYTHING
         said.append(f"The receipt is about you and your request {slip.reference}.")
+        said.append("It is for everything under your id." if whole else "It is for a part that the operator chose.")
     if receipt:
         said += [
             "The receipt's signature is good.",

@@ -13,6 +13,7 @@ _ENGLISH_ENDINGS = ("s", "ed", "ing", "ate", "tion", "ly", "al", "ic", "ine")
 _ONLY_ENGLISH = regex.compile(
     r"(?i:\b(?:the|and|you|your|my|our|his|it|that|this|with|have|from|are|she|they|what|user)\b)|^im\b"
 )
+_FULL_NAME = regex.compile(r"(?V1)\b[\p{Lu}&&\p{Latin}][\p{Latin}'’-]++(?: [\p{Lu}&&\p{Latin}][\p{Latin}'’-]++)+")
 _ENOUGH = 5
 """With so many words, a clause shows its language by itself."""
 
@@ -34,6 +35,11 @@ def is_foreign_request(text: str) -> bool:
     found = _letters(text)
     other_script = 2 * sum(bool(_OTHER_SCRIPT.match(word)) for word in found) > len(found)
     return not _ONLY_ENGLISH.search(text) and (other_script or (len(found) > 1 and not is_english(found)))
+
+
+def is_foreign_description(text: str) -> bool:
+    """A full name is in no language, whichever its parts are common in."""
+    return is_foreign_request(_FULL_NAME.sub(" ", text))
 
 
 def foreign_ids(statements: Sequence[Statement]) -> set[str]:

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from olvido.proof import merkle, signers
 from olvido.proof.checkpoint import Checkpoint, is_signed_by, origin_of
 from olvido.proof.receipt import Receipt
-from olvido.proof.signing import canonical_entry, canonical_json, entry_hash, is_signed
+from olvido.proof.signing import as_signed, canonical_entry, entry_hash, is_signed
 from olvido.store import log_index
 from olvido.store.protocol import Store
 from olvido.store.rows import LogRow
@@ -215,7 +215,7 @@ def verify(store: Store, held: Sequence[Receipt], public_key: str, earlier: Chec
             problems.append(f"The receipt for entry {sequence} was changed, or not signed with this key.")
         elif sequence > last:
             problems.append(f"The log was cut off: it ends at entry {last}, and a receipt is entry {sequence}.")
-        elif hashes.get(sequence) != entry_hash(canonical_json(receipt.entry)):
+        elif hashes.get(sequence) != entry_hash(as_signed(receipt.entry)):
             problems.append(f"The log was rewritten: entry {sequence} is not the receipt that was issued.")
     if revived:
         problems.append(f"{revived} forgotten ids have rows in the store again.")

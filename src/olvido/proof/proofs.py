@@ -15,8 +15,8 @@ from olvido.proof import merkle
 from olvido.proof.checkpoint import Checkpoint, is_signed_by, origin_of, signed
 from olvido.proof.log import Verification, disagreement
 from olvido.proof.receipt import MAX_RECEIPT, Receipt, parsed_json
-from olvido.proof.signers import Signer, read_signers, rotations_of, signed_by, signing_key, trusted
-from olvido.proof.signing import canonical_json
+from olvido.proof.signers import Signer, chain, read_signers, rotations_of, signed_by, signing_key, trusted
+from olvido.proof.signing import as_signed
 from olvido.store.protocol import Store
 from olvido.store.rows import LogRow
 
@@ -58,6 +58,8 @@ class Proof:
         size, root = self.checkpoint.size, self.checkpoint.root
         if not is_signed_by(self.checkpoint, signers[-1:]):
             yield "The proof's checkpoint was changed, or not signed with this key."
+        if self.rotations and len(chain(self.rotations)) != len(self.rotations) + 1:
+            yield "A change of key in the proof does not follow from the one before."
         if self.receipt:
             row = _row(self.receipt.to_dict())
             if not signed_by(signers, row):
@@ -65,7 +67,9 @@ class Proof:
             elif not merkle.is_included(row.entry.encode(), row.sequence - 1, size, root, self.inclusion):
                 yield "The proof does not show that the log has this receipt."
         if since:
-            fits = merkle.is_consistent(since.size, since.root, size, root, self.consistency * (since.size < size))
+            fits = merkle.is_consistent(
+                since.size, since.root, size, root, self.consistency * (since.size == self.since)
+            )
             if self.since != since.size < size:
                 yield f"The proof was not made for this checkpoint. Ask for one since entry {since.size}."
             elif problem := disagreement(since, signers, self.checkpoint.origin, size, fits):
@@ -113,7 +117,7 @@ class Proof:
 
 def _row(fields: dict[str, Any]) -> LogRow:
     entry = {name: value for name, value in fields.items() if name != "signature"}
-    return LogRow(int(fields["sequence"]), canonical_json(entry), str(fields["signature"]))
+    return LogRow(int(fields["sequence"]), as_signed(entry), str(fields["signature"]))
 
 
 def _hashes(listed: list[str]) -> tuple[bytes, ...]:

@@ -11,7 +11,7 @@ import rfc8785
 from olvido.errors import InputError
 from olvido.places import Finding
 from olvido.proof.signers import read_signers, signed_by
-from olvido.proof.signing import canonical_json
+from olvido.proof.signing import as_signed
 from olvido.reasons import Kept, Outcome
 from olvido.store.rows import LogRow
 
@@ -114,8 +114,8 @@ class Receipt:
         """
         signers = read_signers(public_key)
         try:
-            return signed_by(signers, LogRow(self.entry["sequence"], canonical_json(self.entry), self.signature))
-        except (rfc8785.CanonicalizationError, RecursionError, KeyError, TypeError):
+            return signed_by(signers, LogRow(self.entry["sequence"], as_signed(self.entry), self.signature))
+        except (rfc8785.CanonicalizationError, RecursionError, KeyError, TypeError, ValueError):
             return False
 
     def to_dict(self) -> dict[str, Any]:

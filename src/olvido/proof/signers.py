@@ -16,9 +16,7 @@ from olvido.store.protocol import Store
 from olvido.store.rows import LogRow
 
 ROTATE = "rotate"
-_BLOCK = re.compile(
-    r"(?:Signs entries (\d{1,18}) to (\d{1,18})?\w*\s+)?(-----BEGIN [^-]+-----[^-]+-----END [^-]+-----)"
-)
+_BLOCK = re.compile(r"Signs entries (\d{1,18}) to (?:(\d{1,18})|now)\s+(-----BEGIN [^-]+-----[^-]+-----END [^-]+-----)")
 
 
 class Signer(NamedTuple):
@@ -34,6 +32,7 @@ class Signer(NamedTuple):
 
 def read_signers(pem: str) -> list[Signer]:
     """Oldest first."""
+    # Without its ranges a file counts for its first key alone, or a retired one would be good for everything.
     blocks = (_BLOCK.findall(pem) if isinstance(pem, str) else None) or [("", "", pem)]
     found = (Signer(read_public_key(block), int(first or 1), int(last or 0) or None) for first, last, block in blocks)
     return sorted(found, key=lambda signer: signer.first)

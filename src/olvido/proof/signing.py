@@ -21,6 +21,13 @@ def canonical_json(entry: Mapping[str, Any]) -> str:
     return rfc8785.dumps(dict(entry)).decode()
 
 
+def as_signed(entry: Mapping[str, Any]) -> str:
+    """`canonical_json` of an entry that was read back. A large float was written with no point, and read as an int."""
+    return canonical_json(
+        json.loads(json.dumps(dict(entry)), parse_int=lambda n: int(n) if abs(float(n)) < 2**53 else float(n))
+    )
+
+
 def canonical_entry(entry: Mapping[str, Any]) -> str:
     """`canonical_json`, by the standard library where plain JSON is the same: in ASCII, with only small whole numbers.
 

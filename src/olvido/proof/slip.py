@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+import regex
+
 from olvido import inputs
 from olvido.errors import InputError
 from olvido.proof.log import Verification
@@ -50,7 +52,8 @@ def _keyed(secret: str, text: str) -> str:
 
 def wording_digest(secret: str, wording: str | None) -> str:
     """A copy from a sent mail has its lines broken elsewhere."""
-    return _keyed(secret, "wording\n" + " ".join(unicodedata.normalize("NFC", wording or "").split()))
+    words = regex.findall(r"\P{White_Space}+", unicodedata.normalize("NFC", wording or ""))
+    return _keyed(secret, "wording\n" + " ".join(words))
 
 
 def _commitment(secret: str, kind: str, reference: str, user_id: str | None, wording: str) -> str:
@@ -119,7 +122,10 @@ class Slip:
             self.secret, self.kind, self.reference, user_id, self.wording
         ):
             yield "The receipt is not about this user and this request. Give the user id exactly as the service has it."
-        if wording is not None and wording_digest(self.secret, inputs.text(wording, "wording")) != self.wording:
+        if (
+            wording is not None
+            and wording_digest(self.secret, wording and inputs.text(wording, "wording")) != self.wording
+        ):
             yield "The request was opened with another wording."
 
     def to_dict(self) -> dict[str, Any]:

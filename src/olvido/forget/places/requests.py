@@ -12,8 +12,10 @@ class RequestsPlace(WholePlace):
         self._store = store
 
     def check(self, erasure: Erasure) -> Finding | None:
-        rows, tags = self._store.requests, set(map(self._store.keys.user_tag, erasure.user_ids))
-        if count := sum(row.tag in tags or row.reference == erasure.reference for row in rows.listed(closed=False)):
+        rows, tags = self._store.requests, map(self._store.keys.user_tag, erasure.user_ids)
+        theirs = (row for tag in tags for row in rows.listed(closed=False, tag=tag))
+        joined = rows.find(erasure.reference) if erasure.reference else None
+        if count := len({row.id for row in (*theirs, joined) if row and not row.closed}):
             detail = "An open request keeps its own wording and the user's id. Closing it erases them."
             return Finding("retained", detail, {"requests": count})
         return None

@@ -3,6 +3,7 @@ const problem = document.getElementById("problem");
 const status = document.getElementById("status");
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 let ids = 0;
+let fading;
 
 // h("a.button", { href }, "Text"). The attributes can be left out.
 export function h(selector, ...rest) {
@@ -20,6 +21,7 @@ export function h(selector, ...rest) {
 
 export const fill = (node, ...children) => node.replaceChildren(...present(children));
 export const title = (...words) => h("h1", { tabindex: -1 }, ...words);
+export const cut = (text) => (text.length > 300 ? `${[...text].slice(0, 300).join("")}…` : text);
 export const said = (text) => h("bdi.said", text);
 export const tag = (words, tone = "quiet") => h(`span.tag.${tone}`, words);
 export const empty = (...words) => h("p.empty", ...words);
@@ -31,6 +33,9 @@ export function tell(words, working = false) {
   problem.textContent = "";
   status.textContent = words;
   status.className = working ? "working" : "done";
+  clearTimeout(fading);
+  // It lies over the page.
+  if (!working) fading = setTimeout(() => (status.textContent = ""), 15_000);
 }
 
 export function complain(error, where = problem) {

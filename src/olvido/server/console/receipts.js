@@ -1,7 +1,7 @@
 // Receipts: listed, found, and each in plain words.
 import { Refusal, call, canForAll, me } from "./api.js";
 import { address, button, card, download, empty, facts, field, form, go, h, notes, paged, tag, tell, title, typed } from "./dom.js";
-import { OUTCOMES, PLACES, SELECTORS, STATUSES, bullets, erasedLines, keptLines, outcomeOf, outcomeTag, utc } from "./words.js";
+import { EXPLAINED, OUTCOMES, PLACES, SELECTORS, STATUSES, bullets, erasedLines, keptLines, outcomeOf, outcomeTag, plainly, utc } from "./words.js";
 
 const HEADLINES = {
   erased: "What was found has been erased.",
@@ -47,7 +47,7 @@ function places(receipt) {
   const order = Object.keys(PLACES);
   const rank = (name) => (order.includes(name) ? order.indexOf(name) : order.indexOf("imports"));
   return h("ul.list", Object.entries(receipt.places).sort(([a], [b]) => rank(a) - rank(b)).map(([name, { status, detail }]) =>
-    h("li.line", h("div", h("b", Object.hasOwn(PLACES, name) ? PLACES[name] : name), h("small", detail)), tag(...STATUSES[status]))));
+    h("li.line", h("div", h("b", Object.hasOwn(PLACES, name) ? PLACES[name] : name), h("small", EXPLAINED[`${name} ${status}`] ?? detail)), tag(...STATUSES[status]))));
 }
 
 export async function receiptPage({ request }, id) {
@@ -76,7 +76,7 @@ export async function receiptPage({ request }, id) {
         "Asked for": `${asked(receipt)}${CHOSEN[receipt.match] ?? ""}.`,
         Erased: gone.length > 0 && bullets(gone),
         "Still kept": kept.length > 0 && bullets(kept),
-        Note: receipt.selection?.notes?.join(" "),
+        Note: receipt.selection?.notes?.map(plainly).join(" "),
         Ticket: receipt.reference && h("bdi", receipt.reference),
         By: receipt.actor && h("bdi", receipt.actor),
         Signed: `${utc(receipt.time)}, as entry ${receipt.sequence} of the log`,

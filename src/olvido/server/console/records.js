@@ -1,11 +1,8 @@
 // What is held on one person: conversations, facts, history, summaries and holds.
 import { call, can, canForAll } from "./api.js";
-import { ask, button, card, empty, field, go, h, notes, paged, said, searchable, tag, tick } from "./dom.js";
+import { ask, button, card, choice, cut, empty, field, go, h, notes, paged, said, searchable, tag, tick } from "./dom.js";
 import { record } from "./requests.js";
 import { count, day, moment, speaker } from "./words.js";
-
-const SHORT = 300;
-const cut = (text) => (text.length > SHORT ? `${[...text].slice(0, SHORT).join("")}…` : text);
 
 const flags = (item) => [
   item.held && tag(item.restricted ? "Legal hold, out of use" : "Legal hold", "warn"),
@@ -17,7 +14,24 @@ const flags = (item) => [
 const inContext = ({ link }, item) => item.message && h("a", { href: link(`conversations/${item.message}`) }, "See the conversation");
 const about = (item, ...more) => notes(h("b", speaker(item)), moment(item.local_at), ...more);
 
-// A list whose records can be ticked, to be held or erased.
+const correct = ({ user_id, request }, clauses) => ask({
+  heading: "Correct this",
+  body: [
+    clauses.length > 1
+      ? choice("Which sentence is wrong?", "id", Object.fromEntries(clauses.map(({ id, text }) => [id, [said(text)]])), clauses[0].id)
+      : h("blockquote", said(clauses[0].text)),
+    field("What is true instead", { kind: "textarea", name: "text", rows: 3, required: true }, "Write a whole sentence, as they would say it."),
+  ],
+  confirm: "Save the correction",
+  working: "Saving…",
+  action: async ({ id = clauses[0].id, text }) => {
+    await call("supersede", { user_id, about: id, new: text });
+    await record(request, "corrected");
+    go(undefined, "Corrected. The old wording is under History, where you can erase it.");
+  },
+});
+
+// A list whose records can be ticked, to be held, corrected or erased.
 function pickable(context) {
   const { user_id, request, link } = context;
   const picked = new Map();
@@ -43,15 +57,23 @@ function pickable(context) {
       action: () => hold(ids, false),
     });
   };
+  const correctOne = () => {
+    const [item, ...others] = chosen().map((id) => picked.get(id));
+    const current = item.clauses.filter((clause) => !clause.superseded_at && !clause.restricted);
+    if (others.length || item.role !== "user" || !current.length) throw new Error("Tick just one message of theirs that is still current.");
+    correct(context, current);
+  };
+  const acts = can("erase") || can("write");
   const line = (item, ...more) => {
     const body = [about(item), said(more.length ? cut(item.text) : item.text)];
     const change = ({ target }) => (target.checked ? picked.set(item.id, item) : picked.delete(item.id));
     return h(`li.${item.role === "user" ? "theirs" : "other"}${item.id === context.id ? ".sought" : ""}`,
-      can("erase") ? tick({ change }, body) : body, h("div.tags.under", flags(item), more));
+      acts ? tick({ change }, body) : body, h("div.tags.under", flags(item), more));
   };
-  const tools = (...more) => can("erase") && h("p.row.tools", h("span", "With those ticked:"),
+  const tools = () => acts && h("p.row.tools", h("span.lead", "With those ticked:"),
     canForAll("erase") && [button("Hold", "Setting the hold…", () => hold(chosen(), true)), button("Lift hold", "", lift)],
-    button("Erase…", "", () => go(link("erase", { ids: chosen().join(",") }))), more);
+    can("write") && button("Correct…", "", correctOne),
+    can("erase") && button("Erase…", "", () => go(link("erase", { ids: chosen().join(",") }))));
   return { line, tools };
 }
 
@@ -80,20 +102,8 @@ async function conversations(context) {
 }
 
 async function factList(context) {
-  const { user_id, request } = context;
-  const correct = (fact) => ask({
-    heading: "Correct this fact",
-    body: [h("blockquote", said(fact.text)), field("What is true instead", { kind: "textarea", name: "text", rows: 3, required: true }, "Write a whole sentence, as they would say it.")],
-    confirm: "Save the correction",
-    working: "Saving…",
-    action: async ({ text }) => {
-      await call("supersede", { user_id, about: fact.id, new: text });
-      await record(request, "corrected");
-      go(undefined, "Corrected. The old wording is under History, where you can erase it.");
-    },
-  });
-  const line = (fact) => h("li.line", h("div", said(fact.text), notes(day(fact.local_at), inContext(context, fact))), can("write") && button("Correct…", "", () => correct(fact)));
-  return card(null, h("p.quiet", "Sentences of theirs that the assistant takes to be true now.", !can("write") && " To correct one, you need a token with the scope “write”."),
+  const line = (fact) => h("li.line", h("div", said(fact.text), notes(day(fact.local_at), inContext(context, fact))), can("write") && button("Correct…", "", () => correct(context, fact.clauses)));
+  return card(null, h("p.quiet", "Sentences of theirs that the assistant takes to be true now. Any other can be corrected from Search.", !can("write") && " To correct one, you need a token with the scope “write”."),
     await searchable("Find a fact", (query) => paged(load(context, "facts", query), line, none(query, "No fact has been found in their messages."))));
 }
 

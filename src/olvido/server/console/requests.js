@@ -1,6 +1,6 @@
 // The queue, a new request, and one request from its arrival to its answer.
 import { call, can, canForAll, me } from "./api.js";
-import { address, ask, button, card, choice, download, empty, facts, field, fill, form, go, h, notes, paged, said, searchable, tag, tell, tick, title, typed } from "./dom.js";
+import { address, ask, button, card, choice, cut, download, empty, facts, field, fill, form, go, h, notes, paged, said, searchable, tag, tell, tick, title, typed } from "./dom.js";
 import { KINDS, day, dueTag, outcomeTag, today, utc } from "./words.js";
 
 const STEPS = { opened: "Opened", extended: "Due date changed", exported: "Their data was exported", corrected: "A fact was corrected", restored: "A fact was made current again", held: "A legal hold was set", released: "A legal hold was lifted", closed: "Closed" };
@@ -42,6 +42,7 @@ export async function newRequestPage({ person }) {
     });
     fill(doubt, h("div.notice", h("p", "Nothing is held under that id. Correct it, or choose Open the request again to go on all the same."),
       items.length > 0 && h("p.row", "Did you mean", items.map(take))));
+    input.focus();
     return false;
   }
 
@@ -51,18 +52,18 @@ export async function newRequestPage({ person }) {
   },
   choice("What do they want?", "kind", KINDS, "erasure"),
   user,
+  doubt,
   !me.user && tick({ name: "mentioned", change: ({ target }) => (input.disabled = target.checked) }, "They are not a user: other people mention them"),
   field("What they wrote (optional)", { kind: "textarea", name: "wording", rows: 3, maxlength: 20000 }, "This and their id are erased when you close the request."),
   field("Ticket (optional)", { name: "reference", maxlength: 512 }, "It is kept for good, so put nothing personal in it."),
   h("div.row", field("Received", { name: "received", type: "date", value: today(), max: today(), required: true }), field("Due, if not in a month", { name: "due", type: "date" })),
-  doubt,
   h("p.row", h("button.primary", "Open the request"), h("a", { href: address("requests") }, "Cancel")))));
 }
 
 // Above every page on which a request is being worked on.
 export const banner = (request) => request && h("aside.notice", { "aria-label": "The request" },
   h("p", `You are working on ${request.kind} request `, h("a", { href: address(`requests/${request.id}`) }, h("bdi", request.reference)), ". ", dueTag(request)),
-  request.wording && h("blockquote", said(request.wording)));
+  request.wording && h("blockquote", said(cut(request.wording))));
 
 // The open request that an address names, if it is this person's or nobody's.
 export async function workedOn({ request: id }, key) {

@@ -1,18 +1,24 @@
 // A preview: each sentence in its conversation, to be ticked or unticked, and then confirmed.
 import { call } from "./api.js";
 import { address, ask, button, card, empty, field, fill, form, go, h, notes, said, tag, tick, typed } from "./dom.js";
-import { REASONS, bullets, count, erasedLines, keptLines, moment, speaker } from "./words.js";
+import { REASONS, bullets, count, erasedLines, keptLines, moment, plainly, speaker } from "./words.js";
 
 export async function review({ selector, request, restricting }) {
   const add = new Set();
   const drop = new Set();
   const whole = h("div");
   const verb = restricting ? "taken out of use" : "erased";
+  const tally = h("span", { role: "status" });
   let plan, changed;
 
   const amended = () => (plan?.can_change ? { ...selector, add: [...add], drop: [...drop] } : selector);
   const clauses = () => plan.excerpts.flatMap((each) => each.lines).flatMap((line) => line?.clauses ?? []).filter(Boolean);
   const goes = ({ id, fate }) => add.has(id) || (["goes", "held"].includes(fate) && !drop.has(id));
+
+  function recount() {
+    const ticked = new Set([...add, ...clauses().filter(goes).map(({ id }) => id)]);
+    tally.textContent = plan.can_change && !plan.not_shown ? `${count(ticked.size, "sentence")} ticked` : "";
+  }
 
   function choose({ id }, on) {
     (on ? add : drop).add(id);
@@ -20,6 +26,7 @@ export async function review({ selector, request, restricting }) {
     changed = true;
     // A search can show a sentence that the preview has too.
     for (const box of whole.querySelectorAll("input[data-id]")) if (box.dataset.id === id) box.checked = on;
+    recount();
   }
 
   function sentence(clause) {
@@ -57,7 +64,7 @@ export async function review({ selector, request, restricting }) {
   async function load() {
     plan = await call("forget/preview", amended());
     changed = false;
-    const warnings = [...plan.notes, plan.out_of_reach.length > 0 && `This server cannot reach ${plan.out_of_reach.join(", ")}. The erasure would stay unfinished until an engineer completes it.`];
+    const warnings = [...plan.notes.map(plainly), plan.out_of_reach.length > 0 && `This server cannot reach ${plan.out_of_reach.join(", ")}. The erasure would stay unfinished until an engineer completes it.`];
     fill(whole, card(null,
       h("h2", { tabindex: -1 }, headline()),
       plan.can_change && plan.excerpts.length > 0 && h("p", "What is ticked goes. Untick what should stay, and tick what was missed."),
@@ -67,7 +74,8 @@ export async function review({ selector, request, restricting }) {
       plan.excerpts.map(excerpt),
       plan.not_shown > 0 && h("p.notice", `${count(plan.not_shown, "more is", "more are")} not shown.`),
       plan.can_change && selector.user_id && finder(),
-      h("p.row.tools", button("Continue…", "Checking your changes…", proceed, "primary"))));
+      h("p.row.tools", button("Continue…", "Checking your changes…", proceed, "primary"), tally)));
+    recount();
   }
 
   async function proceed() {

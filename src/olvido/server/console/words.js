@@ -38,10 +38,11 @@ export const speaker = ({ kind, role, name }) => (name ? h("bdi", name) : (RECOR
 
 const lines = (numbers, table) => Object.entries(table).filter(([name]) => numbers[name]).map(([name, words]) => words(numbers[name]));
 
+const inMessages = ({ messages_erased: whole, messages_redacted: part }) =>
+  (whole + part ? `, from ${count(whole + part, "message")}${whole && part ? ` (${whole} of them whole)` : ""}` : "");
+
 export const erasedLines = (counts) => lines(counts, {
-  clauses: (n) => count(n, "sentence"),
-  messages_erased: (n) => `${count(n, "message")} in whole`,
-  messages_redacted: (n) => `${count(n, "message")} in part`,
+  clauses: (n) => count(n, "sentence") + inMessages(counts),
   derived_erased: (n) => `${count(n, "fact or summary", "facts and summaries")} made from those`,
   metadata_entries: (n) => `${count(n, "label")} on other records`,
   threads: (n) => `quotes in ${count(n, "saved thread")}`,
@@ -54,6 +55,9 @@ export const keptLines = ({ kept, counts }) => lines(kept ?? { hold: counts.held
   inferred_version: (n) => `${count(n, "statement")} that may be an earlier or later version of it`,
   damaged: (n) => `${count(n, "damaged record")} that could not be searched`,
 });
+
+// What a note tells a programmer to do is left out.
+export const plainly = (note) => note.replace(/(: pass|\. Set) [\w_]+[= ].*/, ".").replaceAll("clause(s)", "sentence(s)");
 
 export const bullets = (words) => h("ul.bullets", words.map((line) => h("li", line)));
 
@@ -72,6 +76,15 @@ export const PLACES = {
   journal: "The record for backups",
   job: "The unfinished erasure",
   outside: "Elsewhere",
+};
+
+// In place of a signed sentence that only an engineer could follow. That one is in the download and on paper.
+export const EXPLAINED = {
+  "guard retained": "Scrambled traces are kept, to stop the erased text from being stored again. They cannot be read, but whoever runs the system could test a guess against them.",
+  "caches untouched": "No running model had read it.",
+  "weights untouched": "No model was trained on it here.",
+  "derived untouched": "None had been made from it.",
+  "outside not_covered": "Backups, files that were imported or exported, the logs of outside AI services, and traces on a computer's disk or in its memory. These were not checked.",
 };
 
 export const STATUSES = {

@@ -10,7 +10,7 @@ import regex
 from olvido.errors import ModelError
 from olvido.language import anchors
 from olvido.language.clauses import split
-from olvido.language.foreign import foreign_ids, is_foreign_request
+from olvido.language.foreign import foreign_ids, is_foreign_description, is_foreign_request
 from olvido.language.marks import TELLING, by_rarity
 from olvido.language.readers.local import exact, lasting, updates, verdicts, windows
 from olvido.language.readers.local.passes import Evidence, History
@@ -91,7 +91,7 @@ class LocalReader(RuleReader):
             return super().means(description, statements)
         wording = read_wording(description.text)
         named = anchors.named(wording, statements)
-        foreign = {one.id for one in statements} if is_foreign_request(wording.text) else foreign_ids(statements)
+        foreign = {one.id for one in statements} if is_foreign_description(wording.text) else foreign_ids(statements)
         by_rules = super().means(description, [one for one in statements if one.id in foreign]) if foreign else {}
         if len(foreign) == len(statements) and description.multilingual:
             return by_rules
