@@ -20,10 +20,12 @@ class Background:
 
     def __init__(self, view: View, shown: Mask) -> None:
         self._view, self._shown, self._talk = view, shown, Exchanges.of(view)
+        self._known: dict[str, list[ClauseRow]] = view.kept.setdefault("leaned on", {})
 
     def of(self, clause: ClauseRow) -> list[ClauseRow]:
         """In the order that they were said."""
-        found = [earlier for earlier in self._leaned_on(clause) if self._is_shown(earlier)]
+        if not (found := [earlier for earlier in self._leaned_on(clause) if self._is_shown(earlier)]):
+            return found
         further = self._leaned_on(found[0]) if len(found) == 1 and not is_question(found[0].text) else ()
         return [*filter(self._is_shown, further), *found]
 
@@ -78,6 +80,12 @@ class Background:
         return next((other for other in reversed(last) if self._view.once(other, is_question)), None)
 
     def _leaned_on(self, clause: ClauseRow) -> list[ClauseRow]:
+        """It is the same for every query, until the view changes."""
+        if clause.id not in self._known:
+            self._known[clause.id] = self._worked_out(clause)
+        return self._known[clause.id]
+
+    def _worked_out(self, clause: ClauseRow) -> list[ClauseRow]:
         once, question, person = self._view.once, self._question_before(clause), None
         asked = [question] if question and once(clause, cues.needs_its_question) else []
         if once(clause, cues.has_loose_person):

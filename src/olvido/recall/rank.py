@@ -116,19 +116,20 @@ class Search:
         firsts, matches = np.cumsum([0, *sizes])[owners], self.signals.clause_matches(rows)
         weaker, places = matches - matches[firsts], np.minimum(np.arange(len(rows)) - firsts, 2)
         later = SAME_MESSAGE * np.array([0, 1, 1.5])[places]
-        reranked, seen = self._reranked(), dict[tuple[str, str | None], list[ClauseRow]]()
+        reranked, seen = self._reranked(), dict[tuple[str, str | None], list[str]]()
         scores = (self._scores + reranked)[owners] + weaker - later
         order = np.argsort(-scores, kind="stable")
 
-        def leaned_on(clause: ClauseRow) -> list[str]:
-            return [self.view.once(other, canonical) for other in self.background.of(clause)]
+        @cache
+        def leaned_on(id: str) -> list[str]:
+            return [self.view.once(other, canonical) for other in self.background.of(lineage.clauses[id])]
 
         in_order = (each[order].tolist() for each in (rows, owners, scores, -later, weaker, reranked[owners]))
         for row, owner, score, *changes in zip(*in_order, strict=True):
             clause = lineage.clauses[index.ids[row]]
             twins = seen.setdefault((self.view.once(clause, canonical), lineage.record_of(clause).name), [])
-            if not twins or leaned_on(clause) not in map(leaned_on, twins):
-                twins.append(clause)
+            if not twins or leaned_on(clause.id) not in map(leaned_on, twins):
+                twins.append(clause.id)
                 adjustments = dict(zip(("same message", "weaker clause", "reranker"), changes, strict=True))
                 yield Hit(clause, row, score, self.shortlist.values[owner], adjustments)
 

@@ -109,8 +109,9 @@ class Signals:
             stands_for[np.concatenate(postings)],
             np.repeat(np.arange(len(wanted)), list(map(len, postings[1:]))),
         )
+        pairs = (whose * len(stands_for) + rows)[rows >= 0]
         # A clause and one that it replaced may both have a term.
-        whose, rows = np.divmod(np.unique((whose * len(stands_for) + rows)[rows >= 0]), max(1, len(stands_for)))
+        whose, rows = np.divmod(np.unique(pairs) if old else pairs, max(1, len(stands_for)))
         has, size = np.zeros((len(wanted), talk.size), np.float32), np.count_nonzero(self.served) + 20
         has[whose, talk.of_row[rows]] = 1
         having = np.minimum(size, has.sum(axis=1))
