@@ -34,4 +34,4 @@ class MissingExtraError(OlvidoError):
 
 
 class OlvidoWarning(UserWarning):
-    """Part of an input was left out. It comes before anything is changed, so making it an error stops the call."""
+    """An input is unwise, or a part was left out. It comes before any change, so making it an error stops the call."""

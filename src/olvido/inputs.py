@@ -1,6 +1,7 @@
 """Checks on what callers pass in, and the limits that they enforce."""
 
 import json
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -57,6 +58,13 @@ def count(value: object, what: str) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or value < 1:
         raise InputError(f"{what} must be a whole number of at least 1.")
     return value
+
+
+def names_user(reference: str | None, user_id: str | None) -> bool:
+    """A short or numeric id turns up in a ticket's number by chance."""
+    if not (reference and user_id) or len(user_id) < 3 or user_id.isdigit():
+        return False
+    return bool(re.search(rf"(?<![^\W_]){re.escape(user_id)}(?![^\W_])", reference, re.IGNORECASE))
 
 
 def choice(value: object, what: str, choices: Sequence[str]) -> str:

@@ -175,7 +175,7 @@ def test_a_restriction_is_kept_out_of_use_until_its_hold_is_lifted(signed_in, se
     officer.type("Find by user id", "FLAT", enter=True)
     officer.press("flat-4b")
     officer.press("Holds")
-    officer.sees("Legal hold, out of use")
+    officer.sees("Legal hold, partly out of use")
     officer.look("holds")
     for box in officer.page.get_by_role("checkbox").all():
         box.check()

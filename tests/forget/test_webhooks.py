@@ -95,6 +95,13 @@ def test_a_user_goes_whole_only_if_nothing_is_held(one, crm):
     assert sent == [([], "T-1"), (["known only there"], None)]
 
 
+def test_a_place_that_keeps_some_makes_it_partly_kept(fast, crm):
+    tell(fast), fast.register_url("crm", crm.url)
+    crm.answers = [(200, '{"status": "retained"}')]
+    with crm.running():
+        assert forget(fast).outcome == "partly_kept"
+
+
 def test_it_is_tried_again_under_the_same_id(fast, crm):
     tell(fast), fast.register_url("crm", crm.url)
     crm.answers = [(503, ""), (429, ""), CONFIRMED]

@@ -143,7 +143,6 @@ def bodies(user_id, id, tag="0" * 32):
         "requests/open": own | {"kind": "access"},
         **dict.fromkeys(("requests/show", "requests/slip", "requests/close"), ticket),
         "requests/extend": ticket | {"due": "2100-01-01"},
-        "requests/record": ticket | {"step": "held"},
         "places/register": {"name": "records", "url": "http://127.0.0.1:9/"},
         **dict.fromkeys(("places/unregister", "retention/remove"), {"name": "none"}),  # noqa: RUF024
         "retention/set": {"name": "none", "days": 1, "dry_run": True},
@@ -205,7 +204,7 @@ def test_scopes(server):
         "write": {"add", "derive", "supersede", "restore", "consolidate", "confirm", "reject"},
         "erase": {
             *("drop-fingerprints", "forget", "rewind", "hold", "resume", "restrict"),
-            *("requests/open", "requests/extend", "requests/record", "requests/close"),
+            *("requests/open", "requests/extend", "requests/close"),
         },
         "admin": {"places/register", "places/unregister", "retention/set", "retention/remove", "key/rotate"},
     }

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +12,6 @@ import typer
 from olvido.cli.outcomes import report_receipts
 from olvido.cli.terminal import Json, Store, User, one_line, opened, report, say
 from olvido.errors import InputError
-from olvido.memory import Memory
 from olvido.memory.desk.requests import PrivacyRequest
 from olvido.memory.desk.retention import RetentionPlan, RetentionRule
 from olvido.memory.files.exporting import new_file
@@ -29,16 +28,6 @@ Ticket = Annotated[str | None, typer.Argument(help="The request's reference.", s
 Reference = Annotated[str | None, typer.Option(help="The same, as an option.")]
 ForRequest = Annotated[str | None, typer.Option(help="The open request that it answers.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Count what would be erased, and change nothing.")]
-
-
-@contextmanager
-def for_request(memory: Memory, reference: str | None, user_id: str, step: str) -> Iterator[None]:
-    """A wrong reference is refused before anything is done."""
-    if reference is not None:
-        memory.requests.require_theirs(reference, user_id)
-    yield
-    if reference is not None:
-        memory.requests.record(reference, step)
 
 
 def _one(argument: str | None, option: str | None) -> str:
@@ -59,7 +48,7 @@ def _in_full(request: PrivacyRequest) -> Iterator[str]:
     yield f"Received {request.received}." + (f" They asked: {one_line(request.wording)}" if request.wording else "")
     done = [(step.time, step.name) for step in request.steps]
     for each in request.receipts:
-        foreign = "" if "requester" in each.entry else " (for another user, or not while this request was open)"
+        foreign = "" if "requester" in each.entry else " (not made while this request was open)"
         done.append((each.entry["time"], f"receipt {each.id}: {each.outcome}{foreign}"))
     yield from (f"  {time}  {what}" for time, what in sorted(done, key=lambda step: (step[0], step[1] == "closed")))
 
@@ -172,7 +161,7 @@ def access(
     for path in out or ():
         if path.suffix.lower() not in (".html", ".htm", ".json") or path.exists():
             raise InputError(f"{path}: --out takes a new file whose name ends in .html or .json.")
-    with opened(store) as memory, for_request(memory, reference, user, "exported"):
+    with opened(store) as memory, memory.requests.step(reference, user, "exported"):
         made = memory.access_export(user_id=user, speakers=speaker or ())
         for path in out or ():
             made.save(path)
@@ -194,6 +183,7 @@ def _rule_line(rule: RetentionRule) -> str:
 def _plan_lines(plan: RetentionPlan) -> Iterator[str]:
     yield _rule_line(plan.rule)
     yield f"  Past it now: {plan.records:,} record(s) of {plan.users:,} user(s), and {plan.held:,} under legal hold."
+    yield from [f"  With them, in whole or in part: {plan.following:,} made from them."] * bool(plan.following)
     yield from [f"  {plan.undated:,} thread(s) have no date, and stay."] * bool(plan.undated)
 
 

@@ -62,6 +62,12 @@ def restore(
     lines = [line for receipt in done.receipts if receipt.status == "pending" for line in receipt_lines(receipt)]
     last = f"The last was job {done.last_job}, at {done.last_time}." if done.erasures else "The journal has none."
     lines += [f"Restored, with {done.erasures} later erasures applied. {last}", f"Its journal is {done.journal}."]
+    if done.uncorrected:
+        lines.append(
+            f"The corrections made for these requests are lost. Make them again: {', '.join(done.uncorrected)}."
+        )
+    if done.reopened:
+        lines.append(f"These open requests have lost their wording, and need new slips: {', '.join(done.reopened)}.")
     if done.tokens:
         lines.append(
             f"It accepts {len(done.tokens)} token(s). Check `olvido token list`: the first release kept no record "

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from olvido.cli.desk import ForRequest, for_request
+from olvido.cli.desk import ForRequest
 from olvido.cli.outcomes import receipt_lines
 from olvido.cli.terminal import (
     BaseUrl,
@@ -40,7 +40,7 @@ def supersede(
 
     Example: olvido supersede "where she lives" "Ana moved to Bergen." --user ana
     """
-    with opened(store) as memory, for_request(memory, reference, user, "corrected"):
+    with opened(store) as memory, memory.requests.step(reference, user, "corrected"):
         record = memory.supersede(about, new, user_id=user, session_id=session, at=at)
         report_records(as_json, memory.history(record, user_id=user))
 
@@ -135,7 +135,7 @@ def hold(
 
     Example: olvido hold ID --user ana
     """
-    with opened(store) as memory, for_request(memory, reference, user, "released" if release else "held"):
+    with opened(store) as memory, memory.requests.step(reference, user, "released" if release else "held"):
         receipts = memory.hold(ids, user_id=user, on=not release)
     lines = ["Released." if release else "Under legal hold.", *(line for r in receipts for line in receipt_lines(r))]
     report(as_json, {"ids": ids, "held": not release, "receipts": [r.to_dict() for r in receipts]}, lines)

@@ -119,9 +119,10 @@ class Jobs:
         )
         own = {place.name for place in places if place.built_in} | {*job.ledger.get("in_ram", ())}
         # The store may have had nothing, and the application's place something.
-        if not summary["matched"] and any(
-            found.status == "erased" for name, found in findings.items() if name not in own
-        ):
+        theirs = {found.status for name, found in findings.items() if name not in own}
+        if "retained" in theirs:
+            outcome = Outcome.PARTLY_KEPT
+        elif "erased" in theirs and not summary["matched"]:
             outcome = Outcome.ERASED
         entry = summary | {
             "outcome": Outcome.PENDING if pending else outcome,

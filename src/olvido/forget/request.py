@@ -4,12 +4,13 @@ A request's fields are declared here once. Python, REST, request files and the c
 """
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar, get_args, get_type_hints
 
 from olvido import inputs
-from olvido.errors import InputError
+from olvido.errors import InputError, OlvidoWarning
 from olvido.language.readers.protocol import Description, Score
 from olvido.language.wording import read_wording
 from olvido.proof.annex import Portion
@@ -167,6 +168,10 @@ def read_request(fields: Mapping[str, Any], plan: "Plan | None" = None) -> tuple
     given = {name: fields.get(name, declared.default) for name, declared in FIELDS.items()}
     request = _request(given) if plan is None else _planned(given, plan)
     actor, reference = (inputs.optional_name(given[name], name) for name in ("actor", "reference"))
+    if inputs.names_user(reference, request.user_id):
+        warnings.warn(
+            "The reference has the user's id in it, and stays on the log for good.", OlvidoWarning, stacklevel=3
+        )
     order = Order(bool(given["scan"]), actor, reference and reference.strip(), expect_match=bool(given["expect_match"]))
     order = replace(order, approved=plan.digest if plan else None, planned=request)
     return _amended(request, given), order

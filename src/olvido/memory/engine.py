@@ -41,6 +41,7 @@ from olvido.proof.fingerprints import CUTOFF
 from olvido.proof.journal import Journal
 from olvido.proof.proofs import Prover
 from olvido.proof.receipt import Receipt
+from olvido.proof.slip import requester
 from olvido.reasons import Selector
 from olvido.recall.embedders import Embedder
 from olvido.recall.embedding import Embedding
@@ -242,6 +243,7 @@ class Engine:
                     found[user_id] = holds.to_keep(view, plan)
             return {user_id: ids for user_id, ids in found.items() if ids}
 
+        requester(self.store, order.reference, request.user_id)
         if order.approved not in (None, (plan := self.forgetter.plan(request)).digest):
             raise PlanChangedError("Memory has changed since that plan was made. Nothing was done: do a new dry run.")
         for user_id, ids in unheld(plan).items():

@@ -22,6 +22,7 @@ from olvido.store.protocol import Store
 
 FORMAT = 1
 MAX_SLIP = 100_000
+ANOTHERS = "That reference is another user's request, so nothing was done. Check the user and the reference."
 
 
 class Details(NamedTuple):
@@ -63,12 +64,15 @@ def _commitment(secret: str, kind: str, reference: str, user_id: str | None, wor
 
 
 def requester(store: Store, reference: str | None, user_id: str | None) -> str | None:
-    """What a receipt has of the open request that it joins. None if the forget names some other user."""
-    row = store.requests.find(reference) if reference else None
-    if row and (details := details_of(store, row.id)) and (user_id is None or details.user_id in (None, user_id)):
-        digest = wording_digest(details.secret, details.wording)
-        return _commitment(details.secret, row.kind, row.reference, details.user_id, digest)
-    return None
+    """What a receipt has of the open request that it joins. Raises if that is another user's."""
+    if not (reference and (row := store.requests.find(reference))) or row.closed:
+        return None
+    if user_id is not None and row.tag not in ("", store.keys.user_tag(user_id)):
+        raise InputError(ANOTHERS)
+    if (details := details_of(store, row.id)) is None:
+        return None
+    digest = wording_digest(details.secret, details.wording)
+    return _commitment(details.secret, row.kind, row.reference, details.user_id, digest)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +125,7 @@ class Slip:
         elif receipt.entry.get("requester") != _commitment(
             self.secret, self.kind, self.reference, user_id, self.wording
         ):
-            yield "The receipt is not about this user and this request. Give the user id exactly as the service has it."
+            yield "The receipt is not about this user and this slip. Check the id, and that the slip is the latest."
         if (
             wording is not None
             and wording_digest(self.secret, wording and inputs.text(wording, "wording")) != self.wording

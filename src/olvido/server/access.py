@@ -36,7 +36,8 @@ class Caller:
         self.needs(*scopes)
         tag = None if user_id is None else self._memory.engine.store.keys.user_tag(inputs.name(user_id, "user_id"))
         if self.token.user not in (None, tag):
-            raise Refusal(403, "This token is bound to one user, and this request is not for that user alone.")
+            cause = "this takes one that is not" if tag is None else "this request is for another"
+            raise Refusal(403, f"This token is bound to one user, and {cause}.")
         return self._memory
 
     def own_user(self) -> str | None:

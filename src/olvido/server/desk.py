@@ -11,7 +11,7 @@ from olvido.records import is_id
 from olvido.server.access import Caller, Calling
 from olvido.server.paging import page
 from olvido.server.problems import Refusal
-from olvido.server.shapes import Body, Day, ForUser, Name, Page, Paged
+from olvido.server.shapes import Body, Day, ForRequest, ForUser, Name, Page, Paged
 from olvido.store.requests import RequestRow
 
 router = APIRouter(prefix="/v1", tags=["Requests"])
@@ -51,12 +51,7 @@ class Extending(Ticket):
     due: Day
 
 
-class Recording(Ticket):
-    step: Literal["exported", "corrected", "restored", "held", "released"]
-
-
-class Access(ForUser):
-    reference: Name | None = Field(None, description="The open request that it answers.")
+class Access(ForUser, ForRequest):
     speakers: Annotated[list[Name], Field(max_length=100)] = Field([], description="The person's own names in a chat.")
 
 
@@ -113,13 +108,6 @@ def slip(body: Ticket, caller: Calling) -> dict[str, Any]:
 def extend(body: Extending, caller: Calling) -> dict[str, Any]:
     """Change the day by which a request is due."""
     return as_seen(caller, caller.memory(None, "erase").requests.extend(**body.model_dump()))
-
-
-@router.post("/requests/record", status_code=204)
-def record(body: Recording, caller: Calling) -> None:
-    """Put on the log that a fact was corrected for a request, or a hold set. It needs the scope that this took."""
-    scope = {"exported": "read", "corrected": "write", "restored": "write"}.get(body.step, "erase")
-    caller.memory(None, scope).requests.record(**body.model_dump())
 
 
 @router.post("/requests/close")

@@ -120,7 +120,9 @@ def hold(body: shapes.Hold, caller: Calling) -> None:
 
     It binds the user, so a token that is bound to a user cannot.
     """
-    caller.memory(None, "erase").hold(body.ids, user_id=body.user_id, on=body.on)
+    memory = caller.memory(None, "erase")
+    with memory.requests.step(body.reference, body.user_id, "held" if body.on else "released"):
+        memory.hold(body.ids, user_id=body.user_id, on=body.on)
 
 
 @router.post("/drop-fingerprints")

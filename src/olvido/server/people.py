@@ -93,6 +93,7 @@ def person(body: Person, caller: Calling) -> dict[str, Any]:
         "known": known,
         "counts": counts,
         "speakers": sorted({row.name for row in said if row.role == "user" and row.name})[:100],
+        "unnamed": any(row.role == "user" and not row.name for row in said),
         "similar_users": [] if known or caller.token.user else memory.engine.forgetter.similar_users(user_id),
         "requests": [as_seen(caller, shown(store, row)) for row in rows],
     }

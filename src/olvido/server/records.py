@@ -60,13 +60,19 @@ def derive(body: shapes.Derive, caller: Calling, idempotency_key: IdempotencyKey
 def supersede(body: shapes.Supersede, caller: Calling, idempotency_key: IdempotencyKey = None) -> Page[Record]:
     """Store a new fact, and end the validity of the one that an id or a description names."""
     memory = caller.memory(body.user_id, "write")
-    return _written(caller, idempotency_key, body, lambda: [memory.supersede(**body.model_dump())])
+
+    def write() -> list[Record]:
+        with memory.requests.step(body.reference, body.user_id, "corrected"):
+            return [memory.supersede(**body.model_dump(exclude={"reference"}))]
+
+    return _written(caller, idempotency_key, body, write)
 
 
 @router.post("/restore", status_code=204)
-def restore(body: shapes.One, caller: Calling) -> None:
+def restore(body: shapes.Restore, caller: Calling) -> None:
     """Undo a supersession."""
-    caller.memory(body.user_id, "write").restore(body.id, user_id=body.user_id)
+    with (memory := caller.memory(body.user_id, "write")).requests.step(body.reference, body.user_id, "restored"):
+        memory.restore(body.id, user_id=body.user_id)
 
 
 @router.post("/doubts")

@@ -54,7 +54,11 @@ class Derive(Placed):
     kind: Literal["summary", "reflection", "notes", "fact", "entity"] = "summary"
 
 
-class Supersede(Placed):
+class ForRequest(Body):
+    reference: Name | None = Field(None, description="The open request that it answers.")
+
+
+class Supersede(Placed, ForRequest):
     about: Text
     new: Text
     from_user: bool = Field(True, description="False if a model wrote it, so that it has to pass the guard.")
@@ -93,12 +97,16 @@ class One(ForUser):
     id: Name
 
 
+class Restore(One, ForRequest):
+    pass
+
+
 class History(ForUser):
     about: Text | None = None
     key: Name | None = None
 
 
-class Hold(ForUser):
+class Hold(ForUser, ForRequest):
     ids: Ids
     on: bool = True
 

@@ -81,12 +81,15 @@ def test_in_a_group_the_other_speakers_are_left_out(fast, user_id, speakers):
     say(fast, "Sorry about the gout.", role="assistant", user_id=user_id)
     both = fast.derive("Graz and gout.", sources=[own, other], user_id=user_id)
     fast.derive("They talk of gout.", sources=[both], kind="reflection", user_id=user_id)
+    say(fast, "the gout is bad today", user_id=user_id), say(fast, "Shall we walk?", "Ilse", user_id=user_id)
+    say(fast, "Not far: Tomaso has gout.", role="assistant", user_id=user_id)
     made = fast.access_export(user_id=user_id, speakers=speakers)
-    assert ("gout" in made.to_json(), "Graz is lovely" in made.to_json(), made.content["left_out"]) == (False, True, 4)
+    assert "1 other name(s)" in made.notices[0]
+    assert ("gout" in made.to_json(), "Graz is lovely" in made.to_json(), made.content["left_out"]) == (False, True, 6)
 
 
 def test_whoever_sends_it_is_told_of_several_speakers_and_of_an_unknown_id(fast):
-    say(fast, "I live in Graz.", "Ilse"), say(fast, "I have gout.", "Tomaso")
+    say(fast, "I live in Graz."), say(fast, "I have gout.", "Tomaso")
     unsorted = fast.access_export(user_id="ana")
-    assert "gout" in unsorted.to_json() and "under 2 names" in unsorted.notices[0]
+    assert "gout" in unsorted.to_json() and "under one name" in unsorted.notices[0]
     assert "no records under this user id" in fast.access_export(user_id="Ana").notices[0]

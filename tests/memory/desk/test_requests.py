@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import pytest
 from helpers import current, hashed, on_disk
 
-from olvido import InputError, Memory, PlanChangedError, Receipt, Slip, doctor, migrate, restore_backup
+from olvido import InputError, Memory, OlvidoWarning, PlanChangedError, Receipt, Slip, doctor, migrate, restore_backup
 
 WORDING = "hi pls wipe EVERYTHING u have on me, esp the vancorex stuff — thx, Søren"
 PERSON = "soren-quillfeather"
@@ -102,10 +102,12 @@ def test_only_the_slip_and_the_right_id_tie_a_receipt_to_a_request(fast, store):
     slip, another = (Slip.from_json(fast.requests.slip(name).to_json()) for name in ("T-1", "T-2"))
     assert not any(word in slip.to_json() for word in (PERSON, "vancorex"))
     receipt = fast.forget(user_id=PERSON, everything=True, reference="T-1")
-    mistaken = fast.forget(user_id="bo", everything=True, reference="T-1")
+    with pytest.raises(InputError, match="another user's request"):
+        fast.forget(user_id="bo", everything=True, reference="T-1")
     assert on_disk(store, slip.secret)
     fast.requests.close("T-1")
     assert not on_disk(store.parent, slip.secret)
+    mistaken = fast.forget(user_id="bo", everything=True, reference="T-1")
     [lifted] = fast.hold(kept, user_id=PERSON, on=False)
     rewrapped = WORDING.replace(", ", ",\r\n  ")
     assert all(slip.check(each, user_id=PERSON, wording=rewrapped).ok for each in (receipt, lifted, fast.prove(lifted)))
@@ -119,6 +121,11 @@ def test_only_the_slip_and_the_right_id_tie_a_receipt_to_a_request(fast, store):
         another.check(receipt, user_id=PERSON),
     ]
     assert [len(found.problems) for found in problems] == [1] * 6
+
+
+def test_a_forget_warns_of_a_reference_that_has_the_users_id(fast):
+    with pytest.warns(OlvidoWarning, match="stays on the log"):
+        fast.forget(user_id=PERSON, everything=True, reference=f"mail from {PERSON.upper()}")
 
 
 def test_someone_who_is_only_mentioned_has_a_request_too(fast):
@@ -167,7 +174,9 @@ def test_a_restore_closes_what_was_closed_and_has_what_was_opened(fast, tmp_path
     later = fast.requests.open(kind="access", user_id="bo", reference="T-2", wording="send me my data")
     fast.requests.extend("T-2", due=later.due + timedelta(7))
     assert on_disk(tmp_path / "backup", "wipe EVERYTHING")
-    restore_backup(tmp_path / "backup", tmp_path / "new", journal=backup.journal)
+    fast.requests.record("T-2", "corrected")
+    done = restore_backup(tmp_path / "backup", tmp_path / "new", journal=backup.journal)
+    assert (done.uncorrected, done.reopened) == (("T-2",), ("T-2",))
     assert not on_disk(tmp_path / "new", "wipe EVERYTHING", PERSON)
     with Memory(tmp_path / "new", embedder=hashed) as restored:
         waiting, closed = restored.requests.list(state="all")

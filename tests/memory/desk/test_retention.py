@@ -50,7 +50,7 @@ def test_what_was_made_from_it_goes_a_hold_outranks_it_and_time_catches_up(one, 
     one.derive("Medicines: vancorex.", sources=[old], user_id="ana"), say(one, "I keep bees.", 20)
     one.hold(held, user_id="ana")
     plan = other.retention.set("month", days=30)
-    assert (plan.users, plan.records, plan.held, len(one.retention.apply())) == (1, 1, 1, 1)
+    assert (plan.users, plan.records, plan.following, plan.held, len(one.retention.apply())) == (1, 1, 1, 1, 1)
     assert (everything(one), one.retention.apply()) == ("I owe my landlord 900.\nI keep bees.", [])
     assert one.screen("You take vancorex.", user_id="ana").withheld == 0
     other.hold(held, user_id="ana", on=False)

@@ -10,6 +10,7 @@ from olvido.errors import InputError, OlvidoError, StoreError
 from olvido.forget.place import Visit
 from olvido.memory.admin import replay, revocations
 from olvido.memory.admin.backup import COPY, clear, read_manifest, require_empty
+from olvido.memory.desk import requests
 from olvido.memory.engine import Engine
 from olvido.proof import fingerprints, log
 from olvido.proof.journal import Journal, beside
@@ -36,6 +37,8 @@ class Restored:
         receipts: One for each erasure that found something in the backup.
         journal: The folder where the new store records its own erasures.
         tokens: The ids of the server tokens that it accepts.
+        uncorrected: The references of requests whose corrections were made since the backup, and so are lost.
+        reopened: Those of requests that were opened since, and are still open. They have lost their wording and slip.
     """
 
     erasures: int
@@ -44,6 +47,8 @@ class Restored:
     receipts: tuple[Receipt, ...]
     journal: str
     tokens: tuple[str, ...] = ()
+    uncorrected: tuple[str, ...] = ()
+    reopened: tuple[str, ...] = ()
 
 
 def restore_backup(
@@ -144,4 +149,5 @@ def _catch_up(store: AnyStore, journal: Journal, onward: Journal, progress: Prog
     later = [line.entry for line in replay.erasures(lines)]
     last = later[-1] if later else {}
     tokens = revocations.token_ids(store)
-    return Restored(len(later), last.get("job"), last.get("time"), tuple(receipts), str(onward.folder), tokens)
+    lost = requests.lost_since([line.entry for line in lines])
+    return Restored(len(later), last.get("job"), last.get("time"), tuple(receipts), str(onward.folder), tokens, *lost)

@@ -12,6 +12,7 @@ from typing import Any
 from olvido.forget.kept_items import keepers_for, selections
 from olvido.forget.request import Request
 from olvido.language.items import namespace_of
+from olvido.language.phrases import Phrase
 from olvido.language.terms import canonical
 from olvido.lineage.graph import Lineage
 from olvido.lineage.threads import exported_threads
@@ -107,7 +108,8 @@ def gather(engine: Engine, user_id: str, speakers: Collection[str], profile: Col
 
 def _shown(record: Record) -> dict[str, Any]:
     fields = record.to_dict()
-    return {name: fields[name] for name in (*_SHOWN, "superseded_at", "sources")} | {"at": record.local_at.isoformat()}
+    more = {"at": record.local_at.isoformat(), "out_of_use": [c.text for c in record.clauses if c.restricted]}
+    return {name: fields[name] for name in (*_SHOWN, "superseded_at", "sources")} | more
 
 
 def _item_key(record: Record) -> str:
@@ -127,25 +129,33 @@ def _history(lineage: Lineage, records: Collection[Record], others: Collection[s
 
 
 def _of_others(view: View, speakers: Collection[str]) -> tuple[set[str], list[str]]:
-    """In a chat of several people: the others' messages, the replies to them, and all that was made from those."""
+    """In a chat of several people: what may be the others', and all that was made from that."""
     lineage = view.lineage
     told = [row for row in lineage.records.values() if row.kind == "episode"]
-    names = {canonical(row.name) for row in told if row.role == "user" and row.name}
+    names = {canonical(row.name or "") for row in told if row.role == "user"}
     if not (own := set(map(canonical, speakers)) or names & {canonical(view.user_id)}):
-        several = f"Messages here are under {len(names)} names. Say which are this person's, to leave the others' out."
+        several = "Not all messages here are under one name. Say which names are this person's, to leave out the rest."
         return set(), [several] * (len(names) > 1)
+    others = {row.session_id for row in told if row.role == "user" and row.name and canonical(row.name) not in own}
+    phrases = [Phrase(name) for name in names - own - {""}]
     found, theirs = set[str](), dict[str | None, bool]()
     for row in told:
         if row.role == "user":
-            theirs[row.session_id] = bool(row.name) and canonical(row.name or "") not in own
-        found.update([row.id] * theirs.get(row.session_id, False))
+            # With no name, in a conversation that others are in, it could be anyone's.
+            theirs[row.session_id] = row.session_id in others and canonical(row.name or "") not in own
+        replies = (clause.text for clause in lineage.parts(row.id) if row.role != "user")
+        if theirs.get(row.session_id) or any(phrase.occurs_in(text) for text in replies for phrase in phrases):
+            found.add(row.id)
     waiting = list(found)
     while waiting:
         nodes = [id := waiting.pop(), *(clause.id for clause in lineage.parts(id))]
         made = {target for node in nodes for target in lineage.targets(node) if target in lineage.records} - found
         found.update(nodes, made)
         waiting += made
-    return found, [f"{len(own - names)} of the speakers that you named said nothing here."] * bool(own - names)
+    left = f"What {len(phrases)} other name(s) said is left out. Check that none is theirs, and read the replies."
+    return found, [left] * bool(phrases) + [f"{len(own - names)} of the speakers that you named said nothing."] * bool(
+        own - names
+    )
 
 
 def _kept_for(engine: Engine, user_id: str) -> tuple[list[Record], int]:

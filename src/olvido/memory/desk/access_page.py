@@ -18,7 +18,6 @@ _FLAGS = {
     "redacted": "a part was erased",
     "superseded_at": "no longer current",
     "held": "under legal hold",
-    "restricted": "out of use",
 }
 _OUTCOMES = {
     "erased": "What was found was erased.",
@@ -64,6 +63,8 @@ def _record(record: Shown) -> Element:
         *(words for flag, words in _FLAGS.items() if record[flag]),
     ]
     line = _line(record["text"], *notes, role="user" * (record["role"] == "user" and record["kind"] == "episode"))
+    if record["restricted"]:
+        line.append(_tag("small", f"Kept, but no longer used: {' '.join(record['out_of_use']) or 'a part of it'}"))
     if record["metadata"]:
         line.append(_tag("small", f"Stored with it: {json.dumps(record['metadata'], ensure_ascii=False)}"))
     return line
@@ -89,7 +90,10 @@ def _request(each: Shown) -> Element:
 
 def _receipt(each: Shown) -> Element:
     notes = _when(each["time"]), each.get("reference"), "it concerned several people" * each.get("several_users", False)
-    return _line(_OUTCOMES.get(each.get("outcome", ""), "An erasure was carried out."), *notes, f"receipt {each['id']}")
+    counts, said = each.get("counts", {}), _OUTCOMES.get(each.get("outcome", ""), "An erasure was carried out.")
+    if counts.get("held") and not counts["clauses"]:
+        said = "What was found was taken out of use, and is kept under a legal hold."
+    return _line(said, *notes, f"receipt {each['id']}")
 
 
 def _sections(content: Shown) -> Iterator[tuple[str, str, int, list[Element]]]:
@@ -117,7 +121,7 @@ def _sections(content: Shown) -> Iterator[tuple[str, str, int, list[Element]]]:
     yield listed("What cannot be shown as text", "These are numbers that were computed from your data.", other)
     yield records("holds", "Legal holds", "These are kept for a legal reason, even if you ask to have them erased.")
     yield listed("Your requests", "What you have asked for about your data.", map(_request, content["requests"]))
-    yield listed("Erasures", "Each has a signed receipt.", map(_receipt, content["receipts"]))
+    yield listed("Erasures and restrictions", "Each has a signed receipt.", map(_receipt, content["receipts"]))
 
 
 def as_page(content: Shown) -> str:

@@ -1,7 +1,8 @@
 """Privacy requests, from their arrival to their answer. Each step is on the signed log."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from olvido.memory.engine import Engine
 from olvido.proof import log
 from olvido.proof.receipt import Receipt
 from olvido.proof.signers import signers_of, write_signers
-from olvido.proof.slip import Details, Slip, details_of, wording_digest
+from olvido.proof.slip import ANOTHERS, Details, Slip, details_of, wording_digest
 from olvido.records import new_id
 from olvido.store.protocol import Store
 from olvido.store.requests import RequestRow
@@ -181,15 +182,21 @@ class Requests:
             self._log(self._row(reference, open=True), inputs.choice(step, "step", STEPS))
         self._engine.jobs.write_journal(durable=False)
 
-    def require_theirs(self, reference: str, user_id: str) -> None:
-        """Raise `InputError` unless the request is open, and is this user's or names no user.
+    @contextmanager
+    def step(self, reference: str | None, user_id: str, step: str) -> Iterator[None]:
+        """Around something that is done for a user: refuse if the request is not theirs, and else `record` it.
 
         Args:
-            reference: Its ticket.
-            user_id: The user for whom something is about to be done.
+            reference: The ticket of an open request. With None, nothing is checked or recorded.
+            user_id: The user for whom it is done.
+            step: As for `record`.
         """
-        if self._row(reference, open=True).tag not in ("", self._store.keys.user_tag(inputs.user(user_id))):
-            raise InputError("That request is another user's. Check the reference, or leave it out.")
+        tags = "", self._store.keys.user_tag(inputs.user(user_id))
+        if reference is not None and self._row(reference, open=True).tag not in tags:
+            raise InputError(ANOTHERS)
+        yield
+        if reference is not None:
+            self.record(reference, step)
 
     def slip(self, reference: str) -> Slip:
         """What lets the person check that a receipt is theirs. It can be had only while the request is open.
@@ -277,15 +284,23 @@ def replay(store: Store, entry: Mapping[str, Any]) -> None:
         store.requests.close(entry["request"], entry["time"], entry["resolution"])
 
 
+def lost_since(entries: Sequence[Mapping[str, Any]]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The requests whose corrections a replay of these cannot make again, and those that it opens with no wording."""
+
+    def having(*steps: str) -> dict[str, None]:
+        return {entry["reference"]: None for entry in entries if entry["event"] == EVENT and entry["step"] in steps}
+
+    closed = having("closed")
+    return tuple(having("corrected", "restored")), tuple(name for name in having("opened") if name not in closed)
+
+
 def _new_reference(given: str | None, user_id: str | None) -> str | None:
     if given is None:
         return None
     reference = inputs.name(given, "reference").strip()
     if regex.search(r"\p{Cc}", reference):
         raise InputError("A reference must be one line, with no control characters.")
-    own = rf"(?<![^\W_]){regex.escape(user_id or '')}(?![^\W_])"
-    # A short or numeric id turns up in a ticket's number by chance.
-    if user_id and len(user_id) > 2 and not user_id.isdigit() and regex.search(own, reference, regex.IGNORECASE):
+    if inputs.names_user(reference, user_id):
         raise InputError("The reference has the user's id in it, and stays on the log for good. Use a ticket number.")
     return reference
 

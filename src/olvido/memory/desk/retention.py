@@ -3,12 +3,14 @@
 import base64
 import builtins
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from olvido import inputs
 from olvido.errors import InputError, StoreError
+from olvido.forget.kept import THREAD_KIND
 from olvido.forget.request import Order, Request
 from olvido.lineage.graph import Lineage
 from olvido.lineage.index import NEVER
@@ -53,12 +55,13 @@ class RetentionRule:
 
 @dataclass(frozen=True, slots=True)
 class RetentionPlan:
-    """What one rule would erase now. What was made from those records goes with them.
+    """What one rule would erase now.
 
     Attributes:
         rule: The rule.
         users: How many users would lose something.
         records: How many records and threads are past it.
+        following: How many more would go with those, whole or in part: summaries of them, and replies that echo them.
         held: How many more are past it, and stay under a legal hold.
         undated: How many threads it cannot judge, since the first release saved them with no time.
     """
@@ -66,6 +69,7 @@ class RetentionPlan:
     rule: RetentionRule
     users: int = 0
     records: int = 0
+    following: int = 0
     held: int = 0
     undated: int = 0
 
@@ -100,6 +104,10 @@ def _covered(lineage: Lineage, rule: RetentionRule) -> Iterator[_Covered]:
         row = RecordRow(node.id, THREAD, used or 0, session_id=node.info["thread"], held=bool(node.info.get("held")))
         if passes(Candidate(row)):
             yield _Covered(row, [node.id], used and used + span)
+
+
+def _request(user_id: str, going: Sequence[_Covered]) -> Request:
+    return Request(user_id, Selector.EXPIRED, tuple(id for each in going for id in each.ids))
 
 
 class Retention:
@@ -191,19 +199,22 @@ class Retention:
             self._clear[1][key] = view.version, min((until for _, until in times), default=NEVER)
         if not (going := [each for each, until in times if until <= now]):
             return None
-        request = Request(user_id, Selector.EXPIRED, tuple(id for each in going for id in each.ids))
-        return request, any(each.row.maker == CONSOLIDATED for each in going)
+        return _request(user_id, going), any(each.row.maker == CONSOLIDATED for each in going)
 
     def _count(self, rules: Sequence[RetentionRule]) -> builtins.list[RetentionPlan]:
-        now, totals = inputs.now(), [(0, 0, 0, 0)] * len(rules)
+        now, totals = inputs.now(), [Counter[str]() for _ in rules]
         for user_id in self._store.user_ids() if rules else ():
             with self._engine.views.reading(user_id, salvage=True) as view:
                 covered = [builtins.list(_covered(view.lineage, rule)) for rule in rules]
-            for number, (each, (users, records, held, undated)) in enumerate(zip(covered, totals, strict=True)):
-                past = [bool(one.row.held) for one in each if one.until and one.until <= now]
-                undated += sum(one.until is None for one in each)
-                totals[number] = users + (False in past), records + past.count(False), held + sum(past), undated
-        return [RetentionPlan(rule, *total) for rule, total in zip(rules, totals, strict=True)]
+            for each, total in zip(covered, totals, strict=True):
+                past = [one for one in each if one.until and one.until <= now]
+                going = [one for one in past if not one.row.held]
+                total.update(records=len(going), held=len(past) - len(going), undated=sum(not o.until for o in each))
+                if going:
+                    matches = self._engine.forgetter.plan(_request(user_id, going)).matches
+                    reached = {match.record_id for match in matches if match.kind != THREAD_KIND}
+                    total.update(users=1, following=len(reached - {one.row.id for one in going}))
+        return [RetentionPlan(rule, **total) for rule, total in zip(rules, totals, strict=True)]
 
     def _change(self, name: str, rule: RetentionRule | None) -> None:
         with self._store.writing():

@@ -60,12 +60,8 @@ class Answers(Verbs):
                 the replies to them and what was made from them. The default is a name that is the user's id.
         """
         user, names = inputs.user(user_id), inputs.ids(speakers, "speakers") if speakers else ()
-        if reference is not None:
-            self.requests.require_theirs(reference, user)
-        made = gather(self.engine, user, names, self.profile(user_id=user).profile)
-        if reference is not None:
-            self.requests.record(reference, "exported")
-        return made
+        with self.requests.step(reference, user, "exported"):
+            return gather(self.engine, user, names, self.profile(user_id=user).profile)
 
     def receipts(
         self,

@@ -51,7 +51,7 @@ function exporting({ person, user_id, request }) {
   return card("Export their data",
     h("p", "This has their messages, facts, history, summaries, holds and receipts, as a page that they can read and as JSON for a program."),
     form("form.stack", "Gathering everything…", make,
-      person.speakers.length > 1 && h("fieldset", h("legend", "Several people speak here. Which names are theirs? The others' messages are left out."),
+      person.speakers.length + person.unnamed > 1 && h("fieldset", h("legend", "Several people speak here. Which names are theirs? The others' messages are left out."),
         person.speakers.map((speaker, n) => tick({ name: String(n) }, h("bdi", speaker)))),
       h("p", h("button", "Make the export"))),
     result);

@@ -56,6 +56,9 @@ export async function receiptPage({ request }, id) {
   const pending = receipt.status === "pending";
   const latest = pending && (await call("receipts", { id: receipt.job, user_id: me.user, newest_first: true, limit: 1 })).items[0];
   const [gone, kept] = [erasedLines(receipt.counts), keptLines(receipt)];
+  const keeping = Object.entries(receipt.places).filter(([name, { status }]) => status === "retained" && !Object.hasOwn(PLACES, name));
+  kept.push(...keeping.map(([name]) => `something in “${name}”, by its own account`));
+  const restricted = !pending && receipt.counts.held > 0 && !receipt.counts.clauses && receipt.selector !== "expired";
   const verify = async () => {
     const found = await call("verify", { receipt });
     if (!found.ok) throw new Error(`It does not verify. Tell whoever runs this server. ${found.problems.slice(0, 3).join(" ")}`);
@@ -68,7 +71,7 @@ export async function receiptPage({ request }, id) {
   return [
     h("div.heading", title("Erasure receipt"), request && h("a.button.primary.screen", { href: address(`requests/${request}`) }, "Back to the request")),
     card(null,
-      h("p.outcome", outcomeTag(receipt), " ", HEADLINES[outcomeOf(receipt)]),
+      h("p.outcome", outcomeTag(receipt), " ", restricted ? "What was found is kept under a legal hold, and is no longer used." : HEADLINES[outcomeOf(receipt)]),
       pending && h("p.notice.screen", latest.id !== id
         ? ["More has been done since. ", h("a", { href: address(`receipts/${latest.id}`, { request }) }, "See the later receipt")]
         : ["The server keeps trying. If it stays so, show an engineer what is marked “Not done yet”. ", canForAll("erase") && button("Try now", "Trying…", retry)]),

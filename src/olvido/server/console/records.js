@@ -1,11 +1,10 @@
 // What is held on one person: conversations, facts, history, summaries and holds.
 import { call, can, canForAll } from "./api.js";
 import { ask, button, card, choice, cut, empty, field, go, h, notes, paged, said, searchable, tag, tick } from "./dom.js";
-import { record } from "./requests.js";
 import { count, day, moment, speaker } from "./words.js";
 
 const flags = (item) => [
-  item.held && tag(item.restricted ? "Legal hold, out of use" : "Legal hold", "warn"),
+  item.held && tag(!item.restricted ? "Legal hold" : item.clauses.every((clause) => clause.restricted) ? "Legal hold, out of use" : "Legal hold, partly out of use", "warn"),
   item.redacted && tag("Partly erased"),
   item.superseded_at && tag("No longer current"),
   item.by_meaning && tag("Close in meaning"),
@@ -25,8 +24,7 @@ const correct = ({ user_id, request }, clauses) => ask({
   confirm: "Save the correction",
   working: "Saving…",
   action: async ({ id = clauses[0].id, text }) => {
-    await call("supersede", { user_id, about: id, new: text });
-    await record(request, "corrected");
+    await call("supersede", { user_id, about: id, new: text, reference: request?.reference });
     go(undefined, "Corrected. The old wording is under History, where you can erase it.");
   },
 });
@@ -40,8 +38,7 @@ function pickable(context) {
     return [...picked.keys()];
   };
   const hold = async (ids, on) => {
-    await call("hold", { user_id, ids, on });
-    await record(request, on ? "held" : "released");
+    await call("hold", { user_id, ids, on, reference: request?.reference });
     go(undefined, on ? `${count(ids.length, "record")} now under legal hold.` : "The hold is lifted.");
   };
   const lift = () => {
@@ -110,8 +107,7 @@ async function factList(context) {
 async function historyList(context) {
   const { user_id, request, link } = context;
   const undo = async ({ id }) => {
-    await call("restore", { user_id, id });
-    await record(request, "restored");
+    await call("restore", { user_id, id, reference: request?.reference });
     go(undefined, "It is current again. What replaced it is still under Facts.");
   };
   const line = (item) => h("li.line",

@@ -71,8 +71,6 @@ export async function workedOn({ request: id }, key) {
   return request?.state === "open" && [null, key ?? request.person].includes(request.person) ? request : null;
 }
 
-export const record = (request, step) => request && !me.person && call("requests/record", { reference: request.reference, step });
-
 function work(request) {
   const to = (path, words, query, main) => h(main ? "a.button.primary" : "a.button", { href: address(path, { request: request.id, ...query }) }, words);
   const own = request.person && `people/${request.person}`;
@@ -97,7 +95,7 @@ function work(request) {
 function timeline(request) {
   const steps = request.steps.map(({ name, time }) => [time, name === "closed" ? 2 : 0, h("div", STEPS[name], notes(utc(time)))]);
   const receipts = request.receipts.map((receipt) => [receipt.time, 1,
-    h("div", h("a", { href: address(`receipts/${receipt.id}`) }, "Receipt"), notes(utc(receipt.time), !receipt.requester && "It has this ticket, but was not made for this person's request")),
+    h("div", h("a", { href: address(`receipts/${receipt.id}`) }, "Receipt"), notes(utc(receipt.time), !receipt.requester && "It has this ticket, but was not made while the request was open")),
     outcomeTag(receipt)]);
   const inOrder = [...steps, ...receipts].sort(([a, m], [b, n]) => a.localeCompare(b) || m - n);
   return h("ul.list", inOrder.map(([, , ...parts]) => h("li.line", parts)));

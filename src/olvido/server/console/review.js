@@ -101,6 +101,9 @@ export async function review({ selector, request, restricting }) {
       tone: "danger",
       working: "Working…",
       action: async ({ reference = request?.reference }) => {
+        if (!request && selector.user_id?.length > 2 && reference?.toLowerCase().includes(selector.user_id.toLowerCase()) && /\D/.test(selector.user_id)) {
+          throw new Error("The ticket has their id in it, and would be kept for good. Use a ticket number.");
+        }
         const job = await call(restricting ? "restrict" : "forget", { ...amended(), approve: plan.digest, reference }).catch((error) => {
           if (error.status !== 409) throw error;
           changed = true;
