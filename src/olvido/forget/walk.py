@@ -1,5 +1,6 @@
 """From the selected clauses to everything that must go with them. Changes nothing."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from olvido.language.terms import terms
 from olvido.lineage.views import View
 from olvido.reasons import Reason, Selector
 from olvido.store.rows import Artifact, ClauseRow
+
+_OPEN_QUESTION = re.compile(r"\W*(wh(at|ich|ere|en|o)s?|how)\b", re.IGNORECASE)
 
 
 @dataclass(slots=True, repr=False)
@@ -194,17 +197,34 @@ class _Walk:
         began: dict[str | None, int] = {}
         for row in map(self.lineage.record_of, claims):
             began[row.session_id] = min(row.at, began.get(row.session_id, row.at))
+        framing = self.framing(claims)
 
         def restates(clause: ClauseRow, mark: Mark) -> bool:
             row = self.lineage.record_of(clause)
             if row.kind == "example":
-                return not self.lineage.sources(row.id)
+                return not self.lineage.sources(row.id) and not framing.issuperset(mark)
             if row.kind != "episode" or row.role == "user":
                 return False
             saw = row.id in self.reach.witnesses or row.at >= began.get(row.session_id, row.at + 1)
             return (saw or mark in self.reach.marks) and self.reach.gives_away(clause.statement, mark)
 
         self.erase_holding(wide, restates)
+
+    def framing(self, claims: list[ClauseRow]) -> set[str]:
+        """Words that only ask for an erased answer. Another pair may have the "favourite" of "My favourite sport?".
+
+        The question is the secret if it takes a yes or a no, or if a description may have meant it.
+        """
+        asking, told = set[str](), set(terms(about := self.reach.request.matter or ""))
+        for clause in claims:
+            question, _, answer = clause.text.partition("\n")
+            is_pair = self.lineage.record_of(clause).kind == "example" and _OPEN_QUESTION.match(question)
+            if is_pair and set(terms(about)) <= set(terms(answer)):
+                asking.update(terms(question))
+                told.update(terms(answer))
+            else:
+                told.update(terms(clause.statement))
+        return asking - told
 
     def erase_borrowed(self, borrowed: Borrowed) -> None:
         """What another user's shard knew goes from the replies that it wrote here, and from nothing of this user's."""
