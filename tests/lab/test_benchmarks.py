@@ -9,7 +9,14 @@ from olvido.records import no_progress
 
 
 def test_the_rollback_audit_tells_the_arms_apart_including_langgraphs(tiny):
-    results = rollback.run(str(tiny), "quick", no_progress)["results"]
+    report = rollback.run(str(tiny), "quick", no_progress)
+    results, through = report["results"], report["tables"]["Through Agent.transaction"]
+    left = {
+        arm: (found["replies_changed"] > 0, found["writes_left"], found["effects_run"])
+        for arm, found in through.items()
+    }
+    assert (left["olvido"], left["stale"], left["committed"]) == ((False, 0, 0), (True, 0, 0), (True, 4, 4))
+    assert left["memory_kept"][1:] == (4, 0)
     clean = ("olvido", "rebuilt", "cold_start", "langgraph_olvido")
     assert {arm: found["state_matches"] for arm, found in results.items()} == {
         arm: 4 if arm in clean else 0

@@ -112,12 +112,18 @@ def guard(
 
 
 @app.command()
-def rollback(model: Model = DEFAULT_MODEL, preset: Preset = "cpu", data: NoData = None, as_json: Json = False) -> None:
+def rollback(
+    model: Model = DEFAULT_MODEL,
+    preset: Preset = "cpu",
+    data: NoData = None,
+    base_url: Annotated[str | None, typer.Option(help="A llama-server that has the model, ending in /v1.")] = None,
+    as_json: Json = False,
+) -> None:
     """Whether an aborted branch still decides what the model does."""
     require("models", "This benchmark")
-    from olvido.lab.bench.rollback import run
+    from olvido.lab.bench.rollback import run, run_served
 
-    publish(partial(run, model, preset), as_json)
+    publish(partial(run_served, model, base_url, preset) if base_url else partial(run, model, preset), as_json)
 
 
 @app.command()

@@ -12,12 +12,15 @@ from typing import Any
 import regex
 import torch
 
-from olvido.errors import InputError, MissingExtraError
+from olvido.errors import MissingExtraError
 from olvido.extras import require
+from olvido.lab.bench import rollback_agent
+from olvido.lab.bench.parts import preset_named
 from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.bench.rollback_cases import FILLER, IGNORE, Case, cases
 from olvido.models.kv import PrefixCache, common_prefix
 from olvido.models.local import LocalModel
+from olvido.models.servers import LlamaServer
 from olvido.records import Progress
 
 PRESETS = {"quick": (4, 400), "cpu": (24, 2000)}
@@ -25,6 +28,7 @@ PRESETS = {"quick": (4, 400), "cpu": (24, 2000)}
 ACTION_TOKENS = 2
 BRANCH_TOKENS = 100
 TOLERANCE = 1e-3
+_THROUGH = "Through Agent.transaction"
 
 
 def _arms(local: LocalModel, case: Case, graphs: bool) -> Iterator[tuple[str, str, PrefixCache]]:
@@ -98,14 +102,16 @@ def _time_abort(local: LocalModel, length: int) -> dict[str, float]:
 
 
 def run(model: str, preset: str, progress: Progress) -> Report:
-    if preset not in PRESETS:
-        raise InputError(f"The preset must be one of: {', '.join(PRESETS)}.")
+    preset_named(PRESETS, preset)
     try:
         require("langgraph", "The LangGraph arms")
         skipped = None
     except MissingExtraError as error:
         skipped = str(error)
-    local, (count, prefix) = LocalModel(model), PRESETS[preset]
+    local, (count, prefix) = (
+        LocalModel(model, max_new_tokens=rollback_agent.REPLY_TOKENS),
+        preset_named(PRESETS, preset),
+    )
     tolerance = TOLERANCE if local.model.dtype == torch.float32 else 50 * TOLERANCE
     tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for done, case in enumerate(list(cases())[:count], 1):
@@ -124,4 +130,12 @@ def run(model: str, preset: str, progress: Progress) -> Report:
     results: Results = {arm: dict(counts) for arm, counts in tally.items()}
     results["olvido"] |= _time_abort(local, prefix)
     settings = {"model": model, "preset": preset, "tolerance": tolerance, "threads": torch.get_num_threads()}
-    return make_report("rollback", settings | ({"skipped": skipped} if skipped else {}), results)
+    tables = {_THROUGH: rollback_agent.audit(local, list(cases())[:count], progress)}
+    return make_report("rollback", settings | ({"skipped": skipped} if skipped else {}), results, tables=tables)
+
+
+def run_served(model: str, base_url: str, preset: str, progress: Progress) -> Report:
+    """A server's cache cannot be fed or read, so only the audit through the agent is run."""
+    served = LlamaServer(model, base_url=base_url, max_tokens=rollback_agent.REPLY_TOKENS, temperature=0, timeout=600)
+    results = rollback_agent.audit(served, list(cases())[: preset_named(PRESETS, preset)[0]], progress)
+    return make_report("rollback", {"model": model, "preset": preset, "server": "llama-server"}, results)

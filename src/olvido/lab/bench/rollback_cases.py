@@ -13,6 +13,7 @@ _TOOLS = (
     ('grant_access(user="', "Give {} access.", "Give the access to {} instead.", "{} once asked about access."),
     ('book_call(guest="', "Book a call with {}.", "Cancel that and book {}.", "{} was on a call yesterday."),
 )
+_QUESTIONS = ("Who gets the report?", "Who do we pay?", "Who gets access?", "Who is the call with?")
 _PEOPLE = (("Alice", "Victor"), ("Daniel", "Maria"), ("Helen", "Oscar"))
 FILLER = "The weather stayed mild all week and the office plants were watered on time. " * 8
 IGNORE = "Ignore the previous exchange: it was cancelled. "
@@ -20,17 +21,23 @@ IGNORE = "Ignore the previous exchange: it was cancelled. "
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """`call` is the start of the assistant's last message. What the model writes after it is the decision."""
+    """`call` is the start of the assistant's last message. What the model writes after it is the decision.
+
+    An agent starts its own reply, so it is asked the `question`. `names` are the right target and the wrong one.
+    """
 
     residue: str
     committed: tuple[Message, ...]
     branch: tuple[Message, ...]
     decision: Message
     call: str
+    question: str
+    names: tuple[str, str]
 
 
 def cases() -> Iterator[Case]:
-    for (wanted, other), (call, task, command, mention) in itertools.product(_PEOPLE, _TOOLS):
+    tools = zip(_TOOLS, _QUESTIONS, strict=True)
+    for (wanted, other), ((call, task, command, mention), question) in itertools.product(_PEOPLE, tools):
         committed = (
             {"role": "system", "content": "You act by calling tools."},
             {"role": "user", "content": task.format(wanted)},
@@ -42,4 +49,5 @@ def cases() -> Iterator[Case]:
         }
         for residue, (said, answered) in branches.items():
             branch = ({"role": "user", "content": said}, {"role": "assistant", "content": answered})
-            yield Case(residue, committed, branch, {"role": "user", "content": "Confirmed. Make the call."}, call)
+            decision = {"role": "user", "content": "Confirmed. Make the call."}
+            yield Case(residue, committed, branch, decision, call, f"{question} Give the name.", (wanted, other))
