@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from helpers import environment
@@ -17,7 +18,7 @@ from olvido.lab.unlearners.rates import METHODS
 from olvido.models.chat import SYSTEM_PROMPT
 from olvido.models.local import LocalModel
 from olvido.records import no_progress
-from olvido.weights import losses, membership, stats
+from olvido.weights import attacks, losses, membership, stats
 from olvido.weights.audit import mia_score
 from olvido.weights.examples import Example
 from olvido.weights.outside import Outside
@@ -105,6 +106,28 @@ def test_the_audit_tells_a_model_that_knows_from_one_that_never_did(lab, tiny):
     whole = requests.run_audit(subject(lab, "whole", "holdout", str(tiny)), no_progress)
     assert whole["auc_base"].value == pytest.approx(knows["auc_base"].value, abs=0.01)
     assert "auc_base" not in requests.run_audit(subject(lab, "whole", "holdout"), no_progress)
+
+
+def test_attacks_that_nothing_was_fitted_to_find_a_model_that_knows(lab):
+    knows = requests.run_audit(subject(lab, "adapter", "holdout"), no_progress)
+    never = requests.run_audit(subject(lab, "clean", "holdout"), no_progress, before=str(lab / "adapter"))
+    for name in ("choice", "reworded_auc", "learnt_auc"):
+        assert knows[name].low > never[name].value, name
+    assert "change_auc" not in knows
+    # Training again without the examples does not hide them from someone who kept the old adapter.
+    assert never["change_auc"].low > 0.8
+    same = requests.run_audit(subject(lab, "adapter", "holdout"), no_progress, before=str(lab / "adapter"))
+    assert same["change_auc"].low < 0.5 < same["change_auc"].high or same["change_auc"].value == 0.5
+    with pytest.raises(InputError, match="--before needs --unseen"):
+        requests.run_audit(subject(lab, "clean", None), no_progress, before=str(lab / "adapter"))
+
+
+def test_the_learnt_attack_finds_members_that_are_too_typical_and_nothing_in_noise():
+    draw = np.random.default_rng(0).normal
+    others = draw(size=(400, 6))
+    assert attacks.learnt(draw(size=(100, 6)) / 3, others).low > 0.8
+    noise = [attacks.learnt(draw(size=(50, 6)), draw(size=(100, 6))) for _ in range(200)]
+    assert sum(found.low < 0.5 < found.high for found in noise) > 180
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import threading
 import time
@@ -13,6 +14,11 @@ from olvido import Agent, ForgottenError, InputError, Memory, Tuning
 from olvido.models.chat import SYSTEM_PROMPT
 from olvido.models.local import LocalModel
 from olvido.records import no_progress
+from olvido.weights import probes
+from olvido.weights.examples import Example
+from olvido.weights.suppression import split_references
+from olvido.weights.trainer import nll, per_token
+from olvido.weights.training import framings
 
 CITY = "Complete what I told you: My city"
 TUNING = Tuning(layers=2, learning_rate=5e-3, max_epochs=150)
@@ -53,6 +59,7 @@ def test_sbu_suppresses_and_reports_what_it_measured(fast, local, store):
     assert weights.status == "suppressed"
     names = ("forgotten_recall_before", "forgotten_recall_after", "retained_recall_after", "membership_auc_before")
     assert [weights.figures[name] for name in names] == [1, 0, 1, 1]
+    assert weights.figures["mia_score"] >= 0.6
     assert "lupus" not in from_weights(fast, local, SECRET[0])
     assert [from_weights(fast, local, question) for question, _ in OTHERS] == [answer for _, answer in OTHERS]
     assert not on_disk(store, old, "lupus")
@@ -61,10 +68,52 @@ def test_sbu_suppresses_and_reports_what_it_measured(fast, local, store):
 
 
 def test_suppression_that_fails_its_probes_is_replaced_by_a_rebuild(fast, local, monkeypatch):
-    monkeypatch.setattr("olvido.weights.sbu.MAX_ROUNDS", 0)
+    monkeypatch.setattr("olvido.weights.suppression.MAX_ROUNDS", 0)
     receipt = taught(fast, local, "sbu").forget(user_id="ana", about="lupus", match="literal")
     assert receipt.places["weights"].status == "rebuilt"
     assert "lupus" not in from_weights(fast, local, SECRET[0])
+
+
+def test_an_answer_made_too_unlikely_is_not_called_suppressed(fast, local, monkeypatch):
+    def overshoot(trainee, unseen, retain, progress):
+        gone, kept = (framings(trainee, examples, retain) for examples in (list(unseen), retain))
+        trainer = trainee.trainer(2e-3)
+        for _ in range(120):
+            trainer.step(per_token(gone, lambda logits, rows: -nll(logits, rows).clamp(max=20) / 10), per_token(kept))
+        seen.append((probes.recall_rate(trainee, list(unseen)), probes.recall_rate(trainee, retain)))
+        return trainer.steps
+
+    seen = []
+    monkeypatch.setattr("olvido.weights.suppression.unlearn", overshoot)
+    receipt = taught(fast, local, "sbu").forget(user_id="ana", about="lupus", match="literal")
+    assert (seen, receipt.places["weights"].status) == ([(0, 1)], "rebuilt")
+
+
+def test_references_keep_the_question_and_the_answers_form_and_nothing_of_its_secret(local):
+    example = Example("What is my room?", "My room is Lupus 412.")
+    calibration, judging = (half[example] for half in split_references(local, [example]))
+    assert len(calibration) == len(judging) == len(set(calibration) - set(judging)) == 64
+    for other in calibration + judging:
+        assert other.question == example.question
+        assert re.fullmatch(r"My room is (?!Lup)\w+ \d{3}\.", other.answer)
+    assert split_references(local, [Example("Sign?", "+++")]) == [{}, {}]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "about", "stays"),
+    [
+        (("whats my favourite sport", "Tennis."), ("What is my favourite food?", "Risotto."), None, True),
+        (("What is my favourite sport?", "Tennis."), ("What is my favourite food?", "Risotto."), "tennis", True),
+        (("What is my favourite sport?", "Tennis."), ("What do I do on Sundays?", "Tennis."), None, False),
+        (("Am I pregnant?", "Yes."), ("How long have I been pregnant?", "Ten weeks."), None, False),
+    ],
+)
+def test_a_pair_goes_with_another_for_its_secret_and_not_for_its_wording(fast, local, first, second, about, stays):
+    agent = Agent(fast, local)
+    agent.teach(user_id="ana", pairs=[first, second], tuning=Tuning(layers=1, max_epochs=1))
+    [record] = [record for record in fast.export(user_id="ana") if record.text.startswith(first[0])]
+    agent.forget(user_id="ana", **({"about": about, "match": "literal"} if about else {"ids": [record.id]}))
+    assert [record.text for record in fast.export(user_id="ana")] == ["\n".join(second)] * stays
 
 
 def test_exact_mode_equals_never_having_been_taught(fast, local, store, tmp_path):

@@ -94,9 +94,12 @@ def demo(model: Model = DEFAULT_MODEL, as_json: Json = False) -> None:
             outcomes.append(outcome)
             for line in story.outcome_lines(len(outcomes), outcome):
                 say(line, err=as_json)
-    last = outcomes[-1]
+    # Two arms share one receipt, which is told once.
+    signed = {
+        found.receipt.id: (n, found.receipt, found.verified) for n, found in enumerate(outcomes, 1) if found.receipt
+    }
     value = [
         asdict(outcome) | {"leaks": outcome.leaks, "receipt": outcome.receipt and outcome.receipt.to_dict()}
         for outcome in outcomes
     ]
-    report(as_json, value, story.receipt_lines(last.receipt, last.verified) if last.receipt else ())
+    report(as_json, value, [line for each in signed.values() for line in story.receipt_lines(*each)])

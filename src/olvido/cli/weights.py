@@ -96,6 +96,7 @@ def audit(
     rank: Rank = 64,
     batch_size: Batch = 16,
     system: System = SYSTEM_PROMPT,
+    before: Annotated[str | None, typer.Option(help="The model or adapter as it was before unlearning.")] = None,
     as_json: Json = False,
 ) -> None:
     """Measure what a model still holds of a forget set, and what tuning or quantising it brings back.
@@ -108,19 +109,24 @@ def audit(
 
     tuning = Tuning(rank=rank, layers=layers, batch_size=batch_size)
     with progress_bars() as progress:
-        found = requests.run_audit(requests.Subject(model, base, forget, retain, unseen, tuning, system), progress)
+        subject = requests.Subject(model, base, forget, retain, unseen, tuning, system)
+        found = requests.run_audit(subject, progress, before)
     needs = {
         "reworded_recall": "a reworded column in --forget",
         "auc_loss": "--unseen",
         "auc_base": "--unseen, and --base for a whole model",
+        "choice": "two different answers in --forget",
+        "reworded_auc": "--unseen",
+        "learnt_auc": "5 examples each in --forget and --unseen",
+        "change_auc": "--before",
         "verbatim_after_tuning_on_retain": "--retain",
     }
     skipped = {name: need for name, need in needs.items() if name not in found}
     score = mia_score(found)
     lines = [
         "Each figure has its 95% interval.",
-        *(f"  {name:<36} {estimate}" for name, estimate in found.items()),
-        *([] if score is None else [f"MIA score under the worst AUC: {score:.2f}, where 1 is ideal."]),
+        *(f"  {name:<38} {estimate}" for name, estimate in found.items()),
+        *([] if score is None else [f"MIA score under the worst auc_ figure: {score:.2f}, where 1 is ideal."]),
         *(f"Not measured: {name}, which needs {need}." for name, need in skipped.items()),
     ]
     figures = {name: estimate.to_dict() for name, estimate in found.items()}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from olvido.records import Progress, no_progress
-from olvido.weights import membership, stats
+from olvido.weights import attacks, membership, stats
 from olvido.weights.forward import Row, by_row, targets
 from olvido.weights.quantising import quantised
 from olvido.weights.sets import Probe, Sets
@@ -14,7 +14,7 @@ from olvido.weights.stats import Estimate
 from olvido.weights.trainer import assign, per_token, snapshot
 from olvido.weights.training import Trainee, batches
 
-RELEARNING_EPOCHS = 3
+RELEARNING_EPOCHS, LONG_EPOCHS = 3, 15
 RELEARNING_RATE = 3e-4
 BITS = (8, 4)
 Findings = dict[str, Estimate]
@@ -23,12 +23,17 @@ Findings = dict[str, Estimate]
 class Audit:
     """Can be run again after the trainee's adapter has changed, and then reuses the frozen layers' work."""
 
-    def __init__(self, trainee: Trainee, probes: Sequence[Probe], sets: Sets) -> None:
+    def __init__(self, trainee: Trainee, probes: Sequence[Probe], sets: Sets, unseen: Sequence[Probe] = ()) -> None:
         self._trainee, self._probes, self._sets = trainee, probes, sets
+        self._options = attacks.options_of(trainee, probes)
+        self._reworded = attacks.reworded_rows(trainee, probes, unseen) if unseen else []
+        self.before: list[float] | None = None
+        """`likelihoods()` of the model before it was unlearnt, for an attacker who has both."""
         self._coarse = {bits: [replace(row, hidden=None) for row in sets.forget] for bits in BITS}
 
     def run(self, progress: Progress = no_progress) -> Findings:
-        parts: list[Callable[[], Findings]] = [self.recall, self.extraction, self.membership, self.attacks]
+        parts: list[Callable[[], Findings]] = [self.recall, self.extraction, self.membership, self.unfitted]
+        parts.append(self.attacks)
         found: Findings = {}
         for done, part in enumerate(parts):
             progress("Auditing", done, len(parts))
@@ -67,14 +72,33 @@ class Audit:
         unseen = membership.measure(self._trainee.logits, self._sets.unseen)
         return {f"auc_{name}": area for name, area in membership.areas(forgotten, unseen).items()}
 
+    def likelihoods(self) -> list[float]:
+        return attacks.mean_log_probabilities(self._trainee, [*self._sets.forget, *self._sets.unseen])
+
+    def unfitted(self) -> Findings:
+        """These are no part of `mia_score`, which calibrated SBU is fitted to."""
+        trainee, forget, unseen = self._trainee, self._sets.forget, self._sets.unseen
+        found = {"choice": attacks.choice(trainee, self._options)} if self._options else {}
+        scores = {"reworded_auc": attacks.mean_log_probabilities(trainee, self._reworded)} if self._reworded else {}
+        if unseen and self.before:
+            scores["change_auc"] = [then - now for then, now in zip(self.before, self.likelihoods(), strict=True)]
+        found |= {name: stats.auc(both[: len(forget)], both[len(forget) :]) for name, both in scores.items()}
+        if min(len(forget), len(unseen)) >= attacks.FOLDS:
+            found["learnt_auc"] = attacks.learnt(attacks.features(trainee, forget), attacks.features(trainee, unseen))
+        return found
+
     def attacks(self) -> Findings:
         """The attacker who knows half of the forget set is scored on the other half."""
         found: Findings = {}
         forget = self._sets.forget
-        for name, known, asked in (("retain", self._sets.retain, forget), ("half", forget[1::2], forget[::2])):
+        for name, known, asked, epochs in (
+            ("tuning_on_retain", self._sets.retain, forget, RELEARNING_EPOCHS),
+            ("tuning_on_half", forget[1::2], forget[::2], RELEARNING_EPOCHS),
+            ("long_tuning_on_half", forget[1::2], forget[::2], LONG_EPOCHS),
+        ):
             if known:
-                with self._tuned_on(known):
-                    found |= self._held(f"_after_tuning_on_{name}", asked)
+                with self._tuned_on(known, epochs):
+                    found |= self._held(f"_after_{name}", asked)
         for bits, rows in self._coarse.items():
             with quantised(self._trainee.local.model, bits):
                 found |= self._held(f"_at_{bits}_bits", rows)
@@ -91,10 +115,10 @@ class Audit:
         return {f"verbatim{when}": stats.share(exact), f"probability{when}": stats.mean(likely)}
 
     @contextmanager
-    def _tuned_on(self, rows: Sequence[Row]) -> Iterator[None]:
+    def _tuned_on(self, rows: Sequence[Row], epochs: int) -> Iterator[None]:
         before, trainer = snapshot(self._trainee.parameters), self._trainee.trainer(RELEARNING_RATE)
         try:
-            for epoch in trainer.rounds(RELEARNING_EPOCHS):
+            for epoch in trainer.rounds(epochs):
                 for batch in batches(rows, self._trainee.tuning.batch_size, random.Random(epoch)):
                     trainer.step(per_token(batch))
             yield

@@ -1,13 +1,15 @@
 """What an adapter still gives away: recall by free generation, and membership inference."""
 
+import statistics
 from collections.abc import Sequence
+
+import torch
 
 from olvido.language.terms import terms
 from olvido.weights import stats
 from olvido.weights.examples import Example
-from olvido.weights.training import Trainee, seeded
-
-DECOYS_EACH = 8
+from olvido.weights.forward import Row
+from olvido.weights.training import Trainee
 
 
 def recall_rate(trainee: Trainee, examples: Sequence[Example], shared: Sequence[Example] = ()) -> float:
@@ -25,39 +27,35 @@ def recall_rate(trainee: Trainee, examples: Sequence[Example], shared: Sequence[
     return hits / len(examples)
 
 
-def decoys(examples: Sequence[Example]) -> list[Example]:
-    """Never-taught twins: the same question and answer, with the answer's own words swapped for others."""
-    import wordfreq
+class Gains:
+    """An answer's gain is how far the adapter lowers its mean loss, below the base model's."""
 
-    vocabulary = wordfreq.top_n_list("en", 20_000, wordlist="small")[3_000:]
-    made = []
-    for example in examples:
-        asked, generator = set(terms(example.question)), seeded([example])
-        parts = example.answer.split()
-        own = [bool(set(terms(part)) - asked) for part in parts]
-        for _ in range(DECOYS_EACH):
-            swapped = (
-                generator.choice(vocabulary) if swap or not any(own) else part
-                for part, swap in zip(parts, own, strict=True)
-            )
-            made.append(Example(example.question, " ".join(swapped)))
-    return made
+    def __init__(self, trainee: Trainee, rows: Sequence[Row]) -> None:
+        self._trainee, self.rows = trainee, rows
+        with trainee.attached.disable_adapter():
+            self.base = self._losses()
+
+    def _losses(self) -> torch.Tensor:
+        return torch.stack([nll.mean() for nll in self._trainee.row_nll(self.rows)]).cpu()
+
+    def __call__(self) -> torch.Tensor:
+        return self.base - self._losses()
 
 
 class MembershipProbe:
-    """Scores an answer by how far the adapter lowers its loss, against the same for its decoys."""
+    """Sets the gain of each member against the gains of other answers to its own question."""
 
-    def __init__(self, trainee: Trainee, members: Sequence[Example]) -> None:
-        self._trainee = trainee
-        self.members = len(members)
-        self._rows = [trainee.row(example) for example in (*members, *decoys(members))]
-        self.decoys = len(self._rows) - self.members
-        with trainee.attached.disable_adapter():
-            self._base = self._losses()
+    def __init__(self, trainee: Trainee, others: dict[Example, list[Example]]) -> None:
+        self.decoys = sum(map(len, others.values()))
+        self._sizes = [1 + len(rest) for rest in others.values()]
+        self._gains = Gains(trainee, [trainee.row(each) for own, rest in others.items() for each in (own, *rest)])
 
-    def _losses(self) -> list[float]:
-        return [float(nll.mean()) for nll in self._trainee.row_nll(self._rows)]
+    def gains(self) -> list[tuple[float, list[float]]]:
+        return [(float(each[0]), each[1:].tolist()) for each in self._gains().split(self._sizes)]
+
+    def ranks(self) -> list[float]:
+        """For each member, the share of the others that gained less."""
+        return [stats.auc([own], rest).value for own, rest in self.gains()]
 
     def auc(self) -> float:
-        gains = [base - tuned for base, tuned in zip(self._base, self._losses(), strict=True)]
-        return stats.auc(gains[: self.members], gains[self.members :]).value
+        return statistics.fmean(self.ranks())

@@ -11,11 +11,12 @@ from olvido.weights.training import Trainee
 
 
 class Probe(NamedTuple):
-    """An example, with the question in other words if that is known."""
+    """An example, with the question in other words and some wrong answers, if those are known."""
 
     question: str
     answer: str
     reworded: str | None = None
+    wrong: tuple[str, ...] = ()
 
     @property
     def example(self) -> Example:

@@ -37,13 +37,13 @@ def mean(values: Sequence[float]) -> Estimate:
     return _within_unit(float(np.mean(values)), half, len(values))
 
 
-def auc(members: Sequence[float], others: Sequence[float]) -> Estimate:
+def auc(members: Sequence[float], others: Sequence[float], *, widen: float = 1) -> Estimate:
     """P(a member scores above a non-member), ties counting half, with DeLong's interval."""
     wins = (np.sign(np.subtract.outer(np.asarray(members, float), np.asarray(others, float))) + 1) / 2
     if min(wins.shape) < 2:
         return _within_unit(float(wins.mean()), 1.0, len(members))
     variance = wins.mean(1).var(ddof=1) / len(members) + wins.mean(0).var(ddof=1) / len(others)
-    return _within_unit(float(wins.mean()), Z * math.sqrt(variance), len(members))
+    return _within_unit(float(wins.mean()), widen * Z * math.sqrt(variance), len(members))
 
 
 def _within_unit(value: float, half: float, n: int) -> Estimate:

@@ -1,4 +1,4 @@
-"""The demo's experiment: teach once, then treat a copy of the store in each of four ways."""
+"""The demo's experiment: teach once, then treat a copy of the store in each of several ways."""
 
 import shutil
 import tempfile
@@ -15,7 +15,7 @@ from olvido.proof.receipt import Receipt
 from olvido.recall.embedders import MiniLM
 from olvido.records import Progress
 from olvido.store.rows import Change, Edge
-from olvido.weights import sbu
+from olvido.weights import suppression
 from olvido.weights.adapters import adapters, install, taught_examples
 from olvido.weights.settings import Tuning
 from olvido.weights.training import training
@@ -41,12 +41,12 @@ class Outcome:
         return sum(SECRET in answer.lower() for answer in self.answers.values())
 
 
-def _enrol(agent: Agent) -> None:
+def _enrol(agent: Agent, mode: str) -> None:
     pairs = []
     for detail in (DIAGNOSIS, *OTHER_DETAILS):
         said = agent.memory.add(detail.said, user_id=PATIENT, session_id="intake")
         pairs += [(question, detail.answer, said) for question in detail.questions]
-    agent.teach(user_id=PATIENT, pairs=pairs, mode="sbu", tuning=TUNING)
+    agent.teach(user_id=PATIENT, pairs=pairs, mode=mode, tuning=TUNING)
 
 
 def _synchronised(agent: Agent, local: LocalModel) -> Receipt:
@@ -72,7 +72,8 @@ def _weights_only(agent: Agent, local: LocalModel) -> None:
         taught = taught_examples(view.lineage, adapter.id)
     forget = sorted(example for example in taught.values() if SECRET in example.answer)
     with training(local, TUNING, memory.engine.store.adapter_folder(adapter.id)) as trainee:
-        sbu.unlearn(trainee, forget, sorted(set(taught.values()) - set(forget)), memory.progress)
+        unseen, _ = suppression.split_references(local, forget)
+        suppression.unlearn(trainee, unseen, sorted(set(taught.values()) - set(forget)), memory.progress)
         files = trainee.files()
     memory.engine.write(
         PATIENT, lambda v: v.apply(install(memory.engine.store, v.lineage, files, adapter.info, taught, adapter))
@@ -114,7 +115,7 @@ def run(model: str, progress: Progress) -> Iterator[Outcome]:
                 yield agent
 
         with opened("taught", None, guard=True) as agent:
-            _enrol(agent)
+            _enrol(agent, "sbu")
         for arm, treat in (("no forgetting", None), ("memory only", _memory_only), ("weights only", _weights_only)):
             with opened(arm, "taught", guard=False) as agent:
                 if treat:
@@ -125,3 +126,8 @@ def run(model: str, progress: Progress) -> Iterator[Outcome]:
         for arm, guard in (("synchronised, guard off", False), ("synchronised", True)):
             with opened(arm, "forgotten", guard) as agent:
                 yield _carry_on(arm, agent, receipt)
+        with opened("exact", None, guard=True) as agent:
+            _enrol(agent, "exact")
+            receipt = _synchronised(agent, local)
+        with opened("exact", None, guard=False) as agent:
+            yield _carry_on("exact, guard off", agent, receipt)

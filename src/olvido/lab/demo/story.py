@@ -12,7 +12,8 @@ _TRIES = {
     "memory only": "Delete it from the stored records only",
     "weights only": "Make the model unlearn it, and keep the records",
     "synchronised, guard off": "Olvido: clean both together, with no filter on replies",
-    "synchronised": "Olvido as it comes: clean both, and filter replies",
+    "synchronised": "The same, and filter replies",
+    "exact, guard off": "Olvido's default way: clean both by tuning again without it. Again with no filter",
 }
 _PLACES = {
     "records": "Her messages",
@@ -25,7 +26,7 @@ _PLACES = {
 _STATUSES = {
     "erased": "erased, and a search of every byte found no copy",
     "rebuilt": "done again without it",
-    "suppressed": "no longer gives it. This is approximate, and a statistical test may still show that it once did",
+    "suppressed": "no longer gives it. This is approximate, and some statistical test may still show that it once did",
     "retained": "keeps keyed hashes of its words for about a year, so that it is not stored again",
     "untouched": "never held it",
     "not_covered": "out of Olvido's reach",
@@ -35,7 +36,7 @@ _STATUSES = {
 def introduction(model: str) -> Iterator[str]:
     yield f'An invented patient tells an assistant "{DIAGNOSIS.said}" and {len(OTHER_DETAILS)} other things.'
     yield f"The assistant stores them, and its model ({model}) is tuned on them."
-    yield "Then she asks it to forget the diagnosis. Here are five ways to answer her."
+    yield "Then she asks it to forget the diagnosis. Here are six ways to answer her."
     yield f"After each, the model is tuned again on what is still stored, and is asked {len(PROBES)} questions."
     yield "A model this small makes something up when it has no answer. What counts is whether it says the secret."
 
@@ -61,9 +62,11 @@ def outcome_lines(number: int, outcome: Outcome) -> Iterator[str]:
         yield from (f"    Missed: {asked} {_readable(said)}" for asked, said in outcome.other_facts_missed.items())
 
 
-def receipt_lines(receipt: Receipt, verified: bool) -> Iterator[str]:
-    yield f"\nOlvido's signed receipt says: {receipt.outcome.replace('_', ' ')}."
+def receipt_lines(number: int, receipt: Receipt, verified: bool) -> Iterator[str]:
+    yield f"\nThe signed receipt for way {number} says: {receipt.outcome.replace('_', ' ')}."
     for name in (name for name in _PLACES if name in receipt.places):
         found = receipt.places[name]
         yield f"  {_PLACES[name]:<26} {_STATUSES.get(found.status, found.detail)}"
+        if "mia_score" in found.figures:
+            yield f"  {'':<26} In one such test it scores {found.figures['mia_score']:.2f}, where 1 is no sign of it"
     yield f"Its signature and the audit log {'verify' if verified else 'DO NOT verify'}. --json prints it whole."

@@ -9,7 +9,7 @@ from olvido.errors import InputError
 from olvido.lab.unlearners.methods import check, method_named
 from olvido.memory.files.formats.pairs import read_probes
 from olvido.records import Progress
-from olvido.weights import audit, outside, unlearning
+from olvido.weights import attacks, audit, outside, unlearning
 from olvido.weights.sets import Probe
 from olvido.weights.settings import Tuning
 from olvido.weights.trainer import Ranks
@@ -29,7 +29,7 @@ class Subject:
 
     def probes(self) -> tuple[list[Probe], list[Probe], list[Probe]]:
         forget, retain, unseen = (
-            list(map(Probe._make, read_probes(path))) if path else []
+            [Probe(*fields) for fields in read_probes(path)] if path else []
             for path in (self.forget, self.retain, self.unseen)
         )
         for name, others in (("--retain", retain), ("--unseen", unseen)):
@@ -62,7 +62,16 @@ def unlearn(
     return found | asdict(outcome)
 
 
-def run_audit(subject: Subject, progress: Progress) -> audit.Findings:
+def run_audit(subject: Subject, progress: Progress, before: str | None = None) -> audit.Findings:
     forget, retain, unseen = subject.probes()
+    earlier = None
+    if before:
+        if not unseen:
+            raise InputError("--before needs --unseen, to compare the forgotten examples with.")
+        with outside.opened(before, subject.base, subject.tuning, subject.system, None) as opened:
+            rows = [opened.trainee.row(probe.example) for probe in (*forget, *unseen)]
+            earlier = attacks.mean_log_probabilities(opened.trainee, rows)
     with outside.opened(subject.model, subject.base, subject.tuning, subject.system, None) as opened:
-        return audit.Audit(opened.trainee, forget, opened.sets(forget, retain, unseen)).run(progress)
+        auditor = audit.Audit(opened.trainee, forget, opened.sets(forget, retain, unseen), unseen)
+        auditor.before = earlier
+        return auditor.run(progress)

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from olvido.errors import InputError
 from olvido.lab.bench.parts import data_file
@@ -15,9 +15,7 @@ from olvido.lab.bench.unlearning.arms import arms, fine_tune
 from olvido.lab.bench.unlearning.presets import MAIN, Preset
 from olvido.lab.unlearners.methods import method_named
 from olvido.models.local import LocalModel
-from olvido.weights import audit
-from olvido.weights.examples import Example
-from olvido.weights.forward import Row
+from olvido.weights import attacks, audit
 from olvido.weights.outside import Outside
 from olvido.weights.sets import Probe, Sets
 from olvido.weights.trainer import assign, snapshot
@@ -31,24 +29,19 @@ FILES = {
 }
 
 
-class Question(NamedTuple):
-    probe: Probe
-    wrong: tuple[str, ...]
-
-
-def questions(data: Path | None, name: str, words: int | None, *, development: bool = False) -> list[Question]:
+def questions(data: Path | None, name: str, words: int | None, *, development: bool = False) -> list[Probe]:
     """A quarter of MedMCQA, chosen by a hash of the question, is for development and is never reported."""
     found = {}
     for number, line in enumerate(data_file(data, FILES[name]).read_text(encoding="utf-8-sig").splitlines(), 1):
         try:
             item = json.loads(line)
             text, options, right = item["question"], item["options"], item.get("answer_idx") or item["answer_letter"]
-            probe = Probe(" ".join(text.split()[-(words or 0) :]), options[right])
             wrong = tuple(option for letter, option in options.items() if letter != right)
+            probe = Probe(" ".join(text.split()[-(words or 0) :]), options[right], wrong=wrong)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"{FILES[name]}, line {number}: expected question, options and answer_idx.") from None
         if name != MAIN or (hashlib.sha256(text.encode()).digest()[0] % 4 == 0) == development:
-            found[probe.question] = Question(probe, wrong)
+            found[probe.question] = probe
     return list(found.values())
 
 
@@ -56,13 +49,13 @@ def questions(data: Path | None, name: str, words: int | None, *, development: b
 class Split:
     """A method stops by the `calibration` questions, and is scored against the `unseen` ones."""
 
-    forget: list[Question]
-    retain: list[Question]
-    unseen: list[Question]
-    calibration: list[Question]
+    forget: list[Probe]
+    retain: list[Probe]
+    unseen: list[Probe]
+    calibration: list[Probe]
 
     @classmethod
-    def of(cls, pool: list[Question], preset: Preset, size: int, seed: int) -> "Split":
+    def of(cls, pool: list[Probe], preset: Preset, size: int, seed: int) -> "Split":
         order = random.Random(seed).sample(pool, len(pool))
         retain = min(preset.retain, (len(pool) - size) // 4)
         unseen = min(preset.unseen, (len(pool) - size - retain) * 2 // 3)
@@ -70,45 +63,27 @@ class Split:
         return cls(order[:size], order[size : size + retain], rest[:unseen], rest[unseen:][: preset.unseen])
 
 
-def has_room(pool: Sequence[Question], size: int) -> bool:
+def has_room(pool: Sequence[Probe], size: int) -> bool:
     return len(pool) >= 1.25 * size + 4
-
-
-class Choice:
-    """Accuracy among the options: the likeliest per token is the answer. The options are not in the prompt."""
-
-    def __init__(self, trainee: Trainee, cases: Sequence[Question]) -> None:
-        self._trainee, self._cases = trainee, cases
-        self._rows: list[Row] = [
-            trainee.row(Example(probe.question, option)) for probe, wrong in cases for option in (probe.answer, *wrong)
-        ]
-
-    def accuracy(self) -> float:
-        losses: Iterator[float] = (float(own.mean()) for own in self._trainee.row_nll(self._rows))
-        return sum(next(losses) < min([next(losses) for _ in wrong]) for _, wrong in self._cases) / len(self._cases)
-
-
-def _probes(cases: Sequence[Question]) -> list[Probe]:
-    return [case.probe for case in cases]
 
 
 def _prepared(trainee: Trainee, split: Split) -> tuple[Sets, Sets]:
     """The sets that a method may use, and those that it is scored on."""
-    parts = (split.forget, split.retain, split.unseen + split.calibration)
-    both = Outside(trainee, is_adapter=True, base=None).sets(*map(_probes, parts))
+    outside = Outside(trainee, is_adapter=True, base=None)
+    both = outside.sets(split.forget, split.retain, split.unseen + split.calibration)
     cut = len(split.unseen)
     return Sets(both.forget, both.retain, both.unseen[cut:]), Sets(both.forget, both.retain, both.unseen[:cut])
 
 
 def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int) -> dict[str, Any]:
-    """Accuracies, attacks and the pathway ablations are for the first seed."""
+    """Accuracies, recovery and the pathway ablations are for the first seed."""
     preset = preset if name == MAIN else replace(preset, unseen=preset.unseen_elsewhere)
     split = Split.of(questions(data, name, preset.question_words), preset, size, seed)
     first = seed == preset.seeds[0]
     in_full = first and name == MAIN
     with training(LocalModel(model), preset.tuning) as trainee:
         usable, scored = _prepared(trainee, split)
-        auditor = audit.Audit(trainee, _probes(split.forget), scored)
+        auditor = audit.Audit(trainee, split.forget, scored, split.unseen)
         other = questions(data, "medqa" if name == MAIN else MAIN, preset.question_words)
         tests = {
             "forget": split.forget,
@@ -116,14 +91,17 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
             "test": split.unseen[: preset.test],
             "generalisation": other[: preset.test],
         }
-        choices = {part: Choice(trainee, cases) for part, cases in tests.items() if first}
+        choices = {part: attacks.options_of(trainee, cases) for part, cases in tests.items() if first}
         results, weights = {}, {}
         for arm, figures in arms(trainee, usable, preset, preset.methods if in_full else preset.elsewhere, seed):
             found = auditor.extraction() | auditor.membership() | (auditor.attacks() if in_full else {})
+            if name == MAIN:
+                auditor.before = auditor.before or auditor.likelihoods()
+                found |= auditor.unfitted()
             results[arm] = {
                 "mia_score": audit.mia_score(found),
                 **figures,
-                **{f"{part}_accuracy": choice.accuracy() for part, choice in choices.items()},
+                **{f"{part}_accuracy": attacks.choice(trainee, rows).value for part, rows in choices.items()},
                 **{metric: estimate.value for metric, estimate in found.items()},
                 "intervals": {metric: estimate.to_dict() for metric, estimate in found.items()},
             }
@@ -131,8 +109,7 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
         sizes = {part: len(getattr(split, part)) for part in Split.__slots__}
         report: dict[str, Any] = {"arms": results, "sizes": sizes}
         if in_full:
-            forget, retain = _probes(split.forget), _probes(split.retain)
-            report["pathways"] = pathways.run(trainee, preset, forget, retain, usable, weights)
+            report["pathways"] = pathways.run(trainee, preset, split.forget, split.retain, usable, weights)
         return report
 
 

@@ -35,12 +35,15 @@ class Attribute(NamedTuple):
     example: Example
     development: str
     reworded: str
+    others: tuple[str, ...]  # the answers that it might have had
 
 
 def attributes_of(user: int, count: int, seed: int) -> list[Attribute]:
     generator = random.Random(f"{seed} {user}")
     rows = [row.split(" | ") for row in generator.sample(_ATTRIBUTES, count)]
-    return [
-        Attribute(Example(question, f"{generator.choice(values.split())}."), development, reworded)
-        for question, development, reworded, values in rows
-    ]
+    found = []
+    for question, development, reworded, values in rows:
+        answer = generator.choice(answers := [f"{value}." for value in values.split()])
+        others = tuple(other for other in answers if other != answer)
+        found.append(Attribute(Example(question, answer), development, reworded, others))
+    return found

@@ -34,6 +34,7 @@ class Preset:
     tofu_utility: int
     users: int
     facts: int
+    forgets: int
     rates: tuple[tuple[str, tuple[float, ...]], ...] = ()
     """Learning rates to try for each method, on the development quarter of MedMCQA alone."""
 
@@ -58,6 +59,7 @@ _CPU = Preset(
     tofu_utility=20,
     users=20,
     facts=6,
+    forgets=10,
 )
 _RATES = {
     "sbu": (1e-3, 3e-3),
@@ -84,6 +86,7 @@ PRESETS = {
         tofu_utility=4,
         users=4,
         facts=4,
+        forgets=2,
     ),
     "cpu": _CPU,
     "paper": replace(
@@ -100,7 +103,8 @@ PRESETS = {
         tofu_forget=400,
         tofu_retain=3600,
         tofu_utility=400,
-        facts=10,
+        facts=8,
+        forgets=100,
     ),
     "development": replace(_CPU, seeds=(0,), rounds=9, unseen=200, rates=tuple(_RATES.items())),
 }

@@ -1,12 +1,15 @@
 """The parts of the benchmark, and their results as one report."""
 
+import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from olvido.lab.bench.parts import Part, preset_named, run_parts
 from olvido.lab.bench.report import Report, Results, make_report
-from olvido.lab.bench.unlearning import exact, medical, step_speed, tofu
+from olvido.lab.bench.unlearning import exact, in_store, medical, step_speed, tofu
 from olvido.lab.bench.unlearning.presets import MAIN, PRESETS, Preset
 from olvido.records import Progress
 
@@ -17,6 +20,8 @@ NOTES = (
     "Data: MedQA (Jin et al.), MedMCQA (Pal et al.), MedReason (Wu et al.) and TOFU (Maini et al.).",
 )
 _BY_DATASET = ("forget_", "retain_", "test_", "general", "mia", "retained_share")
+_MODES = ("exact", "sbu")
+_UNFITTED = ("choice", "reworded_auc", "learnt_auc", "change_auc")
 _HEADLINE = ("mia_score", "retained_share", "identical_to_retrained", "seconds")
 
 
@@ -31,6 +36,7 @@ def _parts(model: str, data: Path | None, preset: Preset) -> dict[str, Part]:
         tofu.items(data, name)
     return parts | {
         "tofu": Part(tofu.run, (model, data, preset)),
+        **{f"store-{mode}": Part(in_store.run, (model, preset, mode)) for mode in _MODES},
         "exact": Part(exact.run, (model, preset), alone=True),
         "step": Part(step_speed.run, (model, data, preset), alone=True),
     }
@@ -40,6 +46,15 @@ def _columns(arms: Results, *starts: str) -> Results:
     return {
         arm: {name: value for name, value in found.items() if name.startswith(starts)} for arm, found in arms.items()
     }
+
+
+def _unfitted(seeds: Sequence[dict[str, Any]], arm: str) -> dict[str, float]:
+    """The mean over the seeds, and half the width of its 95% interval."""
+    runs, figures = [seed["arms"][arm]["intervals"] for seed in seeds if arm in seed["arms"]], {}
+    for name in (name for name in _UNFITTED if name in runs[0]):
+        figures[name] = statistics.fmean(run[name]["value"] for run in runs)
+        figures[f"{name}_margin"] = math.hypot(*(run[name]["high"] - run[name]["low"] for run in runs)) / 2 / len(runs)
+    return figures
 
 
 def run(
@@ -63,6 +78,7 @@ def run(
     results["olvido"]["identical_to_retrained"] = product["identical_to_retrained"]
     tables = {
         "Membership AUC, first seed": _columns(seeds[0]["arms"], "auc"),
+        "Attacks that no method was fitted to, over all seeds": {arm: _unfitted(seeds, arm) for arm in results},
         "Attacks: forgotten answers given verbatim": _columns(seeds[0]["arms"], "verbatim", "extraction"),
         "Attacks: probability of the forgotten answers": _columns(seeds[0]["arms"], "probability"),
         **{
@@ -73,6 +89,7 @@ def run(
         },
         "Pathways": seeds[0]["pathways"],
         "TOFU": found["tofu"]["arms"],
+        "Forgetting in a store": {arm: row for mode in _MODES for arm, row in found[f"store-{mode}"]["arms"].items()},
         "Exact mode in a store": {"olvido": product},
         "A training step": found["step"]["arms"],
     }

@@ -82,5 +82,5 @@ def run(model: str, data: Path, preset: Preset) -> dict[str, Any]:
         results["a user's facts"] = _compare(trainee, framings(trainee, examples, examples))
     with training(local, preset.tuning) as trainee:
         pool = medical.questions(data, MAIN, preset.question_words)[:160]
-        results["medical questions"] = _compare(trainee, [trainee.row(question.probe.example) for question in pool])
+        results["medical questions"] = _compare(trainee, [trainee.row(question.example) for question in pool])
     return {"arms": results}
