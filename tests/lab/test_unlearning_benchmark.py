@@ -49,7 +49,7 @@ def test_the_benchmark_on_a_tiny_model(tiny, tmp_path, monkeypatch):
     assert [results[arm]["identical_to_retrained"] for arm in ("olvido", "sbu", "sbu_calibrated")] == [1, 0, 0]
     assert results["original"]["mia_score"] < results["olvido"]["mia_score"]
     assert tables["TOFU"]["original"]["forget_quality"] <= tables["TOFU"]["olvido"]["forget_quality"] == 1
-    unfitted, stored = tables["Attacks that no method was fitted to, over all seeds"], tables["Forgetting in a store"]
+    unfitted, stored = tables["Attacks that no method was fitted to"], tables["Forgetting in a store"]
     assert unfitted["original"]["choice"] > unfitted["olvido"]["choice"]
     assert stored["exact"]["recall"] == stored["sbu"]["recall"] == 0 < stored["no forgetting"]["recall"]
     pathways = tables["Pathways"]

@@ -76,7 +76,7 @@ def _prepared(trainee: Trainee, split: Split) -> tuple[Sets, Sets]:
 
 
 def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int) -> dict[str, Any]:
-    """Accuracies, recovery and the pathway ablations are for the first seed."""
+    """Accuracies, attacks and the pathway ablations are for the first seed."""
     preset = preset if name == MAIN else replace(preset, unseen=preset.unseen_elsewhere)
     split = Split.of(questions(data, name, preset.question_words), preset, size, seed)
     first = seed == preset.seeds[0]
@@ -94,10 +94,10 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
         choices = {part: attacks.options_of(trainee, cases) for part, cases in tests.items() if first}
         results, weights = {}, {}
         for arm, figures in arms(trainee, usable, preset, preset.methods if in_full else preset.elsewhere, seed):
-            found = auditor.extraction() | auditor.membership() | (auditor.attacks() if in_full else {})
-            if name == MAIN:
+            found = auditor.extraction() | auditor.membership()
+            if in_full:
                 auditor.before = auditor.before or auditor.likelihoods()
-                found |= auditor.unfitted()
+                found |= auditor.attacks() | auditor.unfitted()
             results[arm] = {
                 "mia_score": audit.mia_score(found),
                 **figures,

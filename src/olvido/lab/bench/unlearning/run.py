@@ -1,11 +1,8 @@
 """The parts of the benchmark, and their results as one report."""
 
-import math
 import statistics
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from olvido.lab.bench.parts import Part, preset_named, run_parts
 from olvido.lab.bench.report import Report, Results, make_report
@@ -48,15 +45,6 @@ def _columns(arms: Results, *starts: str) -> Results:
     }
 
 
-def _unfitted(seeds: Sequence[dict[str, Any]], arm: str) -> dict[str, float]:
-    """The mean over the seeds, and half the width of its 95% interval."""
-    runs, figures = [seed["arms"][arm]["intervals"] for seed in seeds if arm in seed["arms"]], {}
-    for name in (name for name in _UNFITTED if name in runs[0]):
-        figures[name] = statistics.fmean(run[name]["value"] for run in runs)
-        figures[f"{name}_margin"] = math.hypot(*(run[name]["high"] - run[name]["low"] for run in runs)) / 2 / len(runs)
-    return figures
-
-
 def run(
     model: str, preset_name: str, data: Path | None, out: Path | None, workers: int | None, progress: Progress
 ) -> Report:
@@ -78,7 +66,7 @@ def run(
     results["olvido"]["identical_to_retrained"] = product["identical_to_retrained"]
     tables = {
         "Membership AUC, first seed": _columns(seeds[0]["arms"], "auc"),
-        "Attacks that no method was fitted to, over all seeds": {arm: _unfitted(seeds, arm) for arm in results},
+        "Attacks that no method was fitted to": _columns(seeds[0]["arms"], *_UNFITTED),
         "Attacks: forgotten answers given verbatim": _columns(seeds[0]["arms"], "verbatim", "extraction"),
         "Attacks: probability of the forgotten answers": _columns(seeds[0]["arms"], "probability"),
         **{
