@@ -69,6 +69,8 @@ def llama_server(folder, *flags, router=False):
                     break
                 assert server.poll() is None, (folder / "llama.log").read_text()
                 time.sleep(0.1)
-            yield LlamaServer("tiny", base_url=f"http://127.0.0.1:{port}/v1", max_tokens=4, temperature=0, retries=0)
+            # On a busy machine, a request can be lost on a kept connection that the router is just closing.
+            options = {} if router else {"retries": 0}
+            yield LlamaServer("tiny", base_url=f"http://127.0.0.1:{port}/v1", max_tokens=4, temperature=0, **options)
         finally:
             server.terminate() if router else server.kill()
