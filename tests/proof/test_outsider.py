@@ -175,9 +175,10 @@ def test_slips(fast, go, form):
     fast.requests.open(kind="erasure", user_id=USER, reference=TICKET, wording=" slet\tmin \u00a0cafe\u0301\n")
     fast.requests.open(kind="erasure", reference="T-2")
     slip, nameless = fast.requests.slip(TICKET).to_json(), fast.requests.slip("T-2").to_json()
-    receipt, misdirected = forget(fast, reference=TICKET), forget(fast, "bo", reference=TICKET)
+    receipt = forget(fast, reference=TICKET)
     general = fast.forget(all_users=True, about="Teo", match="literal", reference="T-2")
     fast.requests.close(TICKET)
+    misdirected = forget(fast, "bo", reference=TICKET)  # While the request is open, this is refused.
     for wording in (None, WORDS, "slet  min\ncafe\u0301 "):
         assert theirs(slip, receipt, USER, wording)
     for user, wording in [("bo", WORDS), (None, WORDS), (USER, "slet min cafe")]:
