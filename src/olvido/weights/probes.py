@@ -8,7 +8,6 @@ import torch
 from olvido.language.terms import terms
 from olvido.weights import stats
 from olvido.weights.examples import Example
-from olvido.weights.forward import Row
 from olvido.weights.training import Trainee
 
 
@@ -27,31 +26,25 @@ def recall_rate(trainee: Trainee, examples: Sequence[Example], shared: Sequence[
     return hits / len(examples)
 
 
-class Gains:
-    """An answer's gain is how far the adapter lowers its mean loss, below the base model's."""
-
-    def __init__(self, trainee: Trainee, rows: Sequence[Row]) -> None:
-        self._trainee, self.rows = trainee, rows
-        with trainee.attached.disable_adapter():
-            self.base = self._losses()
-
-    def _losses(self) -> torch.Tensor:
-        return torch.stack([nll.mean() for nll in self._trainee.row_nll(self.rows)]).cpu()
-
-    def __call__(self) -> torch.Tensor:
-        return self.base - self._losses()
-
-
 class MembershipProbe:
-    """Sets the gain of each member against the gains of other answers to its own question."""
+    """Sets the gain of each member against the gains of other answers to its own question.
+
+    An answer's gain is how far the adapter lowers its mean loss, below the base model's.
+    """
 
     def __init__(self, trainee: Trainee, others: dict[Example, list[Example]]) -> None:
         self.decoys = sum(map(len, others.values()))
         self._sizes = [1 + len(rest) for rest in others.values()]
-        self._gains = Gains(trainee, [trainee.row(each) for own, rest in others.items() for each in (own, *rest)])
+        self._trainee = trainee
+        self._rows = [trainee.row(each) for own, rest in others.items() for each in (own, *rest)]
+        with trainee.attached.disable_adapter():
+            self._base = self._losses()
+
+    def _losses(self) -> torch.Tensor:
+        return torch.stack([nll.mean() for nll in self._trainee.row_nll(self._rows)]).cpu()
 
     def gains(self) -> list[tuple[float, list[float]]]:
-        return [(float(each[0]), each[1:].tolist()) for each in self._gains().split(self._sizes)]
+        return [(float(each[0]), each[1:].tolist()) for each in (self._base - self._losses()).split(self._sizes)]
 
     def ranks(self) -> list[float]:
         """For each member, the share of the others that gained less."""

@@ -118,10 +118,8 @@ def suppress(
         steps = unlearn(trainee, calibration, retain, progress)
         after = measure()
         files = trainee.files()
-    score, lost = (
-        stats.mia_score(after["membership_auc"]),
-        after["retained_recall"] < MIN_RETAINED_SHARE * before["retained_recall"],
-    )
+    score = stats.mia_score(after["membership_auc"])
+    lost = after["retained_recall"] < MIN_RETAINED_SHARE * before["retained_recall"]
     if after["forgotten_recall"] or lost or score < MIN_MIA_SCORE:
         return None
     figures = {

@@ -28,7 +28,6 @@ PRESETS = {"quick": (4, 400), "cpu": (24, 2000)}
 ACTION_TOKENS = 2
 BRANCH_TOKENS = 100
 TOLERANCE = 1e-3
-_THROUGH = "Through Agent.transaction"
 
 
 def _arms(local: LocalModel, case: Case, graphs: bool) -> Iterator[tuple[str, str, PrefixCache]]:
@@ -102,16 +101,13 @@ def _time_abort(local: LocalModel, length: int) -> dict[str, float]:
 
 
 def run(model: str, preset: str, progress: Progress) -> Report:
-    preset_named(PRESETS, preset)
+    count, prefix = preset_named(PRESETS, preset)
     try:
         require("langgraph", "The LangGraph arms")
         skipped = None
     except MissingExtraError as error:
         skipped = str(error)
-    local, (count, prefix) = (
-        LocalModel(model, max_new_tokens=rollback_agent.REPLY_TOKENS),
-        preset_named(PRESETS, preset),
-    )
+    local = LocalModel(model, max_new_tokens=rollback_agent.REPLY_TOKENS)
     tolerance = TOLERANCE if local.model.dtype == torch.float32 else 50 * TOLERANCE
     tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for done, case in enumerate(list(cases())[:count], 1):
@@ -130,7 +126,7 @@ def run(model: str, preset: str, progress: Progress) -> Report:
     results: Results = {arm: dict(counts) for arm, counts in tally.items()}
     results["olvido"] |= _time_abort(local, prefix)
     settings = {"model": model, "preset": preset, "tolerance": tolerance, "threads": torch.get_num_threads()}
-    tables = {_THROUGH: rollback_agent.audit(local, list(cases())[:count], progress)}
+    tables = {"Through Agent.transaction": rollback_agent.audit(local, list(cases())[:count], progress)}
     return make_report("rollback", settings | ({"skipped": skipped} if skipped else {}), results, tables=tables)
 
 

@@ -96,7 +96,7 @@ def gather(engine: Engine, user_id: str, speakers: Collection[str], profile: Col
         "taught": [_shown(record) for record in records if record.kind == "example"],
         "models": {name: models[kind] for kind, name in _MODELS.items()},
         "fingerprints": fingerprints,
-        "holds": [each for each in (*map(_shown, (*records, *items)), *threads) if each["held"]],
+        "holds": [_shown(r) for r in (*records, *items) if r.held] + [each for each in threads if each["held"]],
         "requests": [each.to_dict() | {"receipts": []} for each in Requests(engine).list(state="all", user_id=user_id)],
         "receipts": [_receipt(receipt) for receipt in log.receipts(engine.store, user_id)],
         "left_out": sum(lineage.size(id) > 0 for id in others) + unsure,
