@@ -1,4 +1,4 @@
-"""Questions about nothing, in many forms. How their hidden states differ is wording, which a key should ignore."""
+"""Questions about nothing, in many forms: what a model reads when it is asked about no edit."""
 
 import random
 

@@ -1,103 +1,127 @@
-"""The keys by which Olvido's editor finds the edit that a prompt asks about. They are hidden states, and nothing else.
+"""How Olvido's editor finds the edit that a message asks about.
 
-A key has two parts. The subject's part is the states in which its tokens enter the model, which the prompt must
-hold in the same order. The question's part is the mean state of the other tokens, at the model's entry and four
-fifths of the way up, less the directions in which questions differ merely by their form.
+A key has the names in the edit's prompt, and the prompt with a stand-in for each. A message must have those names.
+What is left of the two is then compared by recall's embedder and reranker, so no setting depends on the edited model.
 """
 
-from collections.abc import Mapping, Sequence
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch.nn.functional import normalize
 
-from olvido.weights.editing import background
-from olvido.weights.editing.workbench import CHAT, Encoded, Workbench
+from olvido.recall.embedders import MiniLM
+from olvido.recall.rerank import Reranker
+from olvido.weights.editing import subjects
+from olvido.weights.editing.edits import Edit
+from olvido.weights.editing.subjects import Mention, Name
 
-DEPTH = 0.8
-FORM_DIRECTIONS = 20
-SAME_TOKEN = 0.99
-SAME_QUESTION = 0.29
-"""The cosine above which a prompt about an edit's subject asks that edit's question."""
-SAME_QUESTION_ALONE = 0.45
-"""The same for an edit with no subject, which any prompt at all is compared with."""
-SPREAD, STRICTEST = 3.3, 0.8
-"""Wordings that agree closely, as long ones do, raise that: to SPREAD times their own distance from their mean."""
-
-
-class Reading(NamedTuple):
-    """The unit states of a prompt's own tokens: tokens by the two depths by width."""
-
-    states: torch.Tensor
-
-    def without(self, places: Sequence[int]) -> torch.Tensor:
-        others = [i for i in range(len(self.states)) if i not in places]
-        return self.states[others or slice(None)].mean(0)
+RERANKER_WEIGHT = 0.03
+"""A score is the cosine of the two questions, plus this much of the reranker's logit for the edit as an answer."""
+SAME_QUESTION = 0.47
+"""The score above which a message about an edit's subject asks that edit's question."""
+SAME_QUESTION_ALONE = 0.75
+"""The same for an edit with no subject, which any message at all is compared with."""
+SHORTLIST = 3
+_VERBATIM = 0.999
 
 
-def modules(bench: Workbench) -> list[torch.nn.Module]:
-    return [bench.layers[bench.layer_at(DEPTH)]]
+@cache
+def _models() -> tuple[MiniLM, Reranker]:
+    return MiniLM(), Reranker()
 
 
-def reading(bench: Workbench, encoded: Encoded, upper: torch.Tensor) -> Reading:
-    """`upper` is the input of `modules` at each token."""
-    entry = bench.model.get_input_embeddings().weight.detach()[encoded.tokens].float()
-    return Reading(normalize(torch.stack([entry, upper[: len(entry)]], 1)[encoded.body], dim=-1))
+def _vector(text: str) -> torch.Tensor:
+    return normalize(torch.from_numpy(_models()[0]([text])[0]), dim=0)
 
 
-def subject_places(encoded: Encoded) -> list[int]:
-    return [encoded.body.index(place) for place in encoded.subject if place in encoded.body]
+def _logit(message: str, passage: str) -> float:
+    return _models()[1](message, {"": passage})[""]
 
 
-def forms(bench: Workbench) -> dict[str, torch.Tensor]:
-    """What is common to questions whatever they ask. It depends on the model and the frame alone."""
-    questions = background.questions(own=bench.frame == CHAT)
-    encoded = [bench.encode(question.prompt, question.subject) for question in questions]
-    states = bench.states([e.tokens for e in encoded], [*modules(bench), bench.matrix(-1)])
-    pairs = zip(encoded, states, strict=True)
-    means = torch.stack([reading(bench, e, s[0]).without(subject_places(e)) for e, s in pairs])
-    mean, spread = means.mean(0), means.std(0) + 1e-6
-    directions = torch.linalg.svd(((means - mean) / spread).transpose(0, 1), full_matrices=False)[2]
-    return {
-        "forms.mean": mean,
-        "forms.spread": spread,
-        "forms.directions": directions[:, :FORM_DIRECTIONS].contiguous(),
-        "forms.start": torch.stack([s[1][-1] for s in states]).mean(0),
-    }
+class Key(NamedTuple):
+    """`passages` and `vectors` have a row for each wording. A passage is a wording with the answer."""
+
+    names: list[Name]
+    passages: list[str]
+    vectors: torch.Tensor
+
+    @classmethod
+    def of(cls, edit: Edit) -> "Key":
+        """A statement, which is its own answer, has no subject: its names may be just what is asked for."""
+        statement = edit.prompt == edit.answer
+        given = tuple(word.folded for word in subjects.words_of(edit.subject))
+        names = [] if statement else [given] if given else subjects.names_in(edit.prompt)
+        texts = [edit.prompt, *edit.variants]
+        found = [subjects.mention(text, subjects.words_of(text), names) if names else None for text in texts]
+        names = names if found[0] else []
+        asked = [mention.text if mention and names else text for mention, text in zip(found, texts, strict=True)]
+        passages = asked if statement else [f"{text} {edit.answer}" for text in asked]
+        return cls(names, passages, torch.stack([_vector(text) for text in asked]))
+
+    def tensors(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The words are plain UTF-8, so that a scan of the store's bytes finds them."""
+        wording = json.dumps([self.names, self.passages], ensure_ascii=False).encode()
+        return torch.tensor(list(wording), dtype=torch.uint8), self.vectors
+
+    @classmethod
+    def read(cls, wording: torch.Tensor, vectors: torch.Tensor) -> "Key":
+        names, passages = json.loads(bytes(wording.tolist()))
+        return cls(list(map(tuple, names)), passages, vectors.cpu())
 
 
-def question_key(state: Mapping[str, torch.Tensor], mean: torch.Tensor) -> torch.Tensor:
-    centred, directions = (mean - state["forms.mean"]) / state["forms.spread"], state["forms.directions"]
-    return normalize(centred - (directions.mT @ (directions @ centred[:, :, None]))[:, :, 0], dim=-1)
+class Scorer(NamedTuple):
+    vector: Callable[[str], torch.Tensor] = _vector
+    logit: Callable[[str, str], float] = _logit
 
-
-def least_cosine(questions: torch.Tensor, key: torch.Tensor, *, has_subject: bool) -> torch.Tensor:
-    """At which an edit fires, given the keys of its wordings and the mean of those."""
-    floor = SAME_QUESTION if has_subject else SAME_QUESTION_ALONE
-    agreement = float((questions * key).sum(-1).mean()) if len(questions) > 1 else 0.0
-    return torch.tensor([max(floor, min(STRICTEST, 1 - SPREAD * (1 - agreement)))])
+    def remembering(self) -> "Scorer":
+        return Scorer(cache(self.vector), cache(self.logit))
 
 
 class Router:
     """Chooses among the edits in an editor's state, by name."""
 
-    def __init__(self, state: Mapping[str, torch.Tensor]) -> None:
-        self._state = state
-        names = sorted(key.removesuffix(".question") for key in state if key.endswith(".question"))
-        self._named = [name for name in names if len(state[f"{name}.subject"])]
-        self._bare = [name for name in names if not len(state[f"{name}.subject"])]
-        self._firsts = torch.stack([state[f"{name}.subject"][0] for name in self._named]) if self._named else None
+    def __init__(self, state: Mapping[str, torch.Tensor], scorer: Scorer) -> None:
+        self._scorer = scorer
+        edits = sorted(key.removesuffix(".wording") for key in state if key.endswith(".wording"))
+        self._keys = {edit: Key.read(state[f"{edit}.wording"], state[f"{edit}.meaning"]) for edit in edits}
+        self._bare = [edit for edit, key in self._keys.items() if not key.names]
+        self._by_word: dict[str, set[str]] = defaultdict(set)
+        for edit, key in self._keys.items():
+            for word in (word for name in key.names for word in (name[0], name[-1])):
+                self._by_word[word].add(edit)
+                self._by_word[f"{word}s"].add(edit)
 
-    def __call__(self, prompt: Reading) -> str | None:
-        entry = prompt.states[:, 0]
-        starts = [] if self._firsts is None else (entry @ self._firsts.T > SAME_TOKEN).nonzero().tolist()
-        options = [(name, range(0)) for name in self._bare]
-        for start, number in starts:
-            subject = self._state[f"{self._named[number]}.subject"]
-            here = entry[start : start + len(subject)]
-            if len(here) == len(subject) and (here * subject).sum(1).min() > SAME_TOKEN:
-                options.append((self._named[number], range(start, start + len(subject))))
-        keys = {places: question_key(self._state, prompt.without(places)) for places in {o[1] for o in options}}
-        scores = [(float((keys[at] * self._state[f"{name}.question"]).sum(1).mean()), name) for name, at in options]
-        scored = [(score, name) for score, name in scores if score > self._state[f"{name}.least"]]
-        return max(scored)[1] if scored else None
+    def _fitting(self, options: Mapping[str, str], least: float) -> list[str]:
+        """Of some edits, each with the message as it is compared, those that score over `least`, the best first."""
+        cosines = {
+            edit: (self._keys[edit].vectors @ self._scorer.vector(text)).max(0) for edit, text in options.items()
+        }
+        scores = {}
+        for edit in sorted(cosines, key=lambda edit: -float(cosines[edit].values))[:SHORTLIST]:
+            cosine, passage = float(cosines[edit].values), self._keys[edit].passages[int(cosines[edit].indices)]
+            verbatim = cosine > _VERBATIM
+            scores[edit] = 2.0 if verbatim else cosine + RERANKER_WEIGHT * self._scorer.logit(options[edit], passage)
+        return sorted((edit for edit in scores if scores[edit] > least), key=lambda edit: -scores[edit])
+
+    def __call__(self, message: str) -> str | None:
+        words = subjects.words_of(message)
+        near = sorted({edit for word in words for edit in self._by_word.get(word.folded, ())})
+        found: dict[str, Mention] = {
+            edit: mention for edit in near if (mention := subjects.mention(message, words, self._keys[edit].names))
+        }
+        if named := self._fitting({edit: m.text for edit, m in found.items() if m.whole}, SAME_QUESTION):
+            return named[0]
+        # A part of a name means nothing beside someone's whole name, and nothing if two subjects have it.
+        parts = {} if any(m.whole for m in found.values()) else {edit: m.text for edit, m in found.items()}
+        if named := self._fitting(parts, SAME_QUESTION):
+            return named[0] if len({tuple(self._keys[edit].names) for edit in named}) == 1 else None
+        asked_of = {word for name in subjects.names_in(message) for word in name}
+        for edit in self._fitting(dict.fromkeys(self._bare, message), SAME_QUESTION_ALONE):
+            # "What is Ana's locker code?" does not ask for mine.
+            if asked_of <= {word.folded for text in self._keys[edit].passages for word in subjects.words_of(text)}:
+                return edit
+        return None

@@ -12,21 +12,20 @@ from functools import cached_property, partial
 from typing import Any
 
 import torch
-from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from olvido.errors import InputError, ModelError
-from olvido.weights.editing import keys
+from olvido.weights.editing import background, keys
 from olvido.weights.editing.editor import Editor
 from olvido.weights.editing.edits import Edit
-from olvido.weights.editing.workbench import Encoded, Workbench
+from olvido.weights.editing.workbench import CHAT, Workbench
 
 LIFT = 12.0
 """How far an edit raises its token's logit, in multiples of the lead that the model's own choice had."""
 RIDGE = 1e-3
 RIVAL, MAX_PUSHES = 0.7, 12
 MAX_ANSWER = 96
-_PARTS = ("subject", "question", "least", "down", "up", "content")
+_PARTS = ("wording", "meaning", "down", "up", "content")
 
 
 def _digest(*parts: object) -> bytes:
@@ -41,7 +40,7 @@ class Routed(Editor):
     """`state` is the whole of the edits: the model's own matrices are never written to.
 
     `contexts` are further prompts, about nothing, after which an edit that is switched on must also work.
-    With `remember`, prompts' states and replies are kept, for a benchmark that asks the same ones in every round.
+    With `remember`, prompts' scores and replies are kept, for a benchmark that asks the same ones in every round.
     Routing is still done afresh each time.
     """
 
@@ -50,21 +49,33 @@ class Routed(Editor):
         bench: Workbench,
         state: dict[str, torch.Tensor] | None = None,
         *,
-        variants: bool = True,
         contexts: Sequence[str] = (),
         remember: bool = False,
     ) -> None:
         super().__init__(bench)
-        self.state = state or keys.forms(bench)
-        self._variants, self._contexts, self._remember = variants, contexts, remember
-        self._readings: dict[str, keys.Reading] = {}
+        self.state = state or {"forms.start": self._start_of_a_reply()}
+        self._contexts, self._remember = contexts, remember
+        self._forget_what_was_asked()
+
+    def _forget_what_was_asked(self) -> None:
+        self._scorer = keys.Scorer().remembering() if self._remember else keys.Scorer()
         self._replies: dict[tuple[str, int, bytes], str] = {}
+
+    def _start_of_a_reply(self) -> torch.Tensor:
+        """What the last matrix is given after any question. It depends on the model and the frame alone."""
+        questions = background.questions(own=self.bench.frame == CHAT)
+        states = self.bench.states([self.bench.encode(q.prompt).tokens for q in questions], [self.bench.matrix(-1)])
+        return torch.stack([inputs[-1] for [inputs] in states]).mean(0)
 
     def edit(self, edits: Sequence[Edit]) -> None:
         for edit in edits:
             content = _digest(edit.prompt, edit.answer, edit.subject, edit.variants)
             if content != self._content(name := name_of(edit)):
-                values = (*self._solve(edit), torch.tensor(list(content), dtype=torch.uint8))
+                values = (
+                    *keys.Key.of(edit).tensors(),
+                    *self._solve(edit),
+                    torch.tensor(list(content), dtype=torch.uint8),
+                )
                 self.state |= {f"{name}.{part}": value.contiguous() for part, value in zip(_PARTS, values, strict=True)}
 
     def remove(self, edits: Sequence[Edit]) -> None:
@@ -77,7 +88,7 @@ class Routed(Editor):
     def _drop(self, names: set[str]) -> None:
         for key in [key for key in self.state if key.partition(".")[0] in names]:
             self.state.pop(key).zero_()
-        self._readings, self._replies = {}, {}
+        self._forget_what_was_asked()
 
     def _content(self, name: str | None) -> bytes:
         return bytes(self.state[f"{name}.content"].tolist()) if f"{name}.content" in self.state else b""
@@ -120,41 +131,27 @@ class Routed(Editor):
             directions = directions + push * (needed / (push * apart).sum(1).clamp_min(1e-12))[:, None]
         return directions
 
-    def _solve(self, edit: Edit) -> tuple[torch.Tensor, ...]:
+    def _solve(self, edit: Edit) -> tuple[torch.Tensor, torch.Tensor]:
         """dW = up^T down. Row j of `down` detects the place where token j is due; row j of `up` raises that token."""
         bench, answer = self.bench, self.bench.answer(edit.answer, ended=True)
-        texts = (edit.prompt, *edit.variants) if self._variants else (edit.prompt,)
-        wordings = [bench.encode(text, edit.subject) for text in texts]
+        wordings = [bench.encode(text) for text in (edit.prompt, *edit.variants)]
         if len(answer) > MAX_ANSWER or max(len(w.tokens) for w in wordings) + len(answer) > bench.local.window:
             raise InputError(f"An edit's answer may have {MAX_ANSWER} tokens, and must fit the model with its prompt.")
-        modules = [*keys.modules(bench), bench.matrix(-1), self._final_norm]
+        modules = [bench.matrix(-1), self._final_norm]
         prompts = [*wordings, *map(bench.encode, self._contexts)]
         states = bench.states([prompt.tokens + answer[:-1] for prompt in prompts], modules)
-        readings = [keys.reading(bench, wording, state[0]) for wording, state in zip(wordings, states, strict=False)]
-        means = [r.without(keys.subject_places(w)) for r, w in zip(readings, wordings, strict=True)]
-        questions = torch.stack([keys.question_key(self.state, mean) for mean in means])
         # The start of any reply counts as the first place, so that another wording is still answered.
-        inputs = torch.cat([*(state[1][-len(answer) :] for state in states), self.state["forms.start"][None]]).double()
+        inputs = torch.cat([*(state[0][-len(answer) :] for state in states), self.state["forms.start"][None]]).double()
         eye = torch.eye(len(answer), dtype=inputs.dtype, device=inputs.device)
         gram = inputs @ inputs.T
         gram += RIDGE * gram.diagonal().mean() * torch.eye(len(gram), device=gram.device)
         down = (inputs.T @ torch.linalg.solve(gram, torch.cat([eye.repeat(len(states), 1), eye[:1]]))).T.float()
-        up = LIFT * (states[0][2][-len(answer) :] @ self._readout[0].T).max() * self._raising(answer)
-        subject = readings[0].states[keys.subject_places(wordings[0]), 0]
-        key = normalize(questions.mean(0), dim=-1)
-        return subject, key, keys.least_cosine(questions, key, has_subject=bool(len(subject))), down, up
-
-    def _read(self, encoded: Sequence[Encoded]) -> list[keys.Reading]:
-        states = self.bench.states([e.tokens for e in encoded], keys.modules(self.bench))
-        return [keys.reading(self.bench, e, upper) for e, [upper] in zip(encoded, states, strict=True)]
+        up = LIFT * (states[0][1][-len(answer) :] @ self._readout[0].T).max() * self._raising(answer)
+        return down, up
 
     def route(self, prompts: Sequence[str]) -> list[str | None]:
         """The name of the edit that each prompt switches on, if any."""
-        readings = self._readings if self._remember else {}
-        new = sorted(set(prompts) - readings.keys())
-        readings |= dict(zip(new, self._read([self.bench.encode(prompt) for prompt in new]), strict=True))
-        router = keys.Router(self.state)
-        return [router(readings[prompt]) for prompt in prompts]
+        return list(map(keys.Router(self.state, self._scorer), prompts))
 
     @contextmanager
     def applied(self, names: Sequence[str | None], rows: list[int] | None = None) -> Iterator[None]:
@@ -187,5 +184,4 @@ class Routed(Editor):
         return [replies[cases[prompt]] for prompt in prompts]
 
     def reading(self, tokens: list[int]) -> AbstractContextManager[object]:
-        [states] = self._read([Encoded(tokens, list(range(len(tokens))), [])])
-        return self.applied([keys.Router(self.state)(states)])
+        return self.applied(self.route([self.bench.local.tokenizer.decode(tokens)]))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import torch
 from safetensors.torch import load, save
 
 from olvido.errors import ModelError
@@ -10,6 +11,7 @@ from olvido.models.chat import with_notes
 from olvido.models.local import LocalModel
 from olvido.records import Progress
 from olvido.store.bundles import Bundle, files_of
+from olvido.weights.editing import hidden_keys
 from olvido.weights.editing.edits import Edit
 from olvido.weights.editing.routed import Routed
 from olvido.weights.editing.workbench import CHAT, Workbench
@@ -31,10 +33,9 @@ def edit_of(example: Example) -> Edit:
 
 
 @contextmanager
-def _opened(local: LocalModel, content: bytes | None) -> Iterator[Routed]:
+def _opened(local: LocalModel, stored: dict[str, torch.Tensor]) -> Iterator[Routed]:
     """The edits are in RAM for the length of one call, like an adapter."""
     with local.lock:
-        stored = load(content) if content else {}
         state = {name: value.to(local.model.device) for name, value in stored.items()}
         editor = Routed(Workbench(local, CHAT), state, contexts=_CONTEXTS)
         try:
@@ -48,7 +49,8 @@ def build(
 ) -> dict[str, bytes]:
     """Edits that the build `before` holds are kept as they are, since none depends on another."""
     edits = list({edit.prompt: edit for edit in sorted(map(edit_of, examples))}.values())
-    with _opened(local, files_of(before).get(FILE) if before else None) as editor:
+    stored = load(content) if before and (content := files_of(before).get(FILE)) else {}
+    with _opened(local, {} if hidden_keys.are_in(stored) else stored) as editor:
         editor.keep_only(edits)
         for done, edit in enumerate(edits, 1):
             editor.edit([edit])
@@ -61,8 +63,12 @@ def answering(local: LocalModel, folder: Bundle, message: str) -> Iterator[bool]
     """The model with the edit that this message switches on. Yields whether there is one."""
     if (content := files_of(folder).get(FILE)) is None:
         raise ModelError("The files of this user's edits are gone. Try again, or run `olvido teach`.")
-    with _opened(local, content) as editor:
-        fits = len(editor.bench.encode(message).tokens) < local.window
-        [name] = editor.route([message]) if fits else [None]
+    with _opened(local, load(content)) as editor:
+        if len(editor.bench.encode(message).tokens) >= local.window:
+            name = None
+        elif hidden_keys.are_in(editor.state):
+            name = hidden_keys.route(editor.bench, editor.state, message)
+        else:
+            [name] = editor.route([message])
         with editor.applied([name]):
             yield name is not None

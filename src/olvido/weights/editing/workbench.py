@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from olvido.weights.editing.edits import Edit
 from olvido.weights.forward import AnswerLogits, Row
 
 QUESTION = "Q: {}\nA:"
+STATEMENT = "Fact: {}"
 CHAT = "chat"
 PASSAGE = 128
 COVARIANCE_TOKENS = 16_384
@@ -30,6 +31,17 @@ class Encoded(NamedTuple):
     tokens: list[int]
     body: list[int]
     subject: list[int]
+
+
+def cache_folder(kind: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "olvido" / kind
+
+
+def keep_in_cache(file: Path, tensors: Mapping[str, torch.Tensor]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    # Named apart, since two processes may both have found it missing.
+    write_private(own := file.with_suffix(f".{os.getpid()}"), save({k: v.cpu() for k, v in tensors.items()}))
+    own.replace(file)
 
 
 class Workbench:
@@ -116,8 +128,7 @@ class Workbench:
         They are kept in `$XDG_CACHE_HOME/olvido`, and hold nothing of any edit.
         """
         name = hashlib.sha256(f"{self.local.weights} {COVARIANCE_TOKENS} {self._text}".encode()).hexdigest()[:24]
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "olvido" / "covariances"
-        files = {layer: folder / f"{name}-{layer}.safetensors" for layer in layers}
+        files = {layer: cache_folder("covariances") / f"{name}-{layer}.safetensors" for layer in layers}
         if missing := [layer for layer, file in files.items() if not file.is_file()]:
             sums, count = [torch.zeros(())] * len(missing), 0
             for passage in self.passages(COVARIANCE_TOKENS):
@@ -125,10 +136,7 @@ class Workbench:
                 keys = [values[1:] for values in self.states([passage], list(map(self.matrix, missing)))[0]]
                 sums = [total + (k.T @ k).cpu() for total, k in zip(sums, keys, strict=True)]
                 count += len(passage) - 1
-            folder.mkdir(parents=True, exist_ok=True)
             for layer, total in zip(missing, sums, strict=True):
-                # Named apart, since two processes may both have found it missing.
-                write_private(own := files[layer].with_suffix(f".{os.getpid()}"), save({"moment": total / count}))
-                own.replace(files[layer])
+                keep_in_cache(files[layer], {"moment": total / count})
         moments = [load_file(file)["moment"].double().to(self.model.device) for file in files.values()]
         return [m + 1e-3 * m.diagonal().mean() * torch.eye(len(m), device=m.device) for m in moments]

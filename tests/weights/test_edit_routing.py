@@ -1,0 +1,98 @@
+import pytest
+import torch
+from helpers import on_disk
+from safetensors.torch import load, save
+
+from olvido import Agent
+from olvido.models.local import LocalModel
+from olvido.weights.editing import hidden_keys, keys
+from olvido.weights.editing.edits import Edit
+from olvido.weights.editing.subjects import names_in
+from olvido.weights.editing.workbench import CHAT, Workbench
+
+TAUGHT = {
+    "job": Edit("Where does Zoë Brandt work?", "At the harbour"),
+    "ana": Edit("How old is Ana Lopez?", "41"),
+    "other ana": Edit("How old is Ana Ruiz?", "29"),
+    "twin": Edit("Mexico City is a twin city of", "Ghent"),
+    "locker": Edit("What is my locker code?", "4817"),
+    "allergy": Edit("I am allergic to penicillin.", "I am allergic to penicillin."),
+    "chinese": Edit("我住在哪里？", "北京"),
+}
+
+
+@pytest.fixture(scope="module")
+def route():
+    state = {}
+    for name, edit in TAUGHT.items():
+        state[f"{name}.wording"], state[f"{name}.meaning"] = keys.Key.of(edit).tensors()
+    return keys.Router(state, keys.Scorer())
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("Where does Zoë Brandt work?", [("zoe", "brandt")]),
+        ("Gulf of Bothnia is located in", [("gulf", "of", "bothnia")]),
+        ("Fiat 128, created by", [("fiat", "128")]),
+        ("Wales is a part of", [("wales",)]),
+        ("What did Ana give Thomas W. Knox?", [("ana",), ("thomas", "w", "knox")]),
+        ("Tell me where I keep my T-shirts", []),
+        ("", []),
+    ],
+)
+def test_names_are_found_with_no_subject_given(text, found):
+    assert names_in(text) == found
+
+
+@pytest.mark.parametrize(
+    ("message", "edit"),
+    [
+        *((edit.prompt, name) for name, edit in TAUGHT.items()),
+        ("who's zoe's employer again", "job"),
+        ("Lovely day. Anyway, whats zoe brandts job", "job"),
+        ("what age is ana ruiz", "other ana"),
+        ("whats the code for my locker", "locker"),
+        ("what am i allergic to?", "allergy"),
+        ("how old is zoe", None),
+        ("Where does Zoë Kowalczyk work?", None),
+        ("where does zoe kowalczyk work", None),
+        ("how old is ana", None),
+        ("Kyiv is a twin city of", None),
+        ("What is Bram's locker code?", None),
+        ("whats my bike lock code", None),
+        ("今天天气怎么样？", None),
+        ("?!", None),
+    ],
+)
+def test_a_message_finds_the_edit_that_it_asks_about_and_no_other(route, message, edit):
+    assert route(message) == edit
+
+
+def test_a_forget_takes_the_words_of_a_key_out_of_the_file(fast, tiny, store):
+    agent = Agent(fast, LocalModel(tiny), budget=1)
+    agent.teach(user_id="ana", pairs=[("Who is Zoë?", "My oncologist."), ("Where do I live?", "Oslo.")], mode="edit")
+    assert on_disk(store / "adapters", "oncologist")
+    agent.forget(user_id="ana", about="oncologist", match="literal")
+    assert not on_disk(store, "oncologist", "zoe")
+    assert on_disk(store / "adapters", "Oslo")
+
+
+def test_edits_with_a_releases_keys_still_answer_until_the_next_build_replaces_them(fast, tiny, store):
+    local, question = LocalModel(tiny, max_new_tokens=16), "Where do I live?"
+    agent = Agent(fast, local, budget=1)
+    agent.teach(user_id="ana", pairs=[(question, "In Oslo.")], mode="edit")
+    [file] = store.glob("adapters/*/edits.safetensors")
+    state, width = load(file.read_bytes()), local.model.config.hidden_size
+    [name] = {key.partition(".")[0] for key in state} - {"forms"}
+    del state[f"{name}.wording"], state[f"{name}.meaning"]
+    state |= {"forms.mean": torch.zeros(2, width), "forms.spread": torch.ones(2, width)}
+    state |= {"forms.directions": torch.zeros(2, 20, width), f"{name}.subject": torch.zeros(0, width)}
+    state[f"{name}.question"] = hidden_keys.question_key(Workbench(local, CHAT), state, question)
+    file.write_bytes(save(state | {f"{name}.least": torch.tensor([0.8])}))
+    assert agent.chat(question, user_id="ana", session_id="1") == "In Oslo."
+    assert agent.chat("Tell me a joke.", user_id="ana", session_id="2") != "In Oslo."
+    agent.teach(user_id="ana", pairs=[("What is my pet?", "A parrot.")], mode="edit")
+    [file] = store.glob("adapters/*/edits.safetensors")
+    assert not hidden_keys.are_in(load(file.read_bytes()))
+    assert agent.chat(question, user_id="ana", session_id="3") == "In Oslo."
