@@ -27,6 +27,8 @@ from olvido.store.rows import ClauseRow
 PROFILE_SIZE = 500
 PROFILE_SHARE = 0.4
 """The most of a context's budget that its profile takes, if hits wait for the rest."""
+AHEAD = 2
+"""The hits that are placed before the profile: a statement and its update are often the best two."""
 RELATED = 0.2
 """The other clauses of a hit's message are shown with it if they match within this of it."""
 MOST_REPEATS = 6
@@ -83,7 +85,7 @@ def profile_of(view: View, query: Query, size: int) -> Context:
 
 
 def build_context(search: Search, budget: Budget, *, profile: int, floor: bool) -> Context:
-    """The best hit is placed first, then the profile, then the other hits."""
+    """The best hits are placed first, then the profile, then the other hits."""
     view, scope, page = search.view, search.scope, Page(search.view, search.scope)
     hits = search.best()
     relevant = {hit.clause.id for hit in (above_floor(search, hits) if floor else hits)}
@@ -102,19 +104,20 @@ def build_context(search: Search, budget: Budget, *, profile: int, floor: bool) 
         page.bare = True
         placed = _fill(page, forms[:1], lambda text: budget.size(text) <= budget.most)
         page.bare = bool(placed)
+    placed += _fill(page, forms[1:AHEAD], lambda text: budget.size(text) <= budget.most)
 
     def whole(lead: str, text: str) -> str:
         return f"Profile:\n{lead}" + f"\nMemories:\n{text}" * bool(text) if lead else text
 
     def has_room(lead: str) -> bool:
-        small = len(lead) <= profile and (len(forms) < 2 or budget.size(lead) <= PROFILE_SHARE * budget.most)
+        small = len(lead) <= profile and (len(forms) <= AHEAD or budget.size(lead) <= PROFILE_SHARE * budget.most)
         return small and budget.size(whole(lead, page.text())) <= budget.most
 
     # A range of time says what to search. An allergy that was told of before it still holds.
     whenever = Scope(view, replace(search.query, said=None)) if search.query.said else scope
     lead, lasting = _profile(view, search.query, whenever, has_room) if profile else (Page(view, scope), [])
     leading = lead.text()
-    placed += _fill(page, forms[1:], lambda text: budget.size(whole(leading, text)) <= budget.most)
+    placed += _fill(page, forms[AHEAD:], lambda text: budget.size(whole(leading, text)) <= budget.most)
     by_clause = {item.clause.id: item for item in placed}
     records = [
         _as_shown(search.record(hit._replace(clause=item.clause)), item)
