@@ -12,8 +12,9 @@ from olvido.lab.bench.editing import harness, metrics, scenarios
 from olvido.lab.bench.editing import run as benchmark
 from olvido.lab.bench.editing.cases import Case, concept_qa, read_cases
 from olvido.lab.bench.editing.harness import Harness
-from olvido.lab.editors import locate, ultraedit
+from olvido.lab.editors import locate, mend, ultraedit
 from olvido.lab.editors.finetune import FineTune
+from olvido.lab.editors.retrieval import Retrieval
 from olvido.lab.editors.wise import Wise
 from olvido.models.local import LocalModel
 from olvido.records import no_progress
@@ -22,6 +23,8 @@ from olvido.weights.editing.editor import Editor
 from olvido.weights.editing.edits import Edit
 from olvido.weights.editing.routed import Routed
 from olvido.weights.editing.workbench import Workbench
+from olvido.weights.forward import Row
+from olvido.weights.trainer import assign
 
 T, F = True, False
 TEXT = " ".join(
@@ -110,7 +113,8 @@ def test_streams_repeat_overwrite_and_keep_their_rewordings_from_the_editor(gene
     latest = {}
     for case in cases:
         assert case.edit.subject in case.edit.prompt
-        assert not set(case.rewordings) & {case.edit.prompt, *case.edit.variants}
+        assert not case.edit.variants
+        assert not set(case.rewordings) & {edit.prompt for edit in case.written}
         assert case.edit.answer in case.rivals
         assert case.edit.prompt not in latest or latest[case.edit.prompt] in case.old
         latest[case.edit.prompt] = case.edit.answer
@@ -124,6 +128,16 @@ def test_scenario_answers_follow_edges_and_subgraphs_barely_overlap():
     found = [set(members) for members in scenarios.subgraphs(world, random.Random(0))]
     assert {2 * len(members) for members in found} == {scenarios.SUBGRAPH_NODES}
     assert max(len(a & b) for a in found for b in found if a is not b) <= 2
+
+
+def test_a_scenario_writes_edges_from_which_each_standing_answer_follows():
+    cases = scenarios.scenario_qa(300, 0)
+    standing = {edge.prompt: edge.answer for case in cases for edge in case.edges}
+    for case in {case.edit.prompt: case for case in cases}.values():
+        assert case.edit.prompt not in standing
+        assert len(case.edges) >= 2
+        assert [edge.subject for edge in case.edges] == [case.edit.subject, *(e.answer for e in case.edges[:-1])]
+        assert standing[case.edges[-1].prompt] == case.edit.answer
 
 
 def test_a_users_own_edits_and_counterfact_are_read(tmp_path):
@@ -191,6 +205,38 @@ def test_each_editor_makes_its_answer_far_likelier(bench, name):
     assert loss() < before / 2
 
 
+def test_meta_training_teaches_mend_to_edit_and_is_cached(bench, monkeypatch):
+    def row(name, answer):
+        return bench.row(Edit(f"Where is {name}", answer))
+
+    other = Row(bench.encode("What is my job").tokens, [0])
+    lessons = [
+        mend.Lesson(row(name, answer), row(name, answer), other)
+        for name in ("Bo", "Cy", "my pet", "the code")
+        for answer in ("Oslo", "city", "job", "code")
+    ]
+    weights, asked = [value.clone() for value in bench.model.parameters()], row("Ada", "Oslo")
+
+    def loss_after(steps):
+        mend.Mend(bench, lessons, steps, 3e-3).edit([Edit("Where is Ada", "Oslo")])
+        logits = bench.model(input_ids=torch.tensor([asked.inputs])).logits[0, -len(asked.answer) :]
+        assign(list(bench.model.parameters()), weights)
+        return float(torch.nn.functional.cross_entropy(logits, torch.tensor(asked.answer)))
+
+    assert (trained := loss_after(60)) < 0.8 * loss_after(0)
+    monkeypatch.setattr(mend.Mend, "_meta_train", None)
+    assert loss_after(60) == trained
+
+
+def test_retrieval_shows_the_nearest_edits_and_changes_no_weight(bench, monkeypatch):
+    editor, weights = Retrieval(bench, k=1), bench.weight(-1).clone()
+    editor.edit([case.edit for case in CASES])
+    monkeypatch.setattr(bench.local, "greedy", lambda prompts, _: list(map(bench.local.tokenizer.decode, prompts)))
+    [shown] = editor.complete(["Where is Ada now?"], 4)
+    assert ("parrot" in shown, "Oslo" in shown, "Bergen" in shown) == (True, False, False)
+    assert torch.equal(bench.weight(-1), weights)
+
+
 def test_covariances_are_computed_once(bench, monkeypatch):
     first = bench.covariances([0, 1])
     monkeypatch.setattr(bench, "states", None)
@@ -249,6 +295,28 @@ def test_the_harness_fills_z_resumes_and_restores_the_model(tiny, tmp_path, monk
     assert seen[:5] == ["Oslo", "Bergen", "gout", "gout", "parrot"]
     assert resumed["figures"] | {"seconds_per_edit": 0} == straight["figures"] | {"seconds_per_edit": 0}
     assert torch.equal(bench.weight(1), weights)
+
+
+class Lookup(Editor):
+    """Knows every edit as it was worded, and cannot join two."""
+
+    def __init__(self, bench):
+        super().__init__(bench)
+        self.written = []
+
+    def edit(self, edits):
+        self.written += edits
+
+    def complete(self, prompts, limit):
+        return [{edit.prompt: edit.answer for edit in self.written}.get(prompt, "") for prompt in prompts]
+
+
+def test_a_scenario_tells_holding_the_edges_from_joining_them(tiny):
+    bench, cases = Workbench(LocalModel(tiny), text=TEXT), scenarios.scenario_qa(12, 0)
+    editor = Lookup(bench)
+    figures = Harness(bench, cases, bench.passages(128), 2).run(lambda _: editor, 4)["figures"]
+    assert [figures[name] for name in ("ret", "edge_accuracy", "all_edges_right")] == [0, 1, 1]
+    assert len(editor.written) == len(set(editor.written)) < sum(len(case.edges) for case in cases)
 
 
 def test_the_benchmark_takes_a_users_edits_and_editor(tiny, tmp_path):

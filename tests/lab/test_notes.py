@@ -1,9 +1,11 @@
+import gzip
 import json
 import math
 import re
 import statistics
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,18 +13,21 @@ from helpers import everything, hashed, on_disk, serving
 
 from olvido import Agent, InputError, Memory, Notes
 from olvido.agent.policies import bounded, policy_of
+from olvido.lab.answers import mentions
 from olvido.lab.bench.supersession import arms, training_report
 from olvido.lab.bench.supersession import run as benchmark
 from olvido.lab.notes import grpo, wordings
 from olvido.lab.notes.environment import Game, play
 from olvido.lab.notes.episodes import Episode, read_longmemeval
 from olvido.lab.notes.generator import Difficulty, Generator
+from olvido.lab.notes.histories import read_histories, read_memora
 from olvido.lab.notes.settings import Schedule, level
 from olvido.lab.notes.training import next_level, train
 from olvido.models.local import LocalModel
 from olvido.records import no_progress
 
 BUDGET = 120
+NATURAL = Path(__file__).parents[2] / "data" / "notes"
 EPISODES = Generator("test", 0, BUDGET).episodes(300, Difficulty(sessions=5))
 ATTRIBUTE_OF = {value: name for name, wording in wordings.TEST.items() for value in wording.values}
 ASKED = {wording.question: name for name, wording in wordings.TEST.items()}
@@ -195,6 +200,94 @@ def test_the_benchmark_on_a_served_model_tells_its_failures_apart(tmp_path):
     assert report["tables"]["m: intervals and failures"]["notes at 48"]["not_overwritten"] == 6
     episode = Episode((), "?", "Lima", ("Oslo",))
     assert [arms.failure(episode, shown, "wrong") for shown in ("", "Oslo", "Lima")] == list(benchmark.FAILURES)
+
+
+def test_real_questions_are_lengthened_with_other_questions_sessions_and_a_stale_reply_is_noticed(tmp_path):
+    def item(kind, *said):
+        sessions = [[{"role": "user", "content": text, "has_answer": True}] for text in said]
+        dates = [f"2023/05/0{day} (Thu) 20:21" for day in range(1, len(said) + 1)]
+        asked = {"question_id": "a", "question_type": kind, "question": "How many hens do I have?", "answer": 9}
+        return asked | {"haystack_dates": dates, "haystack_sessions": sessions}
+
+    items = [item("knowledge-update", "I have 14 hens.", "I have 9 hens now."), item("multi-session", "Any tea?")]
+    (tmp_path / "file").write_text(json.dumps(items))
+    with serving(lambda *_: (200, {"choices": [{"message": {"role": "assistant", "content": "14."}}]})) as url:
+        report = benchmark.run([arms.Models("m", url)], "real", tmp_path / "file", tmp_path, None, no_progress)
+    assert report["tables"]["m: intervals and failures"]["notes at 48"]["not_overwritten"] == 1
+    shown = {file.name.rsplit("-", 1)[0]: json.loads(file.read_text())["shown"][0] for file in tmp_path.glob("parts/*")}
+    assert shown["0-full_context-48"].count("Any tea?") == 46
+    assert "9 hens" in shown["0-olvido-48"]
+    assert "tea" not in shown["0-olvido-48"]
+
+
+def test_notes_resume_from_the_last_session_that_was_read(tmp_path):
+    read = []
+
+    def writer(prompts, limit):
+        read.append(prompts[0][-1]["content"][-1])
+        if len(read) == 2:
+            raise KeyboardInterrupt
+        return [prompts[0][-1]["content"].split()[1] + read[-1]]
+
+    episodes = [Episode(("a", "b", "c"), "?", "x")]
+    with pytest.raises(KeyboardInterrupt):
+        arms.from_notes(episodes, writer, 50, tmp_path / "state")
+    assert (arms.from_notes(episodes, writer, 50, tmp_path / "state"), read) == (["noneabc"], ["a", "b", "b", "c"])
+
+
+def test_the_natural_histories_are_well_formed_and_their_splits_share_no_message():
+    splits = [read_histories(NATURAL / name) for name in ("training", "development", "held-out")]
+    for episodes in splits:
+        assert statistics.fmean(mentions(" ".join(e.sessions), e.answer) and bool(e.stale) for e in episodes) > 0.97
+    said = [{session for episode in episodes for session in episode.sessions} for episodes in splits]
+    assert len(set.union(*said)) == sum(map(len, said))
+    assert len(splits[2]) >= 200
+
+
+def test_a_faulty_history_is_named_by_its_line(tmp_path):
+    (tmp_path / "a.txt").write_text("s | i live in oslo\ns | bergen now\n? Where do I live? | bergen | oslo\n")
+    assert read_histories(tmp_path) == [
+        Episode(("i live in oslo", "bergen now"), "Where do I live?", "bergen", ("oslo",), evidence=(0, 1))
+    ]
+    (tmp_path / "b.txt").write_text("s | hello\n? Where do I live? | bergen\n")
+    with pytest.raises(InputError, match=r"b\.txt, line 2"):
+        read_histories(tmp_path)
+
+
+def test_a_memora_update_follows_the_same_personas_earlier_value(tmp_path):
+    def goal(persona, value, old=None):
+        turns = [{"speaker": "user_agent", "message": f"{persona}: under ${value} a week."}]
+        details = {"subcategory": "lunch", "item": value, "old_value": old}
+        return {"session_type": "goal", "persona": persona, "operation_details": details, "turns": turns}
+
+    lines = map(json.dumps, [goal("a", 115), goal("a", 80, 115), goal("b", 70, 115)])
+    (tmp_path / "turns").write_bytes(gzip.compress("\n".join(lines).encode()))
+    [episode] = read_memora(tmp_path / "turns")
+    assert (episode.sessions[0], episode.answer, episode.stale) == ("a: under $115 a week.", "80", ("115",))
+    with pytest.raises(InputError, match="not Memora's"):
+        read_memora(tmp_path)
+
+
+def test_natural_training_keeps_the_warm_starts_histories_from_grpo_and_swaps_in_a_strong_model(
+    tiny, tmp_path, monkeypatch
+):
+    natural = [Episode((f"i have {n} hens",), "How many?", str(n), ideal=(f"hens: {n}",)) for n in range(4)]
+    schedule = Schedule(steps=2, episodes=2, group=2, warm_start=3, budget=20, held_out=2)
+    played, roll_out = set(), grpo.roll_out
+    monkeypatch.setattr(
+        grpo, "roll_out", lambda t, episodes, *rest: played.update(episodes) or roll_out(t, episodes, *rest)
+    )
+    curve = train(str(tiny), tmp_path, schedule, no_progress, natural, "bfloat16")
+    assert len(played) == 1
+    tests = {"natural": natural, "strong": str(tiny), "development": natural[:3], "dtype": "bfloat16"}
+    report = training_report.run(str(tiny), tmp_path, schedule, curve, [], 1, no_progress, **tests)
+    assert report["results"]["step_2"]["episodes"] == 2
+    [swaps] = report["tables"].values()
+    assert [row["episodes"] for row in swaps.values()] == [3] * 4
+    with pytest.raises(InputError, match="other settings"):
+        train(str(tiny), tmp_path, schedule, no_progress, natural[::-1], "bfloat16")
+    with pytest.raises(InputError, match="leave some histories"):
+        train(str(tiny), tmp_path, replace(schedule, warm_start=4), no_progress, natural)
 
 
 def scribe(messages):

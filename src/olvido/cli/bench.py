@@ -20,6 +20,7 @@ Data = Annotated[Path | None, typer.Option(help="The folder of public data sets.
 NoData = Annotated[Path | None, typer.Option(help="Not used: the data is generated.")]
 Release = Annotated[Path | None, typer.Option(help="A checkout of an earlier Olvido, to time beside this one.")]
 Model = Annotated[str, typer.Option(help="A hub name or a folder.")]
+Dtype = Annotated[str | None, typer.Option(help="float32 or bfloat16. Default: bfloat16 on a GPU.")]
 Out = Annotated[Path | None, typer.Option(help="A folder for the report and its plots. A run resumes from it.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Processes. Default: one a core, up to 4; one with a GPU.")]
 Pictures = Callable[[Report, Path], list[Path]]
@@ -129,7 +130,7 @@ def rollback(
 @app.command()
 def unlearning(
     model: Model = DEFAULT_MODEL,
-    preset: Annotated[str, typer.Option(help="quick, cpu, paper or development.")] = "cpu",
+    preset: Annotated[str, typer.Option(help="quick, cpu, main-table, paper or development.")] = "cpu",
     data: Data = None,
     out: Out = None,
     workers: Workers = None,
@@ -145,7 +146,7 @@ def unlearning(
 @app.command()
 def editing(
     model: Model = DEFAULT_MODEL,
-    preset: Annotated[str, typer.Option(help="quick, cpu or paper.")] = "cpu",
+    preset: Annotated[str, typer.Option(help="quick, cpu, counterfact or paper.")] = "cpu",
     data: Data = None,
     edits: Annotated[Path | None, typer.Option(help="Your own edits: JSON, JSON Lines or CSV.")] = None,
     editor: Annotated[list[str] | None, typer.Option(help="A name, or module:Class. Repeatable. Default: all.")] = None,
@@ -165,7 +166,7 @@ def supersession(
     model: Annotated[
         list[str] | None, typer.Option(help="A hub name or folder, or one at --base-url. Repeatable.")
     ] = None,
-    preset: Annotated[str, typer.Option(help="quick, cpu or paper.")] = "cpu",
+    preset: Annotated[str, typer.Option(help="quick, cpu, real or paper.")] = "cpu",
     data: Annotated[Path | None, typer.Option(help="The folder of public data sets, or a LongMemEval file.")] = None,
     policy: Annotated[Path | None, typer.Option(help="A step folder of train-notes, for the first model.")] = None,
     judge: Annotated[
@@ -175,6 +176,7 @@ def supersession(
     out: Out = None,
     workers: Workers = None,
     as_json: Json = False,
+    dtype: Dtype = None,
 ) -> None:
     """Whether the current value survives a long history: full context, bounded notes, and Olvido's memory."""
     if out:
@@ -184,7 +186,10 @@ def supersession(
 
     if policy and (base_url or not (policy / "adapter_model.safetensors").is_file()):
         raise InputError("--policy must be a step folder of `olvido train-notes`, and needs a local model.")
-    models = [Models(name, base_url, None if i else policy, judge) for i, name in enumerate(model or [DEFAULT_MODEL])]
+    if dtype and base_url:
+        raise InputError("--dtype is for a local model. A served one has its server's.")
+    names = enumerate(model or [DEFAULT_MODEL])
+    models = [Models(name, base_url, None if i else policy, judge, dtype) for i, name in names]
     publish(partial(run, models, preset, data, out, workers), as_json, out, pictures)
 
 

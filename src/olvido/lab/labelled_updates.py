@@ -49,7 +49,7 @@ class Message(NamedTuple):
     sentences: Sequence[tuple[str, bool]]
 
 
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
+def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
     """Each with where it is."""
     try:
         lines = path.read_text("utf-8").split("\n")
@@ -90,12 +90,14 @@ def _block(lines: Sequence[tuple[str, str]]) -> Block:
 
 
 def read_blocks(path: Path) -> list[Block]:
-    return [_block(list(lines)) for filled, lines in groupby(_lines(path), lambda line: bool(line[1])) if filled]
+    return [
+        _block(list(lines)) for filled, lines in groupby(numbered_lines(path), lambda line: bool(line[1])) if filled
+    ]
 
 
 def read_messages(path: Path) -> list[Message]:
     found = []
-    for where, line in (each for each in _lines(path) if each[1]):
+    for where, line in (each for each in numbered_lines(path) if each[1]):
         text, before = _said(where, line, {})
         if not all(regex.match(r"[+-] \S", sentence) for sentence in text.split(" || ")):
             raise InputError(f"{where}: each sentence must start with `+ ` or `- `.")

@@ -24,6 +24,7 @@ from olvido.records import Message
 from olvido.store.bundles import Bundle, files_of
 
 _WEIGHTS = "adapter_model.safetensors"
+_DTYPES = ("float32", "bfloat16")
 
 
 class LocalModel:
@@ -38,6 +39,9 @@ class LocalModel:
         device: Where to load it, such as `cpu`. The default is CUDA if there is one.
         max_new_tokens: The most tokens in a reply.
         temperature: Above 0, replies are sampled. At 0 they are greedy.
+        dtype: `float32` or `bfloat16`, for a model that is loaded by name. The default is `bfloat16` on a GPU that
+            has it. On a CPU that has it, it halves the memory and is faster.
+        thinking: With False, a model that reasons aloud before it answers is told not to, by its chat template.
 
     Attributes:
         model: The transformers model.
@@ -54,9 +58,15 @@ class LocalModel:
         device: str | None = None,
         max_new_tokens: int = 128,
         temperature: float = 0.0,
+        dtype: str | None = None,
+        thinking: bool = True,
     ) -> None:
+        if dtype not in (None, *_DTYPES):
+            raise InputError(f"dtype must be one of: {', '.join(_DTYPES)}.")
         if isinstance(model, str | Path):
-            model, tokenizer = _load(str(model), device)
+            model, tokenizer = _load(str(model), device, dtype)
+        elif dtype:
+            raise InputError("dtype is for a model that is loaded by name. Convert a loaded one with its own `to`.")
         elif tokenizer is None:
             raise InputError("A loaded model needs its tokenizer: LocalModel(model, tokenizer).")
         self.model: Any = model.eval()
@@ -65,6 +75,7 @@ class LocalModel:
         self.name = str(origin.resolve()) if model.name_or_path and origin.is_dir() else model.name_or_path
         self.max_new_tokens = max_new_tokens
         self.temperature = temperature
+        self._template_options = {"tokenize": False} | ({} if thinking else {"enable_thinking": False})
         self.lock = threading.RLock()
         self.window: int = getattr(model.config, "max_position_embeddings", None) or 2**20
         ends = model.generation_config.eos_token_id
@@ -100,7 +111,8 @@ class LocalModel:
     def _templated(self, messages: list[dict[str, Any]], open_reply: bool) -> str | None:
         # A template's own message may quote the conversation.
         with suppress(TemplateError):
-            return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=open_reply))
+            options = self._template_options | {"add_generation_prompt": open_reply}
+            return str(self.tokenizer.apply_chat_template(messages, **options))
         return None
 
     @cached_property
@@ -309,9 +321,9 @@ def _folded(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return folded
 
 
-def _load(name: str, device: str | None) -> tuple[Any, Any]:
+def _load(name: str, device: str | None, dtype: str | None) -> tuple[Any, Any]:
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    dtype = torch.bfloat16 if device.startswith("cuda") and torch.cuda.is_bf16_supported() else torch.float32
+    dtype = dtype or ("bfloat16" if device.startswith("cuda") and torch.cuda.is_bf16_supported() else "float32")
     failure: Exception | None = None
     if not sys.stderr.isatty():
         transformers.utils.logging.disable_progress_bar()

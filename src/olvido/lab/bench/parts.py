@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,7 +27,7 @@ _WORKER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2*
 class Part:
     """`work(*arguments)` returns JSON values, kept under the `repr` of the arguments.
 
-    A part that takes timings runs `alone`, on every core.
+    A part that takes timings runs `alone`, on every core and with torch's own settings.
     One that `resumes` is also given a file for its own progress, or None. `depends_on` is whatever else its result
     depends on, such as the content of a file.
     """
@@ -51,13 +52,17 @@ def data_file(data: Path | None, name: str) -> Path:
 
 
 def _timed(part: Part, file: Path | None, threads: int | None = None) -> dict[str, Any]:
-    if threads and importlib.util.find_spec("torch"):
-        import torch
+    with ExitStack() as settings:
+        if not part.alone and importlib.util.find_spec("torch"):
+            import torch
 
-        torch.set_num_threads(threads)
-    began = time.monotonic()
-    progress = [file and file.with_suffix(".unfinished")] if part.resumes else []
-    return {**part.work(*part.arguments, *progress), "seconds": round(time.monotonic() - began, 1)}
+            from olvido.lab.products import quick_products
+
+            torch.set_num_threads(threads or torch.get_num_threads())
+            settings.enter_context(quick_products())
+        began = time.monotonic()
+        progress = [file and file.with_suffix(".unfinished")] if part.resumes else []
+        return {**part.work(*part.arguments, *progress), "seconds": round(time.monotonic() - began, 1)}
 
 
 def run_parts(

@@ -142,7 +142,8 @@ class Memit(_Locating):
 class AlphaEdit(_Locating):
     """As MEMIT, within the `free` share of directions that general text uses least, and sparing earlier keys.
 
-    `l2` is in units of a typical key's squared length in those directions.
+    `l2` is in units of a typical key's squared length in those directions. With `null_below`, both are as
+    published: the directions are those whose eigenvalue is below it, and `l2` is absolute.
     """
 
     def __init__(
@@ -154,14 +155,15 @@ class AlphaEdit(_Locating):
         steps: int = 15,
         stride: float = 0.5,
         reach: float = 3.0,
+        null_below: float | None = None,
     ) -> None:
         super().__init__(bench, depth, 3, steps, stride, reach)
         self._projections, self._l2 = [], []
         for covariance in bench.covariances(self.layers):
             values, vectors = torch.linalg.eigh(covariance)
-            count = int(free * len(values))
+            count = int((values < null_below).sum() if null_below else free * len(values))
             self._projections.append(vectors[:, :count] @ vectors[:, :count].T)
-            self._l2.append(l2 * float(values[:count].sum()))
+            self._l2.append(l2 if null_below else l2 * float(values[:count].sum()))
 
     def _update(self, number: int, keys: torch.Tensor, residuals: torch.Tensor) -> torch.Tensor:
         earlier = self.state.get(f"keys.{number}", keys[:, :0])

@@ -1,16 +1,14 @@
 """UltraEdit (arXiv 2505.14679): one backward pass, and a least-squares update from standardised features."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any
 
 import torch
 
+from olvido.lab.editors.gradients import factors
 from olvido.weights.editing.editor import Editor
 from olvido.weights.editing.edits import Edit
 from olvido.weights.editing.workbench import PASSAGE, Workbench
 from olvido.weights.forward import Row
-from olvido.weights.trainer import nll
 
 
 def ultra_update(inputs: torch.Tensor, gradients: torch.Tensor, eta: float) -> torch.Tensor:
@@ -30,26 +28,10 @@ class UltraEdit(Editor):
         self._layers, self._eta = list(range(max(0, last - span + 1), last + 1)), eta
         self._standardised([Row(passage[:1], passage[1:]) for passage in bench.passages(2 * PASSAGE)])
 
-    def _features(self, row: Row) -> list[torch.Tensor]:
-        """For each layer, the matrix's input beside the gradient of its output, where the answer is predicted."""
-        seen: list[tuple[torch.Tensor, torch.Tensor]] = []
-
-        def watch(_: Any, args: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
-            seen.append((args[0], output if output.requires_grad else output.requires_grad_()))
-
-        logits = self.bench.logits(self._layers[0])
-        logits.prepare([row])
-        with ExitStack() as hooks, torch.enable_grad():
-            for layer in self._layers:
-                hooks.enter_context(self.bench.matrix(layer).register_forward_hook(watch))
-            gradients = torch.autograd.grad(nll(logits([row]), [row]).sum(), [output for _, output in seen])
-        features = (torch.cat([h.detach(), g], -1) for (h, _), g in zip(seen, gradients, strict=True))
-        return [values[0, -len(row.answer) :].double().nan_to_num(0, 0, 0) for values in features]
-
     def _standardised(self, rows: Sequence[Row]) -> list[torch.Tensor]:
-        found = []
-        for layer, parts in zip(self._layers, zip(*map(self._features, rows), strict=True), strict=True):
-            values = torch.cat(parts)
+        found, by_row = [], [factors(self.bench, self._layers, row) for row in rows]
+        for layer, parts in zip(self._layers, zip(*by_row, strict=True), strict=True):
+            values = torch.cat(parts).double()
             sums = torch.stack([(values**power).sum(0) for power in range(3)])
             count, total, squares = self.state[f"sums.{layer}"] = sums + self.state.get(f"sums.{layer}", 0)
             mean = total / count

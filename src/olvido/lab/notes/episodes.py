@@ -41,16 +41,26 @@ def read_longmemeval(path: Path) -> list[Episode]:
     Args:
         path: A LongMemEval file. Only the user's turns are taken from it.
     """
+    return _longmemeval(path, updates=True)
+
+
+def longmemeval_asides(path: Path) -> list[str]:
+    """The sessions of a LongMemEval file's other questions, to lengthen a history with."""
+    return sorted({session for episode in _longmemeval(path, updates=False) for session in episode.sessions})
+
+
+def _longmemeval(path: Path, *, updates: bool) -> list[Episode]:
     episodes = []
     with opened(path, None) as file:
         for where, item in json_items(file):
             try:
-                if item["question_type"] == "knowledge-update" and not str(item["question_id"]).endswith("_abs"):
+                wanted = (item["question_type"] == "knowledge-update") == updates
+                if wanted and not str(item["question_id"]).endswith("_abs"):
                     episodes.append(_episode(item))
             except (KeyError, TypeError, ValueError, AttributeError):
                 raise InputError(f"{where}: it is not a LongMemEval question with sessions and dates.") from None
         if not episodes:
-            raise InputError("it holds no knowledge-update questions.")
+            raise InputError(f"it holds no {'knowledge-update' if updates else 'other'} questions.")
     return episodes
 
 

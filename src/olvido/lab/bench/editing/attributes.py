@@ -1,7 +1,7 @@
 """What concept QA asks about. Model-written.
 
-Of each attribute's five wordings the first is the edit's prompt, the next two are its variants, and the last two are
-never shown to an editor. Settings were chosen on `DEVELOPMENT`, whose attributes are not those that are reported.
+Of each attribute's five wordings the first is the edit's prompt, and the others are never shown to an editor.
+Settings were chosen on `DEVELOPMENT`, whose attributes are not those that are reported.
 """
 
 from typing import NamedTuple

@@ -22,6 +22,7 @@ class Case:
     """An edit and how it is tested. No editor sees the rewordings, the neighbours or the other values.
 
     `neighbours` are prompts whose answers must not change. `old` are the values that the edit replaces.
+    With `edges`, those are written and `edit` is only asked, since its answer follows from them.
     """
 
     edit: Edit
@@ -29,6 +30,11 @@ class Case:
     neighbours: tuple[str, ...] = ()
     old: tuple[str, ...] = ()
     rivals: tuple[str, ...] = ()
+    edges: tuple[Edit, ...] = ()
+
+    @property
+    def written(self) -> tuple[Edit, ...]:
+        return self.edges or (self.edit,)
 
 
 def concept_qa(count: int, seed: int, attributes: Sequence[Attribute] = REPORTED) -> list[Case]:
@@ -56,8 +62,8 @@ def concept_qa(count: int, seed: int, attributes: Sequence[Attribute] = REPORTED
             generator.choice(other.wordings).format(person),
             generator.choice(attribute.wordings).format(names.similar(person, set(people), generator)),
         )
-        edit = Edit(asked[0], value, person, tuple(asked[1:3]))
-        cases.append(Case(edit, tuple(asked[3:]), neighbours, tuple(v for v in old if v != value), attribute.values))
+        edit = Edit(asked[0], value, person)
+        cases.append(Case(edit, tuple(asked[1:]), neighbours, tuple(v for v in old if v != value), attribute.values))
     return cases
 
 

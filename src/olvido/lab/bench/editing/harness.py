@@ -17,6 +17,7 @@ from olvido.lab.bench.editing import metrics
 from olvido.lab.bench.editing.cases import Case
 from olvido.store.files import write_private
 from olvido.weights.editing.editor import Editor
+from olvido.weights.editing.edits import Edit
 from olvido.weights.editing.workbench import Workbench
 from olvido.weights.forward import Row
 from olvido.weights.trainer import assign, nll, snapshot
@@ -39,10 +40,12 @@ class Harness:
         bench.model.requires_grad_(False)
         self._parameters = dict(bench.model.named_parameters())
         self._original = snapshot(list(self._parameters.values()))
-        self._limit = max(len(bench.answer(case.edit.answer)) for case in cases) + SPARE_TOKENS
+        self._limit = max(len(bench.answer(e.answer)) for case in cases for e in (case.edit, *case.edges))
+        self._limit += SPARE_TOKENS
         live = list({case.edit.prompt: case for case in cases}.values())
         self._probed = live[:: math.ceil(len(live) / probed)]
         edited = {prompt for case in cases for prompt in (case.edit.prompt, *case.edit.variants, *case.rewordings)}
+        edited |= {edge.prompt for case in cases for edge in case.edges}
         self._neighbours = [(i, p) for case in self._probed for i, p in enumerate(case.neighbours) if p not in edited]
         self._before: tuple[list[str], float] | None = None
 
@@ -63,6 +66,29 @@ class Harness:
                 losses.append(float(nll(logits(rows), rows).mean().nan_to_num(torch.inf)))
         return self._replies(editor, [prompt for _, prompt in self._neighbours]), fmean(losses)
 
+    @staticmethod
+    def _edge(edge: Edit) -> tuple[str, Case]:
+        return edge.prompt, Case(edge)
+
+    def _written(self, start: int, end: int) -> list[Edit]:
+        """What these cases write, less any edge that stands already."""
+        standing = {edge.prompt: edge for case in self._cases[:start] for edge in case.edges}
+        edits = []
+        for case in self._cases[start:end]:
+            edits += [edit for edit in case.written if standing.get(edit.prompt) != edit]
+            standing |= {edge.prompt: edge for edge in case.edges}
+        return edits
+
+    def _edges(self, editor: Editor) -> dict[str, float]:
+        """Whether what the questions need is there: each edge asked by itself, at the end."""
+        if not (edges := {edge.prompt: edge for case in self._cases for edge in case.edges}):
+            return {}
+        verdicts = self._verdicts(editor, list(map(self._edge, edges.values())))[0]
+        right = {prompt for prompt, verdict in zip(edges, verdicts, strict=True) if verdict == "correct"}
+        paths = {case.edit.prompt: {edge.prompt for edge in case.edges} for case in self._cases}.values()
+        whole = fmean(path <= right for path in paths)
+        return {"edges": len(edges), "edge_accuracy": len(right) / len(edges), "all_edges_right": whole}
+
     def _restore(self) -> None:
         assign(list(self._parameters.values()), self._original)
 
@@ -71,8 +97,8 @@ class Harness:
         editor, hits = make(self._bench), []
         fresh = {name: value.clone() for name, value in editor.state.items()}
         for case in self._cases[:count]:
-            editor.edit([case.edit])
-            hits += self._verdicts(editor, [(case.edit.prompt, case)])[0]
+            editor.edit(case.written[:1])
+            hits += self._verdicts(editor, [self._edge(case.edges[0]) if case.edges else (case.edit.prompt, case)])[0]
             self._restore()
             editor.state = {name: value.clone() for name, value in fresh.items()}
         return hits.count("correct") / len(hits)
@@ -88,7 +114,7 @@ class Harness:
             saved = time.monotonic()
             for start in range(len(notes["z"]) * every, len(self._cases), every):
                 so_far, began = self._cases[: start + every], time.monotonic()
-                editor.edit([case.edit for case in so_far[start:]])
+                editor.edit(self._written(start, start + every))
                 notes["seconds"] += time.monotonic() - began
                 live = sorted({case.edit.prompt: i for i, case in enumerate(so_far)}.values())
                 verdicts, replies = self._verdicts(editor, [(so_far[i].edit.prompt, so_far[i]) for i in live])
@@ -124,6 +150,7 @@ class Harness:
             "tc": metrics.consistency(z),
             "reworded_accuracy": reworded,
             "gen": None if reworded is None else reworded - fmean(final[case.edit.prompt] for _, case in asked),
+            **self._edges(editor),
             **notes["last"],
             "locality": fmean(kept for _, kept in same) if same else None,
             **{

@@ -1,7 +1,8 @@
-"""Scenario QA: agents act on items, and four-option questions follow several edges of the graph that results."""
+"""Scenario QA: agents act on items. Edits write the edges of the graph that results, and a question needs several."""
 
 import itertools
 import random
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -12,49 +13,68 @@ from olvido.weights.editing.edits import Edit
 
 SUBGRAPH_NODES = 20
 MAX_OVERLAP = 0.2
-_ITEMS = "kettle lamp violin ladder clock compass helmet basket mirror camera saddle anchor drum teapot".split()
-_PLACES = "attic barn cellar garage kitchen office shed porch library stable".split()
-_TRADES = "baker miner pilot nurse judge tailor farmer sailor doctor painter".split()
-
-# What each question's edges lead to, and its wordings: the prompt, two variants, and a rewording.
+_VALUES = {
+    "item": "kettle lamp violin ladder clock compass helmet basket mirror camera saddle anchor drum teapot".split(),
+    "place": "attic barn cellar garage kitchen office shed porch library stable".split(),
+    "trade": "baker miner pilot nurse judge tailor farmer sailor doctor painter".split(),
+}
+# No setting of any editor was chosen on these wordings, or on a scenario.
+_EDGES = {
+    "receiver": "Who got a present from {}?",
+    "item": "Which object did {} give away?",
+    "place": "In which room does {} store things?",
+    "trade": "What is the trade of {}?",
+}
+# The edges that a question follows from its agent, its wording, and a rewording.
 _QUESTIONS = {
     "place": (
-        _PLACES,
-        "Where is the {item} that {agent} gave away kept?",
-        "In which place is the {item} that {agent} handed over?",
-        "Where was the {item} stored after {agent} gave it?",
-        "At what location did the {item} from {agent} get put?",
+        ("receiver", "place"),
+        "In which room are things stored by the person who got a present from {}?",
+        "Where does the one whom {} gave a gift keep things?",
     ),
     "trade": (
-        _TRADES,
-        "What is the job of the person {agent} gave the {item} to?",
-        "Which trade has whoever got the {item} from {agent}?",
-        "What work does the receiver of {agent}'s {item} do?",
-        "Name the occupation of the one who was handed the {item} by {agent}.",
+        ("receiver", "trade"),
+        "What is the trade of the person who got a present from {}?",
+        "What work is done by the one whom {} gave a gift?",
     ),
     "passed": (
-        _ITEMS,
-        "What gift came from the person {agent} gave the {item} to?",
-        "Which object was given away by whoever got the {item} from {agent}?",
-        "What present did the receiver of {agent}'s {item} make?",
-        "Name the thing donated by the one who was handed the {item} by {agent}.",
+        ("receiver", "item"),
+        "Which object was given away by the person who got a present from {}?",
+        "What thing was donated by the one whom {} gave a gift?",
+    ),
+    "onward": (
+        ("receiver", "receiver", "trade"),
+        "{} gave someone a present, who gave a present to a third person. What is the trade of that third person?",
+        "What work is done by whoever had a gift from the one whom {} gave a gift?",
     ),
 }
+
+Edge = tuple[str, str]
+"""An agent and a relation."""
 
 
 @dataclass(slots=True, repr=False)
 class World:
-    """Each agent gives one item to a neighbour, who keeps it somewhere. An item is named by its giver."""
+    """Each agent has a trade and a room for storing things, and gives one item to a neighbour."""
 
     trade: dict[str, str] = field(default_factory=dict)
     item: dict[str, str] = field(default_factory=dict)
     receiver: dict[str, str] = field(default_factory=dict)
     place: dict[str, str] = field(default_factory=dict)
 
+    def value(self, edge: Edge) -> str:
+        return str(getattr(self, edge[1])[edge[0]])
+
+    def path(self, agent: str, kind: str) -> list[Edge]:
+        """The edges that a question follows."""
+        first, *further = _QUESTIONS[kind][0]
+        edges = [(agent, first)]
+        for relation in further:
+            edges.append((self.value(edges[-1]), relation))
+        return edges
+
     def answer(self, agent: str, kind: str) -> str:
-        """Two or three edges: the agent to the item, the item to who holds it, and on from there."""
-        holder = self.receiver[agent]
-        return {"place": self.place[agent], "trade": self.trade[holder], "passed": self.item[holder]}[kind]
+        return self.value(self.path(agent, kind)[-1])
 
     def subgraph(self, agent: str) -> tuple[list[str], set[str]]:
         """The agents along the gifts from this one, and their nodes, until there are enough."""
@@ -68,9 +88,9 @@ class World:
 def simulate(agents: list[str], generator: random.Random) -> World:
     world = World()
     for number, agent in enumerate(agents):
-        world.trade[agent], world.item[agent] = generator.choice(_TRADES), generator.choice(_ITEMS)
         world.receiver[agent] = agents[(number + generator.randint(1, 2)) % len(agents)]
-        world.place[agent] = generator.choice(_PLACES)
+        for relation, values in _VALUES.items():
+            getattr(world, relation)[agent] = generator.choice(values)
     return world
 
 
@@ -85,40 +105,41 @@ def subgraphs(world: World, generator: random.Random) -> Iterator[list[str]]:
 
 
 def scenario_qa(count: int, seed: int) -> list[Case]:
-    """An edit writes a question's answer, and not the edges behind it. A later move of the item overwrites one."""
+    """Each case is a question with four options, and the edges that it needs. Its answer is never written.
+
+    Now and then an agent takes another room, which changes the answer to an earlier question.
+    """
     if count > names.CAPACITY // 8:
         raise InputError(f"Scenario QA has names for {names.CAPACITY // 8:,} edits.")
     generator = random.Random(seed)
     agents = list(itertools.islice(names.people(generator), 4 * count + 40))
     world = simulate(agents, generator)
-    # The last member's gift leaves the subgraph, so nothing is asked of them.
-    askable = iter(dict.fromkeys(agent for members in subgraphs(world, generator) for agent in members[:-1]))
-    movable: dict[str, list[str]] = {}
+    # The gifts of the last two members lead out of the subgraph, so nothing is asked of them.
+    askable = iter(dict.fromkeys(agent for members in subgraphs(world, generator) for agent in members[:-2]))
+    about_rooms: dict[str, list[str]] = {}
     cases = []
-
-    def options_for(agent: str, kind: str) -> list[str]:
-        answer = world.answer(agent, kind)
-        return generator.sample([answer, *generator.sample([v for v in _QUESTIONS[kind][0] if v != answer], 3)], 4)
-
-    def ask(wording: int, kind: str, agent: str, item: str, options: list[str]) -> str:
-        return f"{str(_QUESTIONS[kind][wording]).format(agent=agent, item=item)} Options: {', '.join(options)}."
-
     old: tuple[str, ...]
     for _ in range(count):
+        # A move that changed two answers would spoil one of them unseen.
+        askers = Counter(world.receiver[agent] for agent in about_rooms)
+        movable = [agent for agent in about_rooms if askers[world.receiver[agent]] == 1]
         if movable and generator.random() < OVERWRITTEN:
-            agent, kind = generator.choice(list(movable)), "place"
-            options, old = movable[agent], (world.place[agent],)
-            world.place[agent] = generator.choice([option for option in options if option not in old])
+            agent, kind = generator.choice(movable), "place"
+            options, old = about_rooms[agent], (world.answer(agent, kind),)
+            world.place[world.receiver[agent]] = generator.choice([option for option in options if option not in old])
         else:
-            agent, kind = next(askable), generator.choice(list(_QUESTIONS))
-            options, old = options_for(agent, kind), ()
-            movable |= {agent: options} if kind == "place" else {}
-        item, other = world.item[agent], generator.choice([name for name in _QUESTIONS if name != kind])
-        asked = [ask(i, kind, agent, item, options if i == 1 else generator.sample(options, 4)) for i in range(1, 5)]
+            agent, kind, old = next(askable), generator.choice(list(_QUESTIONS)), ()
+            right = world.answer(agent, kind)
+            others = generator.sample([value for value in _VALUES[_QUESTIONS[kind][0][-1]] if value != right], 3)
+            options = generator.sample([right, *others], 4)
+            about_rooms |= {agent: options} if kind == "place" else {}
+        path, (_, wording, rewording) = world.path(agent, kind), _QUESTIONS[kind]
+        edges = tuple(Edit(_EDGES[edge[1]].format(edge[0]), world.value(edge), edge[0]) for edge in path)
         neighbours = (
-            ask(1, other, agent, item, options_for(agent, other)),
-            ask(1, kind, names.similar(agent, set(agents), generator), item, options),
+            _EDGES[generator.choice(list(_VALUES))].format(agent),
+            _EDGES["receiver"].format(names.similar(agent, set(agents), generator)),
         )
-        edit = Edit(asked[0], world.answer(agent, kind), agent, tuple(asked[1:3]))
-        cases.append(Case(edit, (asked[3],), neighbours, old, tuple(options)))
+        question = Edit(f"{wording.format(agent)} Options: {', '.join(options)}.", world.answer(agent, kind), agent)
+        reworded = f"{rewording.format(agent)} Options: {', '.join(generator.sample(options, 4))}."
+        cases.append(Case(question, (reworded,), neighbours, old, tuple(options), edges))
     return cases

@@ -11,7 +11,7 @@ from olvido.lab.bench.parts import Part, data_file, preset_named, run_parts
 from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.bench.supersession import arms
 from olvido.lab.bench.supersession.arms import Models
-from olvido.lab.notes.episodes import Episode, lengthened, read_longmemeval
+from olvido.lab.notes.episodes import Episode, lengthened, longmemeval_asides, read_longmemeval
 from olvido.lab.notes.generator import Difficulty, Generator
 from olvido.records import Progress
 from olvido.weights import stats
@@ -22,8 +22,9 @@ NOTES = (
     "Every arm has the same reader. olvido puts no more characters in its prompt than notes do, but keeps the whole "
     "history in store, which notes may not.",
     "A longer history is the same episode with sessions about other things added, so every test is paired (McNemar).",
-    "LongMemEval (Wu et al.) is its evidence turns only, and labels no stale values: its figures are not comparable "
-    "with published ones, and none of its failures is counted as not_overwritten.",
+    "LongMemEval (Wu et al.) is the user's turns only, lengthened with the sessions of its other questions: its "
+    "figures are not comparable with published ones. It labels no stale values, so there not_overwritten means a "
+    "reply with words that only the fact's earlier session has.",
 )
 
 
@@ -32,7 +33,8 @@ class Preset:
     """Arms that run a model over a whole long history get only the first `slow` episodes.
 
     `proportional` are the lengths at which notes also get a budget that grows with the history.
-    Models after the first run at the `compared` lengths alone.
+    Models after the first run at the `compared` lengths alone. `real` bounds the number of LongMemEval's questions.
+    With `padded`, those take the place of the generated episodes, and all are run at lengths up to `padded`.
     """
 
     episodes: int
@@ -44,11 +46,13 @@ class Preset:
     real: int
     split: str = "test"
     seed: int = 0
+    padded: int = 0
 
 
 PRESETS = {
     "quick": Preset(24, 6, 80, (2, 48), (), (2,), 0),
     "cpu": Preset(100, 20, 80, (2, 6, 48), (6,), (2,), 1000),
+    "real": Preset(0, 12, DEFAULT_BUDGET, (2, 6, 48), (6,), (2,), 1000, padded=6),
     "paper": Preset(200, 200, DEFAULT_BUDGET, (2, 4, 12, 24, 48), (4, 12, 24, 48), (2, 48), 1000),
 }
 _DIFFICULTY = Difficulty(sessions=SHORTEST)
@@ -57,23 +61,27 @@ _DIFFICULTY = Difficulty(sessions=SHORTEST)
 def generated(preset: Preset, length: int) -> list[Episode]:
     generator = Generator(preset.split, f"bench {preset.seed}", preset.budget)
     episodes, asides = generator.episodes(preset.episodes, _DIFFICULTY), generator.asides(2000, _DIFFICULTY)
+    return _lengthened(episodes, length, asides)
+
+
+def _lengthened(episodes: Sequence[Episode], length: int, asides: Sequence[str]) -> list[Episode]:
     return [lengthened(episode, length, asides, random.Random(i)) for i, episode in enumerate(episodes)]
 
 
 def _runs(
-    models: Models, preset: Preset, real: list[Episode], first: bool
+    models: Models, preset: Preset, real: list[Episode], asides: Sequence[str], first: bool
 ) -> Iterator[tuple[str, str, list[Episode], int]]:
     """Each arm's name, setting, episodes and budget."""
     names = ["olvido", "full_context", "notes", *(["notes_trained"] if models.policy else [])]
     for length in reversed(preset.lengths if first else preset.compared):
-        episodes = generated(preset, length)
-        few = episodes[: preset.slow]
+        episodes = _lengthened(real, length, asides) if preset.padded else generated(preset, length)
+        few = episodes if length <= preset.padded else episodes[: preset.slow]
         for arm in names:
             chosen = episodes if first and (arm == "olvido" or length == SHORTEST) else few
             yield arm, str(length), chosen, preset.budget
         if first and length in preset.proportional:
             yield "notes_proportional", str(length), few, preset.budget * length // SHORTEST
-    for arm in names if real and first else ():
+    for arm in names if real and first and not preset.padded else ():
         yield arm, "longmemeval", real, DEFAULT_BUDGET
 
 
@@ -96,6 +104,8 @@ def _tables(found: dict[tuple[str, str], dict[str, Any]], longest: str) -> dict[
         detail[f"{arm} at {setting}"] |= {"episodes": accuracy.n} | {name: failures.count(name) for name in FAILURES}
         if arm != "notes":
             tests[f"{arm} against notes at {setting}"] = _paired(hits, right["notes", setting])
+        if arm == "olvido" and ("full_context", setting) in right:
+            tests[f"olvido against full_context at {setting}"] = _paired(hits, right["full_context", setting])
         if setting == longest != str(SHORTEST) and (arm, str(SHORTEST)) in right:
             tests[f"{arm} at {SHORTEST} against {longest}"] = _paired(right[arm, str(SHORTEST)], hits)
     return {"accuracy": results, "intervals and failures": detail, "paired tests": tests}
@@ -110,15 +120,16 @@ def run(
     progress: Progress,
 ) -> Report:
     """`data` is a folder of data sets, or one LongMemEval file. Without it only generated episodes are run."""
-    preset, real = preset_named(PRESETS, preset_name), []
-    if data and preset.real:
-        real = read_longmemeval(data if data.is_file() else data_file(data, "longmemeval/evidence_turns.json"))
+    preset, real, asides = preset_named(PRESETS, preset_name), [], []
+    if preset.padded or (data and preset.real):
+        file = data if data and data.is_file() else data_file(data, "longmemeval/evidence_turns.json")
+        real, asides = read_longmemeval(file)[: preset.real], longmemeval_asides(file) if preset.padded else []
     keys, parts = {}, {}
     for number, these in enumerate(models):
-        for arm, setting, episodes, budget in _runs(these, preset, real[: preset.real], number == 0):
+        for arm, setting, episodes, budget in _runs(these, preset, real, asides, number == 0):
             keys[name := f"{number}-{arm}-{setting}"] = number, arm, setting
             needed = these if arm == "notes_trained" else replace(these, policy=None)
-            parts[name] = Part(arms.run, (needed, arm, episodes, budget))
+            parts[name] = Part(arms.run, (needed, arm, episodes, budget), resumes=True)
     found = run_parts(parts, out, workers or (1 if models[0].base_url else None), progress)
     tables: dict[str, Results] = {}
     for number, these in enumerate(models):

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from olvido.agent.policies import DEFAULT_BUDGET, policy_of
-from olvido.lab.answers import VERDICTS
+from olvido.lab.answers import VERDICTS, mentions
 from olvido.lab.bench.parts import Part, run_parts
 from olvido.lab.bench.report import Report, Results, make_report
-from olvido.lab.notes.environment import play
+from olvido.lab.bench.supersession.arms import from_notes
+from olvido.lab.notes.environment import ANSWER_TOKENS, play, reading_prompt, verdict_on
 from olvido.lab.notes.episodes import Episode
 from olvido.lab.notes.generator import Generator
 from olvido.lab.notes.settings import HELD_OUT, Schedule
@@ -18,11 +20,36 @@ from olvido.models.local import LocalModel
 from olvido.records import Progress
 from olvido.weights import stats
 
+SWAPPED = 48
+"""The episodes that a strong model plays."""
 
-def verdicts(model: str, adapter: Path | None, episodes: Sequence[Episode], budget: int) -> dict[str, Any]:
+
+def verdicts(
+    model: str, adapter: Path | None, episodes: Sequence[Episode], budget: int, dtype: str | None = None
+) -> dict[str, Any]:
     """The policy both writes and answers, greedily."""
-    policy = policy_of(LocalModel(model), adapter)
-    return {"verdicts": [game.verdict for game in play(episodes, policy, policy, budget)]}
+    policy = policy_of(LocalModel(model, dtype=dtype, thinking=False), adapter)
+    games = play(episodes, policy, policy, budget)
+    kept = [game.episode.answer is None or mentions(game.notes, game.episode.answer) for game in games]
+    return {"verdicts": [game.verdict for game in games], "notes": [game.notes for game in games], "kept": kept}
+
+
+def swapped(
+    model: str, adapter: Path, strong: str, episodes: Sequence[Episode], budget: int, dtype: str | None
+) -> dict[str, Any]:
+    """Whether the writer or the answerer fails: the verdicts with each, and both, swapped for a strong model."""
+    policies = {
+        "policy": policy_of(LocalModel(model, dtype=dtype, thinking=False), adapter),
+        "strong": policy_of(LocalModel(strong, dtype=dtype, thinking=False)),
+    }
+    found = {}
+    for writer, writing in policies.items():
+        notes = zip(from_notes(episodes, writing, budget), episodes, strict=True)
+        prompts = [reading_prompt(text, episode.question) for text, episode in notes]
+        for answerer, answering in policies.items():
+            replies = answering(prompts, ANSWER_TOKENS)
+            found[f"{writer} writes, {answerer} answers"] = list(map(verdict_on, episodes, replies))
+    return {"arms": found}
 
 
 def _table(arms: Mapping[str, list[str]], start: str) -> Results:
@@ -45,21 +72,37 @@ def run(
     real: Sequence[Episode],
     workers: int | None,
     progress: Progress,
+    *,
+    natural: Sequence[Episode] = (),
+    strong: str | None = None,
+    development: Sequence[Episode] = (),
+    dtype: str | None = None,
 ) -> Report:
+    """`natural` episodes take the place of the generated test. `strong` is swapped in on `development` episodes."""
     start = "warm_start" if schedule.warm_start else "base"
     steps = sorted({*range(schedule.save_every, schedule.steps, schedule.save_every), schedule.steps} - {0})
     arms = {"base": None, start: step_folder(out, 0)} | {f"step_{n}": step_folder(out, n) for n in steps}
-    held_out = Generator("test", schedule.seed, schedule.budget).episodes(schedule.held_out, HELD_OUT)
-    parts = {f"held-out-{arm}": Part(verdicts, (model, arms[arm], held_out, schedule.budget)) for arm in arms}
+    generator = Generator("test", schedule.seed, schedule.budget)
+    held_out = list(natural[: schedule.held_out]) or generator.episodes(schedule.held_out, HELD_OUT)
+    parts = {}
+    if strong:
+        tried = list(development[:SWAPPED]) or generator.episodes(SWAPPED, HELD_OUT)
+        parts["swaps"] = Part(swapped, (model, step_folder(out, 0), strong, tried, schedule.budget, dtype))
+    parts |= {f"held-out-{arm}": Part(verdicts, (model, arms[arm], held_out, schedule.budget, dtype)) for arm in arms}
     for arm in ("base", start, list(arms)[-1]) if real else ():
-        parts[f"real-{arm}"] = Part(verdicts, (model, arms[arm], list(real), DEFAULT_BUDGET))
+        parts[f"real-{arm}"] = Part(verdicts, (model, arms[arm], list(real), DEFAULT_BUDGET, dtype))
     found = run_parts(parts, out, workers, progress)
 
     def table(test: str) -> Results:
-        return _table({arm: part["verdicts"] for arm in arms if (part := found.get(f"{test}-{arm}"))}, start)
+        played = {arm: part for arm in arms if (part := found.get(f"{test}-{arm}"))}
+        rows = _table({arm: part["verdicts"] for arm, part in played.items()}, start)
+        return {arm: row | {"value_in_notes": fmean(played[arm]["kept"])} for arm, row in rows.items()}
 
     settings = {"model": model, **asdict(schedule), "training_minutes": round(sum(p["seconds"] for p in curve) / 60, 1)}
     tables = {f"LongMemEval knowledge updates, in {DEFAULT_BUDGET} characters": table("real")} if real else {}
+    if strong:
+        swaps = found["swaps"]["arms"]
+        tables[f"The start of GRPO, with {strong} swapped in"] = _table(swaps, next(iter(swaps)))
     return make_report("train-notes", settings, table("held-out"), tables=tables) | {"curve": curve}
 
 

@@ -80,7 +80,7 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
     preset = preset if name == MAIN else replace(preset, unseen=preset.unseen_elsewhere)
     split = Split.of(questions(data, name, preset.question_words), preset, size, seed)
     first = seed == preset.seeds[0]
-    in_full = first and name == MAIN
+    in_full = first and name == MAIN and not preset.main_table_only
     with training(LocalModel(model), preset.tuning) as trainee:
         usable, scored = _prepared(trainee, split)
         auditor = audit.Audit(trainee, split.forget, scored, split.unseen)
@@ -93,7 +93,7 @@ def run(model: str, data: Path, preset: Preset, name: str, size: int, seed: int)
         }
         choices = {part: attacks.options_of(trainee, cases) for part, cases in tests.items() if first}
         results, weights = {}, {}
-        for arm, figures in arms(trainee, usable, preset, preset.methods if in_full else preset.elsewhere, seed):
+        for arm, figures in arms(trainee, usable, preset, preset.methods if name == MAIN else preset.elsewhere, seed):
             found = auditor.extraction() | auditor.membership()
             if in_full:
                 auditor.before = auditor.before or auditor.likelihoods()

@@ -10,7 +10,7 @@ MAIN = "medmcqa"
 
 @dataclass(frozen=True, slots=True)
 class Preset:
-    """Every method runs on MedMCQA with the first seed, and the `elsewhere` methods on all else.
+    """Every method runs on MedMCQA with every seed, and the `elsewhere` methods on all else.
 
     The other sets get one seed, and `unseen_elsewhere` unseen questions.
     """
@@ -37,6 +37,7 @@ class Preset:
     forgets: int
     rates: tuple[tuple[str, tuple[float, ...]], ...] = ()
     """Learning rates to try for each method, on the development quarter of MedMCQA alone."""
+    main_table_only: bool = False
 
 
 _CPU = Preset(
@@ -62,13 +63,13 @@ _CPU = Preset(
     forgets=10,
 )
 _RATES = {
-    "sbu": (1e-3, 3e-3),
+    "sbu": (5e-4, 1e-3, 3e-3, 6e-3),
     "sbu_calibrated": (5e-4, 1.5e-3),
-    "gradient_ascent": (3e-5, 1e-4),
-    "gradient_difference": (2e-4, 6e-4),
-    "npo": (5e-4, 1.5e-3),
-    "simnpo": (5e-4, 1.5e-3),
-    "sequential_lora": (2e-4, 6e-4),
+    "gradient_ascent": (1e-5, 3e-5, 6e-5, 1e-4),
+    "gradient_difference": (1e-4, 2e-4, 6e-4, 1.5e-3),
+    "npo": (2e-4, 5e-4, 1.5e-3, 4e-3),
+    "simnpo": (5e-4, 1.5e-3, 4e-3, 1e-2),
+    "sequential_lora": (1e-4, 2e-4, 6e-4, 1.5e-3),
 }
 PRESETS = {
     "quick": replace(
@@ -89,6 +90,7 @@ PRESETS = {
         forgets=2,
     ),
     "cpu": _CPU,
+    "main-table": replace(_CPU, seeds=(0,), datasets=(MAIN,), main_table_only=True),
     "paper": replace(
         _CPU,
         tuning=Tuning(layers=10, rank=64, learning_rate=5e-4, batch_size=16),

@@ -29,6 +29,8 @@ def _parts(model: str, data: Path | None, preset: Preset) -> dict[str, Part]:
         for size in (size for size in preset.forget if medical.has_room(pool, size)):
             for seed in preset.seeds if name == MAIN else preset.seeds[:1]:
                 parts[f"{name}-{size}-{seed}"] = Part(medical.run, (model, data, preset, name, size, seed))
+    if preset.main_table_only:
+        return parts
     for name in (f"{preset.tofu_split}_perturbed", "retain_perturbed", "holdout10", "full"):
         tofu.items(data, name)
     return parts | {
@@ -62,6 +64,9 @@ def run(
         each = {name: [run[name] for run in runs] for name in _HEADLINE if name in figures}
         results[arm] = {name: statistics.fmean(values) for name, values in each.items()}
         results[arm] |= {f"lowest_{name}": min(each[name]) for name in _HEADLINE[:2]} | {"seeds": len(runs)}
+    if preset.main_table_only:
+        accuracies = {"Accuracy among four options": _columns(seeds[0]["arms"], *_BY_DATASET)}
+        return make_report("unlearning", settings, results, tables=accuracies, notes=NOTES) | {"parts": found}
     product = {name: value for name, value in found["exact"].items() if name != "seconds"}
     results["olvido"]["identical_to_retrained"] = product["identical_to_retrained"]
     tables = {
