@@ -62,3 +62,14 @@ def test_the_memory_benchmark_on_a_case_of_each_kind(tmp_path):
     assert [report["results"]["olvido"][name] for name in metrics] == [1, 1, 1, 0]
     assert [report["results"]["vectors"][name] for name in metrics] == [0, 0, 0, 1]
     assert any(line.startswith("| forgeteval_passes ") for line in report_lines(report))
+
+
+def test_quick_products_keep_float32s_precision_and_leave_torch_as_it_was():
+    import torch
+
+    from olvido.lab.products import quick_products
+
+    usual, values = torch.backends.mkldnn.matmul.fp32_precision, torch.randn(300, 300)
+    with quick_products():
+        torch.testing.assert_close(values @ values, (values.double() @ values.double()).float(), atol=1e-3, rtol=0)
+    assert torch.backends.mkldnn.matmul.fp32_precision == usual

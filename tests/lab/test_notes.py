@@ -17,7 +17,7 @@ from olvido.lab.answers import mentions
 from olvido.lab.bench.supersession import arms, training_report
 from olvido.lab.bench.supersession import run as benchmark
 from olvido.lab.notes import grpo, wordings
-from olvido.lab.notes.environment import Game, play
+from olvido.lab.notes.environment import Game, play, reward_for_notes
 from olvido.lab.notes.episodes import Episode, read_longmemeval
 from olvido.lab.notes.generator import Difficulty, Generator
 from olvido.lab.notes.histories import read_histories, read_memora
@@ -144,6 +144,12 @@ def test_grpo_by_hand():
     assert float(grpo.grpo_loss(now, old, old, old, kl=3)[2]) == pytest.approx(3 * (1 - math.log(2)))
 
 
+def test_a_rewrite_is_rewarded_for_the_value_that_holds_by_then():
+    episode = Episode(("hello", "i live in Oslo", "Lima now", "bye"), "?", "Lima", ("Oslo",))
+    found = [[reward_for_notes(episode, n, notes) for notes in ("", "Oslo", "Lima", "Oslo, Lima")] for n in range(4)]
+    assert found == [[0, 0, 0, 0], [0, 1, 0, 1], [0, -0.5, 1, 0.5], [0, -0.5, 1, 0.5]]
+
+
 def test_the_curriculum_moves_on_when_groups_are_solved_and_not_when_they_all_fail():
     solved, failed = ([{"level": 1, "solved": share}] * 3 for share in (0.8, 0.0))
     assert [next_level(curve, 0.5) for curve in ([], solved[:2], solved, failed)] == [0, 1, 2, 1]
@@ -213,9 +219,9 @@ def test_real_questions_are_lengthened_with_other_questions_sessions_and_a_stale
     (tmp_path / "file").write_text(json.dumps(items))
     with serving(lambda *_: (200, {"choices": [{"message": {"role": "assistant", "content": "14."}}]})) as url:
         report = benchmark.run([arms.Models("m", url)], "real", tmp_path / "file", tmp_path, None, no_progress)
-    assert report["tables"]["m: intervals and failures"]["notes at 48"]["not_overwritten"] == 1
+    assert report["tables"]["m: intervals and failures"]["notes at 6"]["not_overwritten"] == 1
     shown = {file.name.rsplit("-", 1)[0]: json.loads(file.read_text())["shown"][0] for file in tmp_path.glob("parts/*")}
-    assert shown["0-full_context-48"].count("Any tea?") == 46
+    assert shown["0-full_context-6"].count("Any tea?") == 4
     assert "9 hens" in shown["0-olvido-48"]
     assert "tea" not in shown["0-olvido-48"]
 
@@ -272,7 +278,7 @@ def test_natural_training_keeps_the_warm_starts_histories_from_grpo_and_swaps_in
     tiny, tmp_path, monkeypatch
 ):
     natural = [Episode((f"i have {n} hens",), "How many?", str(n), ideal=(f"hens: {n}",)) for n in range(4)]
-    schedule = Schedule(steps=2, episodes=2, group=2, warm_start=3, budget=20, held_out=2)
+    schedule = Schedule(steps=2, episodes=2, group=2, warm_start=3, budget=20, held_out=2, notes_reward=1)
     played, roll_out = set(), grpo.roll_out
     monkeypatch.setattr(
         grpo, "roll_out", lambda t, episodes, *rest: played.update(episodes) or roll_out(t, episodes, *rest)

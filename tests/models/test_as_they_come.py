@@ -10,7 +10,7 @@ import pytest
 from helpers import run
 from typer.testing import CliRunner
 
-from olvido import ModelError
+from olvido import InputError, ModelError
 from olvido.cli import app
 from olvido.language.readers.llm import _listed
 from olvido.models.chat import ask
@@ -46,6 +46,20 @@ def test_a_template_with_no_system_role_gets_the_instructions_all_the_same(tiny,
 def test_a_draft_is_not_taken_for_the_answer(reply):
     reply = reply.replace("DRAFT", '{"lines": [1]}').replace("FINAL", '{"lines": [{"n": 2}]}')
     assert _listed(ask(lambda messages: reply, "", ""), "lines") == [{"n": 2}]
+
+
+def test_a_local_model_takes_a_dtype_and_can_be_told_not_to_think(tiny):
+    from olvido.models.local import LocalModel
+
+    usual, brief = LocalModel(tiny), LocalModel(tiny, dtype="bfloat16", thinking=False)
+    for model in (usual, brief):
+        model.tokenizer.chat_template = "{{ 'at once' if enable_thinking is false else 'aloud' }}"
+    found = [(str(m.model.dtype), m.render([{"role": "user", "content": "hi"}])) for m in (usual, brief)]
+    assert found == [("torch.float32", "aloud"), ("torch.bfloat16", "at once")]
+    with pytest.raises(InputError, match="float32, bfloat16"):
+        LocalModel(tiny, dtype="int4")
+    with pytest.raises(InputError, match="loaded by name"):
+        LocalModel(usual.model, usual.tokenizer, dtype="bfloat16")
 
 
 def test_thinking_that_was_cut_off_is_no_answer():

@@ -205,3 +205,11 @@ def test_the_same_words_on_several_days_are_several_events(memory):
     for day in (1, 2, 3):
         memory.add("ran 5k today", user_id="ana", at=f"2025-03-0{day}")
     assert said(memory, "how many times did i run 5k") == ["user) ran 5k today"] * 3
+
+
+def test_the_profile_does_not_take_the_room_of_the_second_hit(memory):
+    for day, text in enumerate(("I am allergic to sesame.", "I keep two hives of bees.", "my bees swarmed in may"), 1):
+        memory.add(text, user_id="ana", session_id=str(day), at=f"2026-06-0{day}")
+    tight, roomy = (memory.context("my bees", user_id="ana", budget=budget).text for budget in (125, 2000))
+    assert "hives" in tight and "swarmed" in tight and "sesame" not in tight
+    assert "sesame" in roomy

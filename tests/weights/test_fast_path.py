@@ -65,3 +65,13 @@ def test_batched_generation_gives_what_each_prompt_gives_alone(family):
                 alone.append(int(local.model(input_ids=torch.tensor([prompt + alone])).logits[0, -1].argmax()))
             assert written == alone
     assert local._packs == packs
+
+
+def test_bfloat16s_rounding_of_large_logits_is_not_taken_for_another_result():
+    from olvido.models.packing import same_logits
+
+    plain = 100 + 10 * torch.randn(2, 500, generator=torch.Generator().manual_seed(0))
+    rounded = plain.bfloat16()
+    assert same_logits(rounded + 0.3, plain, torch.bfloat16)
+    assert not same_logits(rounded.flip(0), plain, torch.bfloat16)
+    assert not same_logits(rounded, plain, torch.float32)

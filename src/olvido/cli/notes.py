@@ -68,6 +68,7 @@ def train_notes(
         save_every=save_every,
         held_out=held_out,
         seed=seed,
+        notes_reward=1.0 if cases else 0.0,
     )
 
     def run(progress: Progress) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import transformers
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
 from olvido.models.kv import PrefixCache
-from olvido.models.packing import UNSUPPORTED, additive, logits_only_at, longest_packable, packs
+from olvido.models.packing import UNSUPPORTED, additive, logits_only_at, longest_packable, packs, same_logits
 
 MAX_BATCH = 96
 MAX_BATCH_TOKENS = 24_000
@@ -110,14 +110,14 @@ def _unwatched(rows: Sequence[int]) -> None:
 @torch.no_grad()
 def can_pack(model: Any) -> bool:
     """Whether this path gives the model's own logits. Recurrent layers and position biases, for two, do not."""
-    prompts, tolerance = [[5, 9, 7, 3, 8, 4], [5, 9, 2, 6]], 2e-3 if model.dtype == torch.float32 else 0.25
+    prompts = [[5, 9, 7, 3, 8, 4], [5, 9, 2, 6]]
     try:
         batch = _Packed(model, [prompt[:-1] for prompt in prompts], 1, _unwatched)
         batch.feed(torch.tensor([prompt[-1] for prompt in prompts], device=model.device))
     except UNSUPPORTED:
         return False
     plain = [model(input_ids=torch.tensor([p], device=model.device), use_cache=False).logits[0, -1] for p in prompts]
-    return torch.allclose(batch.logits.float(), torch.stack(plain).float(), atol=tolerance)
+    return same_logits(batch.logits, torch.stack(plain), model.dtype)
 
 
 def fits(model: Any, prompts: Prompts, limit: int) -> bool:

@@ -52,6 +52,14 @@ def additive(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
 
 
+def same_logits(found: torch.Tensor, plain: torch.Tensor, dtype: torch.dtype) -> bool:
+    """But for rounding. In bfloat16 that can move a single logit by a half, so there the whole is compared."""
+    found, plain = found.float(), plain.float()
+    if dtype == torch.float32:
+        return torch.allclose(found, plain, atol=2e-3)
+    return bool((found - plain).std(-1).mean() < 0.05 * plain.std(-1).mean())
+
+
 def packs(sequences: Sequence[Sequence[int]]) -> Iterator[tuple[slice, Pack]]:
     """The sequences in order, each pack with the slice of them that it holds."""
     start, pack = 0, Pack()

@@ -8,7 +8,16 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from olvido.models.packing import UNSUPPORTED, Pack, decoder_layers, inputs_of, logits_only_at, longest_packable, packs
+from olvido.models.packing import (
+    UNSUPPORTED,
+    Pack,
+    decoder_layers,
+    inputs_of,
+    logits_only_at,
+    longest_packable,
+    packs,
+    same_logits,
+)
 
 MEASURED_TOGETHER = 96
 """Answer tokens in one pass of measuring. Each has a logit for every word of the vocabulary."""
@@ -91,9 +100,9 @@ class AnswerLogits:
     @torch.no_grad()
     def _agrees(self, rows: Sequence[Row]) -> bool:
         self.fast = True
-        plain = self.plain(rows).float()
+        plain = self.plain(rows)
         try:
-            return torch.allclose(self(rows).float(), plain, atol=2e-3 if self.model.dtype == torch.float32 else 0.25)
+            return same_logits(self(rows), plain, self.model.dtype)
         except UNSUPPORTED:
             return False
 

@@ -14,9 +14,9 @@ from olvido.weights.editing.workbench import Workbench
 
 
 class Retrieval(Editor):
-    """The `k` nearest edits by MiniLM's cosine are shown in the prompt's own frame, with their answers."""
+    """The `k` nearest edits by MiniLM's cosine are listed with their answers. Any extra confuses a small model."""
 
-    def __init__(self, bench: Workbench, k: int = 3) -> None:
+    def __init__(self, bench: Workbench, k: int = 1) -> None:
         super().__init__(bench)
         self._k, embed = k, MiniLM()
         self._vector = cache(lambda text: normalize(torch.from_numpy(embed([text])[0]), dim=0))
@@ -33,12 +33,13 @@ class Retrieval(Editor):
         if not (answers := self._answers()):
             return super().complete(prompts, limit)
         local, frame = self.bench.local, self.bench.frame
-        shown = [f"{frame.replace('{}', prompt)} {answer}\n" for prompt, answer in answers.items()]
+        shown = [f"- {prompt} {answer}\n" for prompt, answer in answers.items()]
         keys = torch.stack([self._vector(prompt) for prompt in answers])
         texts = []
         for prompt in prompts:
             nearest = (keys @ self._vector(prompt)).topk(min(self._k, len(keys))).indices.tolist()
-            texts.append("".join(shown[number] for number in reversed(nearest)) + frame.replace("{}", prompt))
+            facts = "".join(shown[number] for number in nearest)
+            texts.append(f"Known facts:\n{facts}\nFrom those facts:\n{frame.replace('{}', prompt)}")
         new = [text for text in dict.fromkeys(texts) if (text, limit) not in self._replies]
         replies = local.greedy([local.tokenizer.encode(local.as_text(text)) for text in new], limit) if new else []
         self._replies |= {(text, limit): reply for text, reply in zip(new, replies, strict=True)}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from olvido.agent.policies import CHARACTERS_A_TOKEN, DEFAULT_BUDGET, Policy, bounded, token_limit, writing_prompt
-from olvido.lab.answers import Verdict, judge
+from olvido.lab.answers import Verdict, judge, mentions
 from olvido.lab.notes.episodes import Episode
 from olvido.records import Message
 
@@ -90,6 +90,14 @@ class Game:
 
 def verdict_on(episode: Episode, reply: str) -> Verdict:
     return judge(reply, episode.answer, episode.stale, episode.rivals)
+
+
+def reward_for_notes(episode: Episode, session: int, notes: str) -> float:
+    """1 if notes have the value that holds after this session, less 0.5 if they have one that it replaced."""
+    said = " ".join(episode.sessions[: session + 1])
+    *replaced, current = [v for v in (*episode.stale, episode.answer) if v and mentions(said, v)] or [""]
+    stale = any(mentions(notes, value) for value in replaced)
+    return REWARDS["correct"] * mentions(notes, current) + REWARDS["stale"] * stale
 
 
 def play(episodes: Sequence[Episode], writer: Policy, reader: Policy, budget: int) -> list[Game]:

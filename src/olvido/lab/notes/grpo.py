@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import torch
 
-from olvido.agent.policies import token_limit
-from olvido.lab.notes.environment import ANSWER_TOKENS, Game
+from olvido.agent.policies import bounded, token_limit
+from olvido.lab.notes.environment import ANSWER_TOKENS, Game, reward_for_notes
 from olvido.lab.notes.episodes import Episode
 from olvido.weights.forward import Row
 from olvido.weights.trainer import Term, Trainer, nll
@@ -46,13 +46,25 @@ def grpo_loss(
     return loss if reference is None else loss + kl * ((reference - now).exp() - (reference - now) - 1)
 
 
+def _turn_rewards(game: Game, notes_reward: float) -> list[float]:
+    """The answer's reward for every turn. A turn that wrote notes also gets `notes_reward` times their own."""
+    written = enumerate(game.replies[:-1])
+    own = [notes_reward and reward_for_notes(game.episode, n, bounded(reply, game.budget)) for n, reply in written]
+    return [game.reward + notes_reward * value for value in (*own, 0)]
+
+
 def roll_out(
-    trainee: Trainee, episodes: Sequence[Episode], group: int, budget: int, sampler: torch.Generator
+    trainee: Trainee,
+    episodes: Sequence[Episode],
+    group: int,
+    budget: int,
+    sampler: torch.Generator,
+    notes_reward: float = 0.0,
 ) -> tuple[list[list[float]], list[Turn]]:
     """Each episode `group` times. Returns the rewards by group, and the turns that have something to teach.
 
-    Every turn has its episode's advantage. Turns that are the same token for token are merged and their advantages
-    added, so that what a whole group did alike drops out.
+    A turn's advantage is over the same turn of its group's other plays. Turns that are the same token for token are
+    merged and their advantages added, so that what a whole group did alike drops out.
     """
     local = trainee.local
     games = [Game(episode, budget) for episode in episodes for _ in range(group)]
@@ -67,9 +79,11 @@ def roll_out(
             taken[i].append((tuple(prompt), tuple(tokens)))
     rewards = [[game.reward for game in games[start : start + group]] for start in range(0, len(games), group)]
     merged: dict[tuple[tuple[int, ...], tuple[int, ...]], float] = defaultdict(float)
-    for turns, advantage in zip(taken, (a for some in rewards for a in advantages(some)), strict=True):
-        for turn in turns:
-            merged[turn] += advantage
+    for start in range(0, len(games), group):
+        by_turn = zip(*(_turn_rewards(game, notes_reward) for game in games[start : start + group]), strict=True)
+        for number, earned in enumerate(by_turn):
+            for turns, advantage in zip(taken[start : start + group], advantages(earned), strict=True):
+                merged[turns[number]] += advantage
     telling = sorted((turn, total) for turn, total in merged.items() if abs(total) > 1e-6)
     return rewards, [Turn(list(prompt), list(answer), advantage=total) for (prompt, answer), total in telling]
 

@@ -23,6 +23,7 @@ class Schedule:
 
     `warm_start` is the number of supervised episodes before that, and `held_out` the number of test episodes.
     The curriculum moves on when more than `solved_above` of the last steps' groups were right every time.
+    `notes_reward` weighs a reward for each rewrite by itself. It is for episodes with no retraction or reversion.
     """
 
     steps: int = 36
@@ -39,3 +40,4 @@ class Schedule:
     held_out: int = 200
     solved_above: float = 0.5
     seed: int = 0
+    notes_reward: float = 0.0

@@ -75,6 +75,9 @@ def _warm_start(trainee: Trainee, episodes: Sequence[Episode], schedule: Schedul
 def _reserve(out: Path, model: str, schedule: Schedule, natural: Sequence[Episode], dtype: str | None) -> None:
     """A run may be given more steps, or tested on more episodes. Any other change makes it another run."""
     settings = {"model": model, **asdict(schedule), "steps": None, "held_out": None}
+    if not schedule.notes_reward:
+        # Runs that an earlier release began have no such setting.
+        del settings["notes_reward"]
     settings |= {"natural": hashlib.sha256(repr(natural).encode()).hexdigest()} if natural else {}
     settings |= {"dtype": dtype} if dtype else {}
     try:
@@ -131,7 +134,9 @@ def train(
             else:
                 episodes = Generator("train", seed, schedule.budget).episodes(schedule.episodes, level(number))
             sampler = torch.Generator().manual_seed(random.Random(seed).getrandbits(63))
-            rewards, turns = grpo.roll_out(trainee, episodes, schedule.group, schedule.budget, sampler)
+            rewards, turns = grpo.roll_out(
+                trainee, episodes, schedule.group, schedule.budget, sampler, schedule.notes_reward
+            )
             if schedule.kl:
                 _note_references(trainee, turns, start)
             grpo.update(trainee, trainer, turns, schedule.updates, schedule.kl, random.Random(seed))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from olvido.lab.bench.editing.harness import Harness
 from olvido.lab.bench.editing.scenarios import scenario_qa
 from olvido.lab.bench.parts import Part, data_file, preset_named, run_parts
 from olvido.lab.bench.report import Report, Results, make_report
+from olvido.lab.editors.retrieval import Retrieval
 from olvido.models.local import LocalModel
 from olvido.records import Progress
 from olvido.weights.editing.workbench import PASSAGE, QUESTION, STATEMENT, Workbench
@@ -86,7 +88,9 @@ def one_editor(
     cases = list(map(_without_subjects, cases)) if is_ours(editor) and not own else cases
     bench = Workbench(LocalModel(model), frame, _text(data, "valid"))
     make = editor_named(editor, bench.model.config.model_type)
-    if editor == "mend":
+    if editor == "retrieval":
+        make = partial(Retrieval, k=max(len(case.written) for case in cases))
+    elif editor == "mend":
         statements = read_cases(data / COUNTERFACT)[REPORTED:] if (data / COUNTERFACT).is_file() else []
         make = meta_trained(statements, preset.meta_steps)
     passages = bench.passages(preset.passages * PASSAGE, _text(data, "test"))

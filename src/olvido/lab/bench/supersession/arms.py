@@ -76,8 +76,12 @@ def from_notes(episodes: Sequence[Episode], writer: Policy, budget: int, checkpo
 
 
 def _asking(shown: str, question: str) -> list[Message]:
-    task, asked = reading_prompt(shown, question)
-    return [{**task, "content": f"{task['content']} Where they give several values, the latest one holds."}, asked]
+    """For questions that all have an answer. Told that it may, a small reader says that it does not know too often."""
+    task = "Things may have changed, and then the latest holds. Reply with the current value alone, in a few words."
+    return [
+        {"role": "system", "content": "Answer the user's question from what they told you before."},
+        {"role": "user", "content": f"What I told you before, oldest first:\n{shown}\n\n{question}\n{task}"},
+    ]
 
 
 def _gives_an_earlier_value(episode: Episode, reply: str) -> bool:
@@ -109,7 +113,8 @@ def run(
     else:
         writer = policy_of(model, models.policy if arm == "notes_trained" else None)
         shown = from_notes(episodes, writer, budget, checkpoint)
-    prompts = [_asking(text, episode.question) for text, episode in zip(shown, episodes, strict=True)]
+    asking = reading_prompt if any(episode.answer is None for episode in episodes) else _asking
+    prompts = [asking(text, episode.question) for text, episode in zip(shown, episodes, strict=True)]
     try:
         replies = policy_of(model)(prompts, REPLY_TOKENS)
     except InputError:

@@ -34,7 +34,7 @@ class Preset:
 
     `proportional` are the lengths at which notes also get a budget that grows with the history.
     Models after the first run at the `compared` lengths alone. `real` bounds the number of LongMemEval's questions.
-    With `padded`, those take the place of the generated episodes, and all are run at lengths up to `padded`.
+    With `padded`, those take the place of the generated episodes, and the slow arms stop at that length.
     """
 
     episodes: int
@@ -52,7 +52,7 @@ class Preset:
 PRESETS = {
     "quick": Preset(24, 6, 80, (2, 48), (), (2,), 0),
     "cpu": Preset(100, 20, 80, (2, 6, 48), (6,), (2,), 1000),
-    "real": Preset(0, 12, DEFAULT_BUDGET, (2, 6, 48), (6,), (2,), 1000, padded=6),
+    "real": Preset(0, 20, DEFAULT_BUDGET, (2, 6, 48), (6,), (2,), 1000, padded=6),
     "paper": Preset(200, 200, DEFAULT_BUDGET, (2, 4, 12, 24, 48), (4, 12, 24, 48), (2, 48), 1000),
 }
 _DIFFICULTY = Difficulty(sessions=SHORTEST)
@@ -75,8 +75,8 @@ def _runs(
     names = ["olvido", "full_context", "notes", *(["notes_trained"] if models.policy else [])]
     for length in reversed(preset.lengths if first else preset.compared):
         episodes = _lengthened(real, length, asides) if preset.padded else generated(preset, length)
-        few = episodes if length <= preset.padded else episodes[: preset.slow]
-        for arm in names:
+        few = episodes[: preset.slow]
+        for arm in names[:1] if 0 < preset.padded < length else names:
             chosen = episodes if first and (arm == "olvido" or length == SHORTEST) else few
             yield arm, str(length), chosen, preset.budget
         if first and length in preset.proportional:
@@ -91,7 +91,7 @@ def _paired(one: list[bool], other: list[bool]) -> dict[str, float]:
     return {"first": sum(first) / n, "second": sum(second) / n, "episodes": n, "p": stats.mcnemar(first, second)}
 
 
-def _tables(found: dict[tuple[str, str], dict[str, Any]], longest: str) -> dict[str, Results]:
+def _tables(found: dict[tuple[str, str], dict[str, Any]]) -> dict[str, Results]:
     """Accuracy by arm, the detail of each run, and the paired tests."""
     right = {key: [verdict == "correct" for verdict in part["verdicts"]] for key, part in found.items()}
     results: Results = {}
@@ -102,12 +102,11 @@ def _tables(found: dict[tuple[str, str], dict[str, Any]], longest: str) -> dict[
         results.setdefault(arm, {})[f"accuracy_{setting}"] = accuracy.value
         detail[f"{arm} at {setting}"] = {"accuracy": accuracy.value, "low": accuracy.low, "high": accuracy.high}
         detail[f"{arm} at {setting}"] |= {"episodes": accuracy.n} | {name: failures.count(name) for name in FAILURES}
-        if arm != "notes":
-            tests[f"{arm} against notes at {setting}"] = _paired(hits, right["notes", setting])
-        if arm == "olvido" and ("full_context", setting) in right:
-            tests[f"olvido against full_context at {setting}"] = _paired(hits, right["full_context", setting])
-        if setting == longest != str(SHORTEST) and (arm, str(SHORTEST)) in right:
-            tests[f"{arm} at {SHORTEST} against {longest}"] = _paired(right[arm, str(SHORTEST)], hits)
+        for other in ("notes", "full_context") if arm == "olvido" else ("notes",):
+            if other != arm and (other, setting) in right:
+                tests[f"{arm} against {other} at {setting}"] = _paired(hits, right[other, setting])
+        if setting.isdigit() and int(setting) > SHORTEST and (arm, str(SHORTEST)) in right:
+            tests[f"{arm} at {SHORTEST} against {setting}"] = _paired(right[arm, str(SHORTEST)], hits)
     return {"accuracy": results, "intervals and failures": detail, "paired tests": tests}
 
 
@@ -134,7 +133,7 @@ def run(
     tables: dict[str, Results] = {}
     for number, these in enumerate(models):
         own = {keys[name][1:]: part for name, part in found.items() if keys[name][0] == number and "verdicts" in part}
-        tables |= {f"{these.reader}: {title}": table for title, table in _tables(own, str(preset.lengths[-1])).items()}
+        tables |= {f"{these.reader}: {title}": table for title, table in _tables(own).items()}
     too_long = [name for name, part in found.items() if "too_long" in part]
     notes = [*NOTES, *(f"{name} was left out: it does not fit the model's window." for name in too_long)]
     settings = {"models": [these.reader for these in models], "judge": models[0].judge, "preset": preset_name}
