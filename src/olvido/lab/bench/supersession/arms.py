@@ -113,7 +113,8 @@ def run(
     else:
         writer = policy_of(model, models.policy if arm == "notes_trained" else None)
         shown = from_notes(episodes, writer, budget, checkpoint)
-    asking = reading_prompt if any(episode.answer is None for episode in episodes) else _asking
+    # Generated episodes, which list rival values, may have their fact retracted.
+    asking = reading_prompt if any(episode.rivals for episode in episodes) else _asking
     prompts = [asking(text, episode.question) for text, episode in zip(shown, episodes, strict=True)]
     try:
         replies = policy_of(model)(prompts, REPLY_TOKENS)
