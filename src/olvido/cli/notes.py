@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from olvido.agent.policies import DEFAULT_BUDGET
 from olvido.cli.bench import Dtype, Model, Workers, publish, require_models_and_plots
 from olvido.cli.terminal import Json
 from olvido.errors import InputError
@@ -29,9 +28,7 @@ def train_notes(
     learning_rate: Annotated[float, typer.Option(min=1e-9)] = _DEFAULT.learning_rate,
     kl: Annotated[float, typer.Option(min=0, help="The weight of the KL term to the start.")] = _DEFAULT.kl,
     warm_start: Annotated[int, typer.Option(min=0, help="Supervised episodes first.")] = _DEFAULT.warm_start,
-    budget: Annotated[
-        int | None, typer.Option(min=20, max=100_000, help="Characters of notes. Default: 80, or with --cases 300.")
-    ] = None,
+    budget: Annotated[int, typer.Option(min=20, max=100_000, help="Characters of notes.")] = _DEFAULT.budget,
     save_every: Annotated[int, typer.Option(min=1, help="Steps between tested adapters.")] = _DEFAULT.save_every,
     held_out: Annotated[int, typer.Option(min=1, help="Test episodes.")] = _DEFAULT.held_out,
     transfer: Annotated[Path | None, typer.Option(help="A LongMemEval file to test on as well.")] = None,
@@ -45,7 +42,7 @@ def train_notes(
 ) -> None:
     """Train a model with GRPO to keep bounded notes current, and test it as it learns.
 
-    Example: olvido train-notes --out notes-run --cases data/notes
+    Example: olvido train-notes --out notes-run --cases data/notes --budget 300
     """
     require_models_and_plots()
     from olvido.lab.bench.supersession import training_report
@@ -64,7 +61,7 @@ def train_notes(
         learning_rate=learning_rate,
         kl=kl,
         warm_start=warm_start,
-        budget=budget or (DEFAULT_BUDGET if cases else _DEFAULT.budget),
+        budget=budget,
         save_every=save_every,
         held_out=held_out,
         seed=seed,
