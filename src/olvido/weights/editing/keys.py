@@ -97,9 +97,8 @@ class Router:
 
     def _fitting(self, options: Mapping[str, str], least: float) -> list[str]:
         """Of some edits, each with the message as it is compared, those that score over `least`, the best first."""
-        cosines = {
-            edit: (self._keys[edit].vectors @ self._scorer.vector(text)).max(0) for edit, text in options.items()
-        }
+        vectors = {text: self._scorer.vector(text) for text in set(options.values())}
+        cosines = {edit: (self._keys[edit].vectors @ vectors[text]).max(0) for edit, text in options.items()}
         scores = {}
         for edit in sorted(cosines, key=lambda edit: -float(cosines[edit].values))[:SHORTLIST]:
             cosine, passage = float(cosines[edit].values), self._keys[edit].passages[int(cosines[edit].indices)]
