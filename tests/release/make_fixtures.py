@@ -1,6 +1,6 @@
 """Writes `stores.zip`. Run it only on a checkout of commit 14b217f, release 0.1.0:
 
-    PYTHONPATH=CHECKOUT/src:tests python -m release.make_fixtures
+    PYTHONPATH=CHECKOUT/src:CHECKOUT/tests:tests python -m release.make_fixtures
 
 The archive stands for data that users already have. If a test of it fails, mend the code and keep the archive.
 """

@@ -34,6 +34,10 @@ NAMESPACE, ITEM_KEY, ITEM = (KEEPER, "preferences"), "drink", {"text": "Rooibos 
 PAIR = ("What is my pet?", "Your parrot.")
 """All that the adapter was taught. Its base model is `helpers.tiny_model`, which is not in the archive."""
 
+EDITS_ARCHIVE = Path(__file__).with_name("edits.zip")
+EDITED = (("Where do I live?", "In Oslo."), ("What is my diagnosis?", "It is lupus."))
+"""All that `KEEPER` was taught in that archive's `store`, which `make_edits.py` wrote, on the same base model."""
+
 PATIENT = "bo"
 """Had `FORGOTTEN` erased by `DESCRIPTION`, and still has `KEPT`."""
 DESCRIPTION, FORGOTTEN = "penicillin allergy", "I am allergic to penicillin."

@@ -1,14 +1,16 @@
-import pytest
-import torch
-from helpers import on_disk
-from safetensors.torch import load, save
+import itertools
+import shutil
 
-from olvido import Agent
+import pytest
+from helpers import hashed, on_disk
+from release.released import EDITED, EDITS_ARCHIVE, KEEPER
+from safetensors.torch import load
+
+from olvido import Agent, Memory
 from olvido.models.local import LocalModel
 from olvido.weights.editing import hidden_keys, keys
 from olvido.weights.editing.edits import Edit
 from olvido.weights.editing.subjects import names_in
-from olvido.weights.editing.workbench import CHAT, Workbench
 
 TAUGHT = {
     "job": Edit("Where does Zoë Brandt work?", "At the harbour"),
@@ -78,21 +80,27 @@ def test_a_forget_takes_the_words_of_a_key_out_of_the_file(fast, tiny, store):
     assert on_disk(store / "adapters", "Oslo")
 
 
-def test_edits_with_a_releases_keys_still_answer_until_the_next_build_replaces_them(fast, tiny, store):
-    local, question = LocalModel(tiny, max_new_tokens=16), "Where do I live?"
-    agent = Agent(fast, local, budget=1)
-    agent.teach(user_id="ana", pairs=[(question, "In Oslo.")], mode="edit")
-    [file] = store.glob("adapters/*/edits.safetensors")
-    state, width = load(file.read_bytes()), local.model.config.hidden_size
-    [name] = {key.partition(".")[0] for key in state} - {"forms"}
-    del state[f"{name}.wording"], state[f"{name}.meaning"]
-    state |= {"forms.mean": torch.zeros(2, width), "forms.spread": torch.ones(2, width)}
-    state |= {"forms.directions": torch.zeros(2, 20, width), f"{name}.subject": torch.zeros(0, width)}
-    state[f"{name}.question"] = hidden_keys.question_key(Workbench(local, CHAT), state, question)
-    file.write_bytes(save(state | {f"{name}.least": torch.tensor([0.8])}))
-    assert agent.chat(question, user_id="ana", session_id="1") == "In Oslo."
-    assert agent.chat("Tell me a joke.", user_id="ana", session_id="2") != "In Oslo."
-    agent.teach(user_id="ana", pairs=[("What is my pet?", "A parrot.")], mode="edit")
-    [file] = store.glob("adapters/*/edits.safetensors")
-    assert not hidden_keys.are_in(load(file.read_bytes()))
-    assert agent.chat(question, user_id="ana", session_id="3") == "In Oslo."
+@pytest.mark.parametrize("change", ["teach", "forget"])
+def test_a_releases_edits_still_answer_until_the_next_build_replaces_their_keys(tiny, tmp_path, change):
+    def have_old_keys():
+        [file] = tmp_path.glob("store/adapters/*/edits.safetensors")
+        return hidden_keys.are_in(load(file.read_bytes()))
+
+    def answers(*questions):
+        return [agent.chat(question, user_id=KEEPER, session_id=str(next(sessions))) for question in questions]
+
+    shutil.unpack_archive(EDITS_ARCHIVE, tmp_path)
+    (home, city), (illness, diagnosis) = EDITED
+    sessions = itertools.count()
+    with Memory(tmp_path / "store", embedder=hashed, create=False) as memory:
+        agent = Agent(memory, LocalModel(tiny, max_new_tokens=16), budget=1)
+        assert answers(home, illness) == [city, diagnosis]
+        assert answers("Tell me a joke.")[0] not in (city, diagnosis)
+        assert have_old_keys()
+        if change == "teach":
+            agent.teach(user_id=KEEPER, pairs=[("What is my pet?", "A parrot.")], mode="edit")
+        else:
+            agent.forget(user_id=KEEPER, about="lupus", match="literal")
+        assert not have_old_keys()
+        assert [reply in (city, diagnosis) for reply in answers(home, illness)] == [True, change == "teach"]
+        assert bool(on_disk(tmp_path, "lupus")) == (change == "teach")
