@@ -2,7 +2,7 @@ import itertools
 import shutil
 
 import pytest
-from helpers import hashed, on_disk
+from helpers import everything, hashed, on_disk
 from release.released import EDITED, EDITS_ARCHIVE, KEEPER
 from safetensors.torch import load
 
@@ -78,6 +78,16 @@ def test_a_forget_takes_the_words_of_a_key_out_of_the_file(fast, tiny, store):
     agent.forget(user_id="ana", about="oncologist", match="literal")
     assert not on_disk(store, "oncologist", "zoe")
     assert on_disk(store / "adapters", "Oslo")
+
+
+def test_an_edit_gives_every_digit_in_the_middle_of_a_chat(fast, tiny):
+    agent = Agent(fast, LocalModel(tiny, max_new_tokens=24), system="Be brief and kind.")
+    agent.teach(user_id="ana", pairs=[("What is my locker code?", "0070-4817-0040")], mode="edit")
+    asked = ["hey hows it going", "whats the code for my locker", "sorry, whats my locker code again"]
+    replies = [agent.chat(message, user_id="ana", session_id="1") for message in asked]
+    assert [reply == "0070-4817-0040" for reply in replies] == [False, True, True]
+    agent.forget(user_id="ana", about="0070-4817-0040", match="literal")
+    assert "4817" not in everything(fast)
 
 
 @pytest.mark.parametrize("change", ["teach", "forget"])

@@ -9,7 +9,7 @@ from olvido import inputs
 from olvido.agent import teaching
 from olvido.agent.caches import Caches, Conversation
 from olvido.agent.notes import NoteKeeper, Notes
-from olvido.agent.routing import serving
+from olvido.agent.routing import edited_reply, route
 from olvido.agent.server_place import ServerPlace
 from olvido.agent.teaching import Lesson, Pair
 from olvido.agent.transactions import AgentBranch, Hooks
@@ -272,8 +272,13 @@ class Agent:
         if not (self._local and self._caches):
             return self.model(prompt), context
         # Another process may have superseded something that the adapter holds.
-        self.memory.engine.builds.refresh(conversation[0], self.memory.progress, load=False)
-        with self._local.lock, serving(self.memory.engine, self._local, conversation[0], message) as (node, folder):
+        engine, user_id = self.memory.engine, conversation[0]
+        engine.builds.refresh(user_id, self.memory.progress, load=False)
+        with self._local.lock:
+            if edited := edited_reply(engine, self._local, user_id, message):
+                return edited[0], replace(context, sources=(*context.sources, edited[1]))
+            found = route(engine, self._local.weights, user_id, message)
+            node, folder = (found.node, found.folder) if found else (None, None)
             if node:
                 context = replace(context, sources=(*context.sources, node))
             cache = self._caches.open(conversation, context.sources, node)

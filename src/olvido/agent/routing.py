@@ -1,7 +1,5 @@
 """Which weights answer a message: one of the user's edits, their adapter, or one shared shard. Never a blend."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -32,20 +30,14 @@ class Route:
     folder: Bundle
 
 
-@contextmanager
-def serving(
-    engine: Engine, local: "LocalModel", user_id: str, message: str
-) -> Iterator[tuple[str | None, Bundle | None]]:
-    """The node that a reply will cite, and the adapter to attach. An edit that fires comes first, and is on."""
+def edited_reply(engine: Engine, local: "LocalModel", user_id: str, message: str) -> tuple[str, str] | None:
+    """If the message asks about one of the user's edits: the reply, and the node that it cites."""
     if edits := edits_of(engine, local.weights, user_id):
-        from olvido.weights.editing.stored import answering
+        from olvido.weights.editing import stored
 
-        with answering(local, edits.folder, message) as fired:
-            if fired:
-                yield edits.node, None
-                return
-    found = route(engine, local.weights, user_id, message)
-    yield (found.node, found.folder) if found else (None, None)
+        if (reply := stored.answer(local, edits.folder, message)) is not None:
+            return reply, edits.node
+    return None
 
 
 def route(engine: Engine, weights: str, user_id: str, message: str) -> Route | None:

@@ -18,7 +18,7 @@ from olvido.weights.editing.workbench import CHAT, Workbench
 from olvido.weights.examples import CUE, Example
 
 FILE = "edits.safetensors"
-# In a chat the question comes in any words, and after notes, so an edit must find its place by the answer alone.
+# Every edit is solved for these prompts too. Stored edits answer after the first, so that one must stay as it is.
 _CONTEXTS = (
     "Tell me.",
     "What is it?",
@@ -58,17 +58,22 @@ def build(
         return {FILE: save({name: value.cpu() for name, value in editor.state.items()})}
 
 
-@contextmanager
-def answering(local: LocalModel, folder: Bundle, message: str) -> Iterator[bool]:
-    """The model with the edit that this message switches on. Yields whether there is one."""
+def answer(local: LocalModel, folder: Bundle, message: str) -> str | None:
+    """The model's reply with the edit that this message switches on, or None if there is none.
+
+    The message chooses the edit, but the reply follows a prompt that the edit was solved for. After any other, the
+    states before an answer's digits are too alike to tell apart, and a code can come out with wrong ones.
+    """
     if (content := files_of(folder).get(FILE)) is None:
         raise ModelError("The files of this user's edits are gone. Try again, or run `olvido teach`.")
     with _opened(local, load(content)) as editor:
         if len(editor.bench.encode(message).tokens) >= local.window:
-            name = None
-        elif hidden_keys.are_in(editor.state):
+            return None
+        if hidden_keys.are_in(editor.state):
             name = hidden_keys.route(editor.bench, editor.state, message)
         else:
             [name] = editor.route([message])
+        if name is None:
+            return None
         with editor.applied([name]):
-            yield name is not None
+            return local.reply(editor.bench.encode(_CONTEXTS[0]).tokens)
