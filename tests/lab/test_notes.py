@@ -12,7 +12,7 @@ import torch
 from helpers import everything, hashed, on_disk, serving
 
 from olvido import Agent, InputError, Memory, Notes
-from olvido.agent.policies import bounded, policy_of
+from olvido.agent.policies import bounded, policy_of, writing_prompt
 from olvido.lab.answers import mentions
 from olvido.lab.bench.supersession import arms, training_report
 from olvido.lab.bench.supersession import run as benchmark
@@ -184,14 +184,17 @@ def test_training_resumes_to_the_same_bytes_and_is_reported(tiny, tmp_path, vowe
     assert list(report["results"]) == ["base", "warm_start", "step_1", "step_2"]
     assert training_report.pictures(report, tmp_path)[0].stat().st_size
     fast.add("I live in Oslo.", user_id="ana")
-    assert 0 < len(Agent(fast, LocalModel(tiny), notes=Notes(files[0].parent)).notes(user_id="ana").text) <= 20
+    local, asked = LocalModel(tiny), []
+    local.encode = lambda messages: asked.append(messages) or LocalModel.encode(local, messages)
+    assert 0 < len(Agent(fast, local, notes=Notes(files[0].parent)).notes(user_id="ana").text) <= 20
+    assert asked == [writing_prompt("none", "I live in Oslo.", 20)]
 
 
 def test_the_benchmark_on_a_served_model_tells_its_failures_apart(tmp_path):
     def model(path, body):
         messages = json.loads(body)["messages"]
-        if "Update" in messages[0]["content"]:
-            text = keeping_the_first(messages) or "none"
+        if briefed := re.match(r'Notes so far:\n(.*?)\n\n.*?"""\n(.*)\n"""', messages[-1]["content"], re.DOTALL):
+            text = keeping_the_first(writing_prompt(*briefed.groups(), 0)) or "none"
         else:
             shown, question = messages[-1]["content"].rsplit("\n\n", 1)
             text = next((v for name, v in told(shown) if name == ASKED[question]), None)
@@ -237,8 +240,9 @@ def test_notes_resume_from_the_last_session_that_was_read(tmp_path):
 
     episodes = [Episode(("a", "b", "c"), "?", "x")]
     with pytest.raises(KeyboardInterrupt):
-        arms.from_notes(episodes, writer, 50, tmp_path / "state")
-    assert (arms.from_notes(episodes, writer, 50, tmp_path / "state"), read) == (["noneabc"], ["a", "b", "b", "c"])
+        arms.from_notes(episodes, writer, writing_prompt, 50, tmp_path / "state")
+    assert arms.from_notes(episodes, writer, writing_prompt, 50, tmp_path / "state") == ["noneabc"]
+    assert read == ["a", "b", "b", "c"]
 
 
 def test_the_natural_histories_are_well_formed_and_their_splits_share_no_message():
@@ -299,8 +303,8 @@ def test_natural_training_keeps_the_warm_starts_histories_from_grpo_and_swaps_in
 def scribe(messages):
     """Notes are every capitalised word but "I"; a reply shows what the prompt's notes were."""
     text = messages[-1]["content"]
-    if "Update the notes" in messages[0]["content"]:
-        return " ".join(dict.fromkeys(re.findall(r"\b(?!Notes|Message|My)[A-Z][a-z]+", text)))
+    if "You keep short notes" in messages[0]["content"]:
+        return " ".join(dict.fromkeys(re.findall(r"\b(?!Notes|The|My)[A-Z][a-z]+", text.rpartition('"""')[0])))
     return f"I was shown {len(text)} characters."
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from olvido import inputs
-from olvido.agent.policies import DEFAULT_BUDGET, bounded, policy_of, token_limit, writing_prompt
+from olvido.agent.policies import DEFAULT_BUDGET, bounded, policy_of, prompt_for, token_limit
 from olvido.errors import InputError
 from olvido.lineage.graph import Lineage
 from olvido.lineage.views import View
@@ -45,7 +45,7 @@ class NoteKeeper:
             raise InputError(
                 f"{folder} is not a checkpoint of `olvido train-notes`. Name one of its step folders."
             ) from None
-        self._engine, self._policy = engine, policy_of(model, folder)
+        self._engine, self._policy, self._prompt = engine, policy_of(model, folder), prompt_for(folder)
         self._budget = inputs.count(trained_with if notes.budget is None else notes.budget, "The budget of notes")
 
     def update(self, user_id: str, *, open_session: Sequence[str | None] = ()) -> Record | None:
@@ -68,7 +68,7 @@ class NoteKeeper:
     def _rewrite(self, user_id: str, latest: Record | None, clauses: list[ClauseRow]) -> None:
         text = before = latest.text if latest else "none"
         if said := " ".join(clause.statement for clause in clauses)[:MAX_READ]:
-            [reply] = self._policy([writing_prompt(before, said, self._budget)], token_limit(self._budget))
+            [reply] = self._policy([self._prompt(before, said, self._budget)], token_limit(self._budget))
             text = bounded(reply, self._budget) or before
         sources = (*(clause.id for clause in (latest.clauses if latest else ())), *(clause.id for clause in clauses))
         row, writer = RecordRow(new_id(), "notes", inputs.now(), maker=MAKER), self._engine.writer

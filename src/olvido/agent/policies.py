@@ -16,10 +16,12 @@ REQUESTS_AT_ONCE = 8
 
 Policy: TypeAlias = Callable[[Sequence[Sequence[Message]], int], list[str]]
 """From several prompts, and a limit in tokens, to their replies."""
+WritingPrompt: TypeAlias = Callable[[str, str, int], list[Message]]
+"""From the notes, a session and the budget."""
 
 
 def writing_prompt(notes: str, session: str, budget: int) -> list[Message]:
-    """The writer sees neither the question nor any earlier session."""
+    """What a policy is trained on. The writer sees neither the question nor any earlier session."""
     task = (
         f"Update the notes on the user with the new message. Keep only current facts, in at most {budget} characters."
     )
@@ -27,6 +29,25 @@ def writing_prompt(notes: str, session: str, budget: int) -> list[Message]:
         {"role": "system", "content": task},
         {"role": "user", "content": f"Notes:\n{notes or 'none'}\n\nMessage: {session}"},
     ]
+
+
+def briefing_prompt(notes: str, session: str, budget: int) -> list[Message]:
+    """For a model that was not trained to keep notes. Given `writing_prompt`, it tends to answer the message."""
+    task = (
+        "Do not answer the message. Rewrite the notes so that they hold the facts about the user, from the notes and "
+        "from the message, with their exact numbers, names and places. Where the message changes a fact, keep only the "
+        f"new value. Leave out questions and advice. Write terse phrases, in at most {budget} characters. "
+        "Reply with the notes alone."
+    )
+    material = f'Notes so far:\n{notes or "none"}\n\nThe user\'s new message:\n"""\n{session}\n"""'
+    return [
+        {"role": "system", "content": "You keep short notes on a user. You never reply to the user."},
+        {"role": "user", "content": f"{material}\n\n{task}"},
+    ]
+
+
+def prompt_for(adapter: Path | None) -> WritingPrompt:
+    return writing_prompt if adapter else briefing_prompt
 
 
 def bounded(text: str, budget: int) -> str:

@@ -8,9 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from olvido.agent.policies import Policy, policy_of, token_limit
+from olvido.agent.policies import Policy, WritingPrompt, policy_of, prompt_for, token_limit
 from olvido.errors import InputError
-from olvido.extras import require
 from olvido.lab.answers import Verdict, judge_with_llm, mentions
 from olvido.lab.notes.environment import Game, reading_prompt, verdict_on
 from olvido.lab.notes.episodes import Episode
@@ -38,12 +37,7 @@ class Models:
 
     def load(self, name: str) -> ChatModel:
         """A local model answers at once, since an answer has no room for reasoning."""
-        if self.base_url:
-            return chat_model(name, self.base_url)
-        require("models", "A local model")
-        from olvido.models.local import LocalModel
-
-        return LocalModel(name, dtype=self.dtype, thinking=False)
+        return chat_model(name, self.base_url, dtype=self.dtype, thinking=False)
 
 
 def from_memory(episodes: Sequence[Episode], budget: int) -> list[str]:
@@ -59,7 +53,9 @@ def from_memory(episodes: Sequence[Episode], budget: int) -> list[str]:
         return shown
 
 
-def from_notes(episodes: Sequence[Episode], writer: Policy, budget: int, checkpoint: Path | None = None) -> list[str]:
+def from_notes(
+    episodes: Sequence[Episode], writer: Policy, prompt: WritingPrompt, budget: int, checkpoint: Path | None = None
+) -> list[str]:
     """With `checkpoint`, an interrupted run goes on from the last session that was read."""
     games = [Game(episode, budget) for episode in episodes]
     if checkpoint and checkpoint.is_file():
@@ -67,7 +63,8 @@ def from_notes(episodes: Sequence[Episode], writer: Policy, budget: int, checkpo
             for reply in replies:
                 game.step(reply)
     while writing := [game for game in games if game.writing]:
-        for game, reply in zip(writing, writer([game.prompt() for game in writing], token_limit(budget)), strict=True):
+        prompts = [prompt(game.notes, game.episode.sessions[len(game.replies)], budget) for game in writing]
+        for game, reply in zip(writing, writer(prompts, token_limit(budget)), strict=True):
             game.step(reply)
         if checkpoint:
             checkpoint.parent.mkdir(parents=True, exist_ok=True)
@@ -111,8 +108,8 @@ def run(
     elif arm == "full_context":
         shown = ["\n".join(f"- (day {n}) {said}" for n, said in enumerate(e.sessions, 1)) for e in episodes]
     else:
-        writer = policy_of(model, models.policy if arm == "notes_trained" else None)
-        shown = from_notes(episodes, writer, budget, checkpoint)
+        adapter = models.policy if arm == "notes_trained" else None
+        shown = from_notes(episodes, policy_of(model, adapter), prompt_for(adapter), budget, checkpoint)
     # Generated episodes, which list rival values, may have their fact retracted.
     asking = reading_prompt if any(episode.rivals for episode in episodes) else _asking
     prompts = [asking(text, episode.question) for text, episode in zip(shown, episodes, strict=True)]

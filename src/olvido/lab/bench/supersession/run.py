@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from olvido.agent.policies import DEFAULT_BUDGET
+from olvido.agent.policies import DEFAULT_BUDGET, prompt_for
 from olvido.lab.bench.parts import Part, data_file, preset_named, run_parts
 from olvido.lab.bench.report import Report, Results, make_report
 from olvido.lab.bench.supersession import arms
@@ -128,7 +128,8 @@ def run(
         for arm, setting, episodes, budget in _runs(these, preset, real, asides, number == 0):
             keys[name := f"{number}-{arm}-{setting}"] = number, arm, setting
             needed = these if arm == "notes_trained" else replace(these, policy=None)
-            parts[name] = Part(arms.run, (needed, arm, episodes, budget), resumes=True)
+            asked = repr(prompt_for(needed.policy)("", "", budget)) if arm.startswith("notes") else ""
+            parts[name] = Part(arms.run, (needed, arm, episodes, budget), resumes=True, depends_on=asked)
     found = run_parts(parts, out, workers or (1 if models[0].base_url else None), progress)
     tables: dict[str, Results] = {}
     for number, these in enumerate(models):

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from olvido.agent.policies import DEFAULT_BUDGET, policy_of
+from olvido.agent.policies import DEFAULT_BUDGET, policy_of, prompt_for
 from olvido.lab.answers import VERDICTS, mentions
 from olvido.lab.bench.parts import Part, run_parts
 from olvido.lab.bench.report import Report, Results, make_report
@@ -44,7 +44,8 @@ def swapped(
     }
     found = {}
     for writer, writing in policies.items():
-        notes = zip(from_notes(episodes, writing, budget), episodes, strict=True)
+        prompt = prompt_for(adapter if writer == "policy" else None)
+        notes = zip(from_notes(episodes, writing, prompt, budget), episodes, strict=True)
         prompts = [reading_prompt(text, episode.question) for text, episode in notes]
         for answerer, answering in policies.items():
             replies = answering(prompts, ANSWER_TOKENS)
