@@ -11,7 +11,7 @@ def quick_products() -> Iterator[None]:
     """Float32 products by oneDNN, which on AMD processors is over twice as fast as torch's default, MKL.
 
     Torch hands them over only if they may be rounded to bfloat16. So the setting is kept only where the processor
-    does not in fact round them, and no figure depends on it.
+    does not in fact round them. The sums are still taken in another order, which can change a long training run.
     """
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     values = torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
