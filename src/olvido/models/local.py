@@ -202,7 +202,7 @@ class LocalModel:
         Args:
             tokens: What the model generated.
         """
-        text = str(self.tokenizer.decode(tokens, skip_special_tokens=True))
+        text = str(self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
         # A model with no chat template goes on to write the user's next turn.
         return (text if self.tokenizer.chat_template else text.split("\nUser:")[0]).strip()
 
