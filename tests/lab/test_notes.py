@@ -293,7 +293,7 @@ def test_natural_training_keeps_the_warm_starts_histories_from_grpo_and_swaps_in
     report = training_report.run(str(tiny), tmp_path, schedule, curve, [], 1, no_progress, **tests)
     assert report["results"]["step_2"]["episodes"] == 2
     [swaps] = report["tables"].values()
-    assert [row["episodes"] for row in swaps.values()] == [3] * 4
+    assert [row["episodes"] for row in swaps.values()] == [3] * 6
     with pytest.raises(InputError, match="other settings"):
         train(str(tiny), tmp_path, schedule, no_progress, natural[::-1], "bfloat16")
     with pytest.raises(InputError, match="leave some histories"):

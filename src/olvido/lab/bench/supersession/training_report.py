@@ -37,19 +37,26 @@ def verdicts(
 def swapped(
     model: str, adapter: Path, strong: str, episodes: Sequence[Episode], budget: int, dtype: str | None
 ) -> dict[str, Any]:
-    """Whether the writer or the answerer fails: the verdicts with each, and both, swapped for a strong model."""
+    """Whether the writer or the answerer fails: the verdicts with each, and both, swapped for a strong model.
+
+    That model is not trained for notes either, so where the episodes have ideal notes, those are read too.
+    """
     policies = {
         "policy": policy_of(LocalModel(model, dtype=dtype, thinking=False), adapter),
         "strong": policy_of(LocalModel(strong, dtype=dtype, thinking=False)),
     }
+    written = {
+        "policy writes": from_notes(episodes, policies["policy"], prompt_for(adapter), budget),
+        "strong writes": from_notes(episodes, policies["strong"], prompt_for(None), budget),
+    }
+    if all(episode.ideal for episode in episodes):
+        written["ideal notes"] = [episode.ideal[-1] for episode in episodes]
     found = {}
-    for writer, writing in policies.items():
-        prompt = prompt_for(adapter if writer == "policy" else None)
-        notes = zip(from_notes(episodes, writing, prompt, budget), episodes, strict=True)
-        prompts = [reading_prompt(text, episode.question) for text, episode in notes]
+    for writer, notes in written.items():
+        prompts = [reading_prompt(text, episode.question) for text, episode in zip(notes, episodes, strict=True)]
         for answerer, answering in policies.items():
             replies = answering(prompts, ANSWER_TOKENS)
-            found[f"{writer} writes, {answerer} answers"] = list(map(verdict_on, episodes, replies))
+            found[f"{writer}, {answerer} answers"] = list(map(verdict_on, episodes, replies))
     return {"arms": found}
 
 
