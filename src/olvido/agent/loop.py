@@ -271,8 +271,8 @@ class Agent:
     ) -> tuple[str, Context]:
         if not (self._local and self._caches):
             return self.model(prompt), context
-        # Another process may have superseded something that the adapter holds.
         engine, user_id = self.memory.engine, conversation[0]
+        # Another process may have superseded something that the adapter holds.
         engine.builds.refresh(user_id, self.memory.progress, load=False)
         with self._local.lock:
             if edited := edited_reply(engine, self._local, user_id, message):

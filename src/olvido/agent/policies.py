@@ -1,6 +1,7 @@
 """A policy rewrites bounded notes: its prompt, its budget, and any chat model as one."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -39,7 +40,8 @@ def briefing_prompt(notes: str, session: str, budget: int) -> list[Message]:
         f"new value. Leave out questions and advice. Write terse phrases, in at most {budget} characters. "
         "Reply with the notes alone."
     )
-    material = f'Notes so far:\n{notes or "none"}\n\nThe user\'s new message:\n"""\n{session}\n"""'
+    quoted = re.sub('"{3,}', '"', session)
+    material = f'Notes so far:\n{notes or "none"}\n\nThe user\'s new message:\n"""\n{quoted}\n"""'
     return [
         {"role": "system", "content": "You keep short notes on a user. You never reply to the user."},
         {"role": "user", "content": f"{material}\n\n{task}"},
