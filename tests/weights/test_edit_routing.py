@@ -86,6 +86,7 @@ def test_an_edit_gives_every_digit_in_the_middle_of_a_chat(fast, tiny):
     asked = ["hey hows it going", "whats the code for my locker", "sorry, whats my locker code again"]
     replies = [agent.chat(message, user_id="ana", session_id="1") for message in asked]
     assert [reply == "0070-4817-0040" for reply in replies] == [False, True, True]
+    assert "4817" in everything(fast)
     agent.forget(user_id="ana", about="0070-4817-0040", match="literal")
     assert "4817" not in everything(fast)
 
@@ -112,5 +113,6 @@ def test_a_releases_edits_still_answer_until_the_next_build_replaces_their_keys(
         else:
             agent.forget(user_id=KEEPER, about="lupus", match="literal")
         assert not have_old_keys()
-        assert [reply in (city, diagnosis) for reply in answers(home, illness)] == [True, change == "teach"]
+        assert answers(home) == [city]
+        assert (answers(illness) == [diagnosis]) == (change == "teach")
         assert bool(on_disk(tmp_path, "lupus")) == (change == "teach")
